@@ -1,0 +1,1 @@
+"""Turns a hardware vendor's manual into a verified draft compiler backend."""

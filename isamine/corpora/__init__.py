@@ -1,0 +1,1 @@
+"""The catalog of manuals, and the built-in target files."""

@@ -1,0 +1,1 @@
+"""From a manual's files to entries, and from pseudocode to terms."""

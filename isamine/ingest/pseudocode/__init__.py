@@ -1,0 +1,1 @@
+"""Pseudocode: its grammar, its statement tree, and its execution into terms."""

@@ -1,0 +1,1 @@
+"""Terms: types, evaluation, SMT export and text form."""

@@ -1,0 +1,1 @@
+"""The records, their SQLite store, and search."""

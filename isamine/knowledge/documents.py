@@ -1,0 +1,33 @@
+"""The blocks that every reader yields, whatever the file format."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where a passage stands: a page of a paged file or a line of any other, both counted from 1."""
+
+    file: str
+    page: int | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}, page {self.page}" if self.page else f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """One heading, paragraph, listing, table or figure."""
+
+    kind: Literal["heading", "prose", "code", "table", "figure"]
+    text: str
+    source: Source
+    level: int = 0
+    """A heading's depth, from 1."""
+    style: str = ""
+    """How the format marks the block: a font, a tag, a listing's language. Equal styles look alike."""
+    rows: tuple[tuple[str, ...], ...] = ()
+    """A table's cells, header first, with merged cells repeated."""
+    links: tuple[str, ...] = ()
+    """The files that the block points to, as the manual spells them."""

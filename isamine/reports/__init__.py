@@ -1,0 +1,1 @@
+"""What a build tells its reader: report.json and the review page."""

@@ -1,0 +1,1 @@
+"""Probes, test inputs and verdicts."""
