@@ -1,5 +1,7 @@
 """What a manual says about an instruction, with its parts labelled."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
 
 from isamine.knowledge.documents import Source
@@ -41,6 +43,81 @@ class Declaration(Record):
     parameters: tuple[Parameter, ...]
 
 
+class BitField(Record):
+    """Adjacent bits of an instruction word, counted from 0 at the least significant, both ends included."""
+
+    name: str
+    """Empty for fixed bits that the manual leaves unnamed."""
+    high: int
+    low: int
+    value: int | None = None
+    """What the bits always hold, as for an opcode. None for an operand."""
+    description: str = ""
+
+
+class Encoding(Record):
+    """How an instruction is laid out in bits."""
+
+    source: Source
+    name: str = ""
+    """The one name of the entry that it encodes. Empty where it serves them all."""
+    format: str = ""
+    """The manual's name for the layout, where several instructions share it."""
+    width: int = 0
+    """The bits in the word, or 0 where the manual gives no layout."""
+    fields: tuple[BitField, ...] = ()
+    opcode: int | None = None
+    """The number that the manual lists for the instruction, whether or not it says where that number goes."""
+    text: str = ""
+    """The manual's own wording, where that is not a layout of bits, such as a sequence of bytes."""
+
+
+Role = Literal[
+    "syntax",
+    "operands",
+    "description",
+    "operation",
+    "definitions",
+    "encoding",
+    "timing",
+    "example",
+    "requires",
+    "notes",
+]
+
+
+class Part(Record):
+    """A labelled stretch of an entry."""
+
+    role: Role
+    label: str
+    """The manual's own label. Empty where the part has none."""
+    text: str
+    source: Source
+
+
+class Timing(Record):
+    """One row of a timing table. Figures stay in the manual's words, since many are ranges or sums."""
+
+    names: tuple[str, ...]
+    latency: str = ""
+    throughput: str = ""
+    unit: str = ""
+    source: Source
+    variant: str = ""
+    """What sets the row apart from others of the same names, such as an operand size or a processor."""
+
+
+class Chapter(Record):
+    """A section that defines no instruction: data types, rounding, helper definitions, hazards."""
+
+    title: str
+    text: str
+    source: Source
+    listings: tuple[Passage, ...] = ()
+    """Its code alone, where the helpers that pseudocode calls may be defined."""
+
+
 class Entry(Record):
     """One section, row or element of a manual that defines instructions."""
 
@@ -52,3 +129,18 @@ class Entry(Record):
     pseudocode: Passage | None = None
     requires: tuple[str, ...] = ()
     """The device features that the manual asks for."""
+    title: str = ""
+    """The heading that it stands under."""
+    parts: tuple[Part, ...] = ()
+    """Everything that the entry says, in order."""
+    encodings: tuple[Encoding, ...] = ()
+    chapters: tuple[Source, ...] = ()
+    """The sources of the general chapters that it depends on."""
+
+
+class Findings(Record):
+    """All that was found in a manual."""
+
+    entries: tuple[Entry, ...] = ()
+    chapters: tuple[Chapter, ...] = ()
+    timings: tuple[Timing, ...] = ()
