@@ -1,1 +1,78 @@
-"""One reader for each file format."""
+"""The reader seam: which module turns a file's bytes into blocks, chosen by the file's suffix.
+
+A reader is a module of this package that is named for its suffix, so `rst.py` would read `.rst` files. Another package
+adds one under the entry-point group `isamine.readers`, again named for the suffix, and that one wins over ours.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import PurePath
+from typing import Protocol, runtime_checkable
+
+from isamine.errors import IsamineError
+from isamine.knowledge.documents import Block
+from isamine.knowledge.entries import Chapter, Entry
+
+Item = Block | Entry | Chapter
+
+_FORMATS = {
+    "adoc": "asciidoc",
+    "asc": "asciidoc",
+    "dbk": "xml",
+    "docbook": "xml",
+    "h": "c",
+    "hh": "c",
+    "hpp": "c",
+    "htm": "html",
+    "md": "markdown",
+    "txt": "text",
+    "xhtml": "html",
+}
+"""The suffixes that differ from their format's name."""
+
+
+@runtime_checkable
+class Reader(Protocol):
+    """Reads one file format. A module with a `read` function is one."""
+
+    def read(self, data: bytes, name: str) -> Sequence[Item]:
+        """The blocks of the file that citations call `name`. Raises InputError where the file is at fault.
+
+        A format whose own markup says where an entry starts and ends may yield finished entries and chapters.
+        """
+
+
+def reader_for(name: str) -> Reader | None:
+    """The reader of a file of this name, or None where its suffix is of no known format."""
+    suffix = PurePath(name).suffix.lower().removeprefix(".")
+    if plugin := plugins().get(suffix):
+        return _load(plugin)
+    module = _FORMATS.get(suffix, suffix)
+    if module not in _modules():
+        return None
+    reader = importlib.import_module(f"{__name__}.{module}")
+    return reader if isinstance(reader, Reader) else None
+
+
+@cache
+def plugins() -> dict[str, EntryPoint]:
+    """The readers that other packages add, by suffix."""
+    return {point.name.lower().removeprefix("."): point for point in entry_points(group="isamine.readers")}
+
+
+@cache
+def _modules() -> frozenset[str]:
+    return frozenset(module.name for module in pkgutil.iter_modules(__path__))
+
+
+def _load(plugin: EntryPoint) -> Reader:
+    try:
+        reader = plugin.load()
+    except (ImportError, AttributeError) as error:
+        raise IsamineError(f"The reader {plugin.value} cannot be loaded: {error}") from error
+    if not isinstance(reader, Reader):
+        raise IsamineError(f"The reader {plugin.value} has no function read(data, name)")
+    return reader

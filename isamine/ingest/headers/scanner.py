@@ -1,0 +1,117 @@
+"""Splits C source into comments and declarations, and passes over the body of every function and macro."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Comment:
+    """A run of comment lines without their markers, each with its line number."""
+
+    lines: tuple[tuple[int, str], ...]
+    documents: bool
+    """Whether it is marked for Doxygen."""
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """A declaration up to its body or semicolon. That of a macro is its name and parameter list."""
+
+    kind: Literal["macro", "definition", "prototype"]
+    text: str
+    line: int
+    """The line on which it ends."""
+
+
+_TOKEN = re.compile(
+    r"""(?P<line>//[^\n]*)
+      | (?P<block>/\*.*?(?:\*/|\Z))
+      | (?P<directive>\#(?:\\[ \t]*\n|/\*.*?(?:\*/|\Z)|[^\n])*+)
+      | (?P<literal>"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n]){1,8}')
+      | (?P<mark>[{};])
+      | (?P<text>[^/\#"'{};]++|.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_DIRECTIVE = re.compile(r"#\s*(?P<word>\w*)(?:\s+(?P<head>\w+(?:\([^()]*\))?))?")
+_SCOPE = re.compile(r'\b(?:extern\s*"C(?:\+\+)?"|namespace(?:\s+[\w:]+)?)\s*$')
+_LINE_MARKER = re.compile(r"//[/!]?")
+_BLOCK_MARGIN = re.compile(r"^\s*\*+(?=\s|$)")
+
+
+def scan(source: str) -> Iterator[Comment | Head]:
+    """The comments and declarations that stand outside all bodies, in order."""
+    run: list[tuple[int, str]] = []
+    documents = False
+    for piece in _pieces(source):
+        # Lines that only `#if` and the like keep apart are one comment.
+        if isinstance(piece, _Line) and piece.adjacent and piece.documents == documents and run:
+            run.append((piece.number, piece.text))
+            continue
+        if run:
+            yield Comment(tuple(run), documents)
+            run = []
+        if isinstance(piece, _Line):
+            run, documents = [(piece.number, piece.text)], piece.documents
+        else:
+            yield piece
+    if run:
+        yield Comment(tuple(run), documents)
+
+
+@dataclass(frozen=True, slots=True)
+class _Line:
+    number: int
+    text: str
+    documents: bool
+    adjacent: bool
+
+
+def _pieces(source: str) -> Iterator[_Line | Comment | Head]:
+    line, depth, adjacent = 1, 0, False
+    statement: list[str] = []
+    branches: list[tuple[int, int]] = []
+    for token in _TOKEN.finditer(source):
+        kind, text = token.lastgroup, token.group()
+        if kind == "directive":
+            directive = _DIRECTIVE.match(text.replace("\\\n", " "))
+            assert directive
+            if directive["word"] == "define" and directive["head"] and not depth:
+                yield Head("macro", directive["head"], line)
+            elif directive["word"].startswith("if"):
+                branches.append((depth, len(statement)))
+            elif directive["word"].startswith("el") and branches:
+                # Each branch may open the same body, or start the same declaration.
+                depth = branches[-1][0]
+                del statement[branches[-1][1] :]
+            elif directive["word"] == "endif" and branches:
+                branches.pop()
+        elif depth:
+            depth += (text == "{") - (text == "}")
+        elif kind == "line" and not text.startswith(("///<", "//!<")):
+            documents = text.startswith(("///", "//!"))
+            yield _Line(line, "" if not text.strip("/ ") else _LINE_MARKER.sub("", text, 1), documents, adjacent)
+            adjacent = True
+        elif kind == "block" and not text.startswith(("/**<", "/*!<")):
+            yield _block_comment(text, line)
+        elif text == "{" and statement and statement[-1].rstrip().endswith("="):
+            depth = 1  # An initialiser, as in a default argument: the declaration goes on after it.
+            statement.append("0")
+        elif kind == "mark":
+            head = " ".join("".join(statement).split())
+            statement.clear()
+            if head and text != "}" and not _SCOPE.search(head):
+                depth = int(text == "{")
+                yield Head("definition" if depth else "prototype", head, line)
+        elif kind in ("text", "literal"):
+            adjacent = adjacent and text.isspace() and text.count("\n") < 2
+            if statement or not text.isspace():
+                statement.append(text)
+        line += text.count("\n")
+
+
+def _block_comment(text: str, line: int) -> Comment:
+    body = text[2:].removesuffix("*/").removeprefix("!").strip("*")
+    lines = (_BLOCK_MARGIN.sub("", row) for row in body.split("\n"))
+    return Comment(tuple(enumerate(lines, line)), documents=bool(re.match(r"/\*(?:!|\*(?![*/]))", text)))

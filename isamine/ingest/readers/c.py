@@ -1,0 +1,112 @@
+"""Reads commented C: each comment, with the declarations that it documents, is an entry."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from bs4 import UnicodeDammit
+
+from isamine.ingest.headers.doxygen import TITLES, Paragraph, paragraphs
+from isamine.ingest.headers.entries import entry_of, quoted_prototypes
+from isamine.ingest.headers.prototypes import parse_prototype
+from isamine.ingest.headers.scanner import Comment, Head, scan
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Chapter, Entry, Passage
+
+_GENERAL = frozenset({"file", "page", "mainpage", "defgroup", "addtogroup"})
+"""The commands of a comment that is not about the declaration after it."""
+
+
+@dataclass(slots=True)
+class _Documented:
+    line: int
+    comment: list[Paragraph]
+    heads: list[Head] = field(default_factory=list)
+
+    @property
+    def commands(self) -> set[str]:
+        return {paragraph.command for paragraph in self.comment}
+
+
+def read(data: bytes, name: str) -> list[Entry | Chapter]:
+    """The entries of a header, and its general comments as chapters."""
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    pieces = list(scan(re.sub(r"\r\n?", "\n", text)))
+    macros = {piece.text for piece in pieces if isinstance(piece, Head) and piece.kind == "macro"}
+    items: list[Entry | Chapter] = []
+    for found in _with_stray_prototypes(_documented(pieces), pieces):
+        if found.commands == {"fn"}:
+            continue  # It only points at a function that is documented elsewhere.
+        source = Source(name, line=found.line)
+        if entry := entry_of(found.comment, found.heads, source, macros):
+            items.append(entry)
+        elif found.commands & (_GENERAL | TITLES) and found.commands & {"", "code"}:
+            items.append(_chapter(found.comment, source))
+    return items
+
+
+def _documented(pieces: list[Comment | Head]) -> list[_Documented]:
+    """Pairs each comment with the declaration after it, or with all those of the group that it opens."""
+    found: list[_Documented] = []
+    waiting: _Documented | None = None
+    groups: list[_Documented | None] = []
+    for piece in _comments_that_document(pieces):
+        if isinstance(piece, Head):
+            if owner := waiting or (groups[-1] if groups else None):
+                owner.heads.append(piece)
+            waiting = None
+            continue
+        commands = piece.commands
+        if "}" in commands and groups:
+            groups.pop()
+            waiting = None
+        if commands - {"{", "}"}:
+            # Doxygen joins the comments before a declaration; a new brief description starts another subject.
+            if waiting and "" not in commands:
+                waiting.comment += piece.comment
+            else:
+                found.append(piece)
+                waiting = None if commands & (_GENERAL | {"fn"}) else piece
+            if "fn" in commands:
+                waiting = None
+        if "{" in commands:
+            groups.append(waiting)
+            waiting = None
+    return found
+
+
+def _with_stray_prototypes(found: list[_Documented], pieces: list[Comment | Head]) -> list[_Documented]:
+    """In a list of built-ins that are nearly all documented, the few that lack a comment are instructions too."""
+    prototypes = [p for p in pieces if isinstance(p, Head) and p.kind == "prototype" and parse_prototype(p.text)]
+    owned = {head for documented in found for head in documented.heads}
+    strays = [_Documented(head.line, [], [head]) for head in prototypes if head not in owned]
+    if len(strays) * 10 > len(prototypes):
+        return found
+    return sorted(found + strays, key=lambda documented: documented.line)
+
+
+def _comments_that_document(pieces: list[Comment | Head]) -> Iterator[_Documented | Head]:
+    """Drops plain comments, but for those that use Doxygen's commands or spell out a prototype."""
+    for piece in pieces:
+        if isinstance(piece, Head):
+            yield piece
+            continue
+        parsed = _Documented(piece.lines[0][0], paragraphs(piece.lines))
+        spelt_out = quoted_prototypes([paragraph for paragraph in parsed.comment if not paragraph.command])
+        if piece.documents or spelt_out or parsed.commands & {"param", "{", "}"}:
+            yield parsed
+
+
+def _chapter(comment: list[Paragraph], source: Source) -> Chapter:
+    titles = [paragraph.text for paragraph in comment if paragraph.command in TITLES]
+    texts = [paragraph.text for paragraph in comment if paragraph.command not in TITLES and paragraph.text]
+    return Chapter(
+        title=next(filter(None, titles + texts), source.file).partition("\n")[0],
+        text="\n\n".join(texts),
+        source=source,
+        listings=tuple(
+            Passage(text=paragraph.text, source=Source(source.file, line=paragraph.line))
+            for paragraph in comment
+            if paragraph.command == "code"
+        ),
+    )

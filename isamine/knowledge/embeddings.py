@@ -1,0 +1,122 @@
+"""Turns sentences into unit vectors with a sentence-transformers model.
+
+A model that comes with an ONNX export runs on ONNX Runtime, because importing torch alone takes longer than a search
+may. Any other model runs on sentence-transformers itself.
+"""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isamine.errors import InputError
+from isamine.progress import Progress, silent
+
+Vectors = NDArray[np.float32]
+_Encoder = Callable[[Sequence[str]], Vectors]
+
+MODEL_VARIABLE = "ISAMINE_EMBEDDING_MODEL"
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+"""The ONNX export of sentence-transformers/all-MiniLM-L6-v2."""
+
+_EXPORTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
+_MOST_TOKENS = 128
+_BATCH = 64
+
+
+def chosen_model() -> str:
+    """The hub name or the folder of the model that the user wants."""
+    model = os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL
+    folder = Path(model).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else model
+
+
+def embed(texts: Sequence[str], model: str | None = None, progress: Progress = silent) -> Vectors:
+    """One unit-length row for each of one or more texts. A row does not depend on the other texts."""
+    encode = _encoder(model or chosen_model())
+    distinct = list(dict.fromkeys(texts))
+    batches = []
+    for start in range(0, len(distinct), _BATCH):
+        batches.append(encode(distinct[start : start + _BATCH]))
+        progress("Indexing", min(start + _BATCH, len(distinct)), len(distinct))
+    vectors = np.concatenate(batches).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    row = {text: index for index, text in enumerate(distinct)}
+    return vectors[[row[text] for text in texts]]
+
+
+@cache
+def _encoder(model: str) -> _Encoder:
+    try:
+        folder = Path(model) if Path(model).is_dir() else _downloaded(model)
+        export = next((folder / name for name in _EXPORTS if (folder / name).is_file()), None)
+        return _onnx_encoder(folder, export) if export else _torch_encoder(folder)
+    except Exception as error:  # The hub, the tokenizer and the runtimes share no narrower class.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise InputError(
+            f"The embedding model {model} cannot be loaded ({cause}). "
+            f"Set {MODEL_VARIABLE} to the folder or the hub name of a sentence-transformers model."
+        ) from error
+
+
+def _downloaded(model: str) -> Path:
+    """The folder of a hub model. The hub is asked only for files that are not here yet."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if model != DEFAULT_MODEL:
+        return _snapshot(model)
+    paths = [
+        cached if isinstance(cached := try_to_load_from_cache(model, name), str) else hf_hub_download(model, name)
+        for name in (_EXPORTS[0], "tokenizer.json")
+    ]
+    return Path(paths[-1]).parent
+
+
+def _snapshot(model: str) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    weights = try_to_load_from_cache(model, "model.safetensors")
+    if isinstance(weights, str) and isinstance(try_to_load_from_cache(model, "tokenizer.json"), str):
+        return Path(weights).parent
+    return Path(snapshot_download(model, allow_patterns=["*.json", "*.txt", "*.model", "*.safetensors"]))
+
+
+def _onnx_encoder(folder: Path, export: Path) -> _Encoder:
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MOST_TOKENS)
+    pooling = folder / "1_Pooling" / "config.json"
+    first_token_only = pooling.is_file() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(export, options, providers=["CPUExecutionProvider"])
+    wanted = [node.name for node in session.get_inputs()]
+
+    # One text a run: there is no padding to pay for, and a quantised model scales its numbers by the whole batch.
+    def encode_one(text: str) -> Vectors:
+        ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        tokens = session.run(None, {name: inputs[name] for name in wanted})[0][0]
+        return np.asarray(tokens[0] if first_token_only else tokens.mean(axis=0))
+
+    def encode(texts: Sequence[str]) -> Vectors:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return np.stack(list(pool.map(encode_one, texts)))
+
+    return encode
+
+
+def _torch_encoder(folder: Path) -> _Encoder:
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(str(folder), local_files_only=True)
+    return lambda texts: np.asarray(model.encode(list(texts), show_progress_bar=False))
