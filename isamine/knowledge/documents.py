@@ -28,6 +28,12 @@ class Block:
     style: str = ""
     """How the format marks the block: a font, a tag, a listing's language. Equal styles look alike."""
     rows: tuple[tuple[str, ...], ...] = ()
-    """A table's cells, header first, with merged cells repeated."""
+    """A table's cells, header first, with merged cells repeated. A diagram of bits has a row for each field."""
     links: tuple[str, ...] = ()
     """The files that the block points to, as the manual spells them."""
+    row_sources: tuple[Source, ...] = ()
+    """Where each row stands, if the reader can tell."""
+    lead: str = ""
+    """The words that open a paragraph in another font, as a run-in label does. They are in `text` too."""
+    marked: tuple[str, ...] = ()
+    """The words of a heading that are set as code."""

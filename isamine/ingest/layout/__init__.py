@@ -1,0 +1,95 @@
+"""Finds the layout that a manual repeats for each instruction, and with it the entries, chapters and timings."""
+
+from collections.abc import Sequence
+
+from isamine.ingest.layout.assembly import assemble
+from isamine.ingest.layout.chapters import Chapters
+from isamine.ingest.layout.deferrals import follow_deferrals
+from isamine.ingest.layout.drafts import Draft
+from isamine.ingest.layout.encodings import OpcodeTables
+from isamine.ingest.layout.hints import Hints, Layout, matches, matches_file
+from isamine.ingest.layout.labels import Labels
+from isamine.ingest.layout.outline import Outline
+from isamine.ingest.layout.pages import arrange
+from isamine.ingest.layout.rows import table_rows
+from isamine.ingest.layout.sections import Sections
+from isamine.ingest.layout.synopses import listed_syntax
+from isamine.ingest.layout.timings import timings
+from isamine.knowledge.documents import Block
+from isamine.knowledge.entries import Entry, Findings, Timing
+
+__all__ = ["Hints", "find_entries"]
+
+_WEIGHTS: dict[Layout, float] = {"sections": 1, "records": 0.9, "rows": 0.6, "listings": 0.5}
+"""A summary table or a listing repeats the names of the sections that define them, so it has to do much better."""
+MINORITY = 0.25
+"""A second layout counts only if it adds this share of new names. Fewer are summaries and stray mentions."""
+FEWEST = {"rows": 2, "listings": 4}
+
+
+def find_entries(blocks: Sequence[Block], hints: Hints | None = None) -> Findings:
+    """All that the blocks of one manual say."""
+    hints = hints or Hints()
+    pages = arrange(blocks)
+    labels = Labels(pages.blocks, hints.labels)
+    outline = Outline(pages.blocks, labels)
+    tables = OpcodeTables(pages.blocks, outline)
+    sections = Sections(pages.blocks, labels, outline, tables, hints)
+    layouts: dict[Layout, list[Draft]] = {
+        "sections": sections.under_headings(),
+        "records": sections.under_labels(),
+        "rows": table_rows(pages.blocks, labels, outline),
+        "listings": listed_syntax(pages.blocks, outline),
+    }
+    drafts = layouts[hints.layout] if hints.layout else _prevailing(layouts)
+    published = [draft for draft in drafts if draft.source.file not in pages.strays]
+    drafts = published if len(published) * 2 > len(drafts) else drafts
+    follow_deferrals(drafts)
+    chapters = Chapters(pages.blocks, outline, drafts)
+    rows = timings(pages.blocks, drafts)
+    unlabelled = sum(any(draft.blocks("operation")) for draft in drafts) * 2 < len(drafts)
+    entries = [assemble(draft, labels, tables, chapters, unlabelled=unlabelled) for draft in drafts]
+    entries += _only_listed(entries, rows, tables)
+    return Findings(entries=_corrected(entries, hints), chapters=chapters.all(), timings=tuple(rows))
+
+
+def _names(drafts: Sequence[Draft]) -> set[str]:
+    return {name for draft in drafts for name in draft.names}
+
+
+def _prevailing(layouts: dict[Layout, list[Draft]]) -> list[Draft]:
+    ranked = sorted(layouts, key=lambda layout: -len(_names(layouts[layout])) * _WEIGHTS[layout])
+    chosen: list[Draft] = []
+    for layout in ranked:
+        known = {name.lower().partition(".")[0] for name in _names(chosen)}
+        taken = {index for draft in chosen for index in draft.span}
+        outside = [draft for draft in layouts[layout] if taken.isdisjoint(draft.span)]
+        new = [draft for draft in outside if known.isdisjoint(name.lower().partition(".")[0] for name in draft.names)]
+        enough = max(FEWEST.get(layout, 1), MINORITY * len(_names(chosen)))
+        if len(_names(new)) >= enough and len(new) * 2 > len(outside):
+            chosen += new
+    return sorted(chosen, key=lambda draft: draft.span.start)
+
+
+def _only_listed(entries: list[Entry], rows: list[Timing], tables: OpcodeTables) -> list[Entry]:
+    """A tuning guide or an opcode map describes nothing, yet its tables do say which instructions there are."""
+    known = {name for entry in entries for name in entry.names}
+    listed = {
+        name: Entry(names=(name,), source=found[0].source, encodings=tuple(found))
+        for name, found in tables.encodings.items()
+    }
+    for row in rows:
+        for name in row.names:
+            listed.setdefault(name, Entry(names=(name,), source=row.source))
+    new = [entry for name, entry in listed.items() if name not in known]
+    return new if len(new) > 2 * len(known) else []
+
+
+def _corrected(entries: list[Entry], hints: Hints) -> tuple[Entry, ...]:
+    preferred = {name for entry in entries if matches_file(entry.source.file, hints.prefer) for name in entry.names}
+    kept = []
+    for entry in entries:
+        replaced = set() if matches_file(entry.source.file, hints.prefer) else preferred
+        if names := tuple(name for name in entry.names if name not in replaced and not matches(name, hints.ignore)):
+            kept.append(entry.model_copy(update={"names": names}))
+    return tuple(kept)

@@ -1,0 +1,150 @@
+"""Learns which short phrases a manual uses as labels, and what each says of the part under it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
+
+from isamine.ingest.layout.names import is_distinctive, unnumbered
+from isamine.ingest.listings import assigns, is_code, tidy
+from isamine.knowledge.documents import Block
+from isamine.knowledge.entries import Role
+
+MAX_WORDS = 6
+HABIT = 5
+"""A phrase that no vocabulary knows is a label once it has been used this often."""
+
+_EXACT: dict[Role, str] = {
+    "example": r"(?:\w+ )?examples?(?: \w+)?|sample code",
+    "definitions": r"(?:supporting|helper|auxiliary) (?:definitions?|functions?)",
+    "operation": (
+        r"(?:instruction |formal |operational |functional |sail )?"
+        r"(?:operation|semantics?|pseudo[- ]?code|behaviou?r|rtl)|functional model|execution|algorithm|sail code"
+        r"|(?:\d+-bit |reference )implementation|action|effect"
+    ),
+    "syntax": (
+        r"(?:assembly |assembler |asm |instruction |c )?(?:language )?(?:syntax|forms?|formats?|prototypes?|mnemonics?)"
+        r"|text|usage|synopsis|asm|assembly|signature|declaration|intrinsics?"
+    ),
+    "encoding": r"(?:instruction |binary |\d+-bit )?(?:encodings?|op ?codes?)|microcode|machine code|instruction word",
+    "operands": r"operands?|arguments?|parameters?|inputs?|outputs?|returns?|results?|assembler symbols|where",
+    "description": r"(?:brief |short |detailed |functional )?description|summary|purpose|brief|meaning|function",
+    "timing": r"latency|throughput|cycles|timing|(?:instruction )?scheduling|performance|hazards?",
+    "requires": r"requires|requirements?|availability|extensions?|included in",
+    "notes": r"notes?|remarks?|comments?|exceptions?|restrictions?|see also|flags",
+}
+_LOOSE: dict[Role, str] = {
+    "example": r"examples?",
+    "syntax": r"intrinsics?|syntax",
+    "operands": r"operands?|arguments?",
+    "timing": r"latency|throughput|cycles?|timing|scheduling|performance|pipeline|hazards?|unit|slots?",
+    "requires": r"cpuid|features?|supported architectures?|required|target",
+    "description": r"description",
+    "encoding": r"encodings?|opcodes?",
+    "notes": r"notes?|exceptions?|flags|affected|altered|restrictions?|condition codes?",
+}
+_NAMING = re.compile(r"(?:instruction|intrinsic|mnemonic|opcode)(?: name)?|name")
+_RUN_IN = re.compile(r"([A-Z][\w/+ -]{1,40}):(?:\s|$)")
+
+
+@lru_cache(maxsize=8192)
+def key_of(label: str) -> str:
+    return " ".join(unnumbered(label).rstrip(":. ").lower().split())
+
+
+@lru_cache(maxsize=8192)
+def known_role(label: str, *, loosely: bool = False) -> Role | None:
+    key = key_of(label)
+    if exact := next((role for role, pattern in _EXACT.items() if re.fullmatch(pattern, key)), None):
+        return exact
+    if loosely:
+        return next((role for role, pattern in _LOOSE.items() if re.search(rf"\b(?:{pattern})\b", key)), None)
+    return None
+
+
+def is_naming(label: str) -> bool:
+    """Whether what follows the label is the name of an instruction."""
+    return bool(_NAMING.fullmatch(key_of(label)))
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    text: str
+    role: Role
+    rest: Block | None
+    """What follows a run-in label in its own paragraph."""
+    passing: bool
+    """Whether it covers its own paragraph alone, after which the part that it interrupted goes on."""
+
+
+def _candidate(block: Block) -> tuple[str, str]:
+    """The phrase that may label a block, and the text after it."""
+    if block.kind == "heading":
+        return block.text, ""
+    if block.kind != "prose":
+        return "", ""
+    if block.lead and block.text.lstrip().startswith(block.lead):
+        start = block.text.index(block.lead)
+        rest = block.text[start + len(block.lead) :].removeprefix(":")
+        # Blanks in place of the label keep the first line aligned with those under it.
+        return block.lead, " " * (len(block.text) - len(rest)) + rest if rest.strip() else ""
+    if match := _RUN_IN.match(block.text.lstrip()):
+        return match[1], block.text.lstrip()[match.end() :]
+    return (block.text, "") if "\n" not in block.text and not block.text.endswith(".") else ("", "")
+
+
+class Labels:
+    """The labels of one manual."""
+
+    def __init__(self, blocks: Sequence[Block], hinted: Mapping[str, Role]) -> None:
+        self._hinted = {key_of(label): role for label, role in hinted.items()}
+        self._uses: Counter[str] = Counter()
+        contents: dict[str, Counter[Role]] = defaultdict(Counter)
+        for block, following in pairwise([*blocks, *blocks[:1]]):
+            phrase, rest = _candidate(block)
+            if phrase and len(phrase.split()) <= MAX_WORDS:
+                self._uses[key_of(phrase)] += 1
+                contents[key_of(phrase)][_role_by_content(following if not rest else block)] += 1
+        # Only the manual's main label for a role is learnt from content, or every caption over code would be one.
+        self._learnt: dict[str, Role] = {}
+        for role in ("operation", "encoding"):
+            known = sum(uses for key, uses in self._uses.items() if known_role(key) == role)
+            unknown = [key for key in contents if not known_role(key, loosely=True)]
+            best = max(unknown, key=lambda key: contents[key][role], default="")
+            if best and contents[best][role] > max(known, self._uses[best] * 0.7, len(blocks) / 100, 2):
+                self._learnt[best] = role
+
+    def role(self, label: str) -> Role | None:
+        """The role of a phrase that is surely a label, such as the header of a column."""
+        key = key_of(label)
+        return self._hinted.get(key) or self._learnt.get(key) or known_role(key, loosely=True)
+
+    def of(self, block: Block) -> Label | None:
+        phrase, rest = _candidate(block)
+        key = key_of(phrase) if len(phrase) < 80 else ""
+        if not key or len(key.split()) > MAX_WORDS:
+            return None
+        uses = self._uses[key]
+        set_off = block.kind == "heading" or bool(block.lead) or phrase != block.text
+        role = self._hinted.get(key) or self._learnt.get(key) or known_role(key)
+        sure = role is not None
+        if not sure:
+            named = block.kind == "heading" and is_distinctive(unnumbered(phrase).partition(" ")[0])
+            if named and not (uses >= HABIT and self.role(key)):
+                return None
+            role = self.role(key) if uses >= (2 if set_off else HABIT) else None
+            if not role and not (set_off and (uses >= HABIT or (is_naming(key) and uses >= 2))):
+                return None
+        remainder = replace(block, text=tidy(rest), lead="") if rest.strip() else None
+        passing = remainder is not None and (not sure or role in ("notes", "timing", "requires", "operands"))
+        return Label(unnumbered(phrase).rstrip(": "), role or "notes", remainder, passing)
+
+
+def _role_by_content(block: Block) -> Role:
+    if block.kind == "figure" and block.rows:
+        return "encoding"
+    if block.kind == "code" and is_code(block.text) and any(map(assigns, block.text.splitlines())):
+        return "operation"
+    return "notes"

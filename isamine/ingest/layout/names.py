@@ -1,0 +1,153 @@
+"""Picks the names of instructions out of headings, lines of syntax and table cells."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice, product
+
+from isamine.ingest.headers.prototypes import parse_prototype
+from isamine.ingest.listings import is_prose, without_comment
+from isamine.knowledge.entries import Declaration
+
+MAX_TITLE = 300
+MAX_SPELLINGS = 256
+_CHOICE = r"\{[\w.]*(?:(?:/|\||, ?)[\w.]*)+\}|\[[\w.]+\]"
+_NAME = rf"(?:[A-Za-z_]|\d[A-Za-z]\w*?_)(?:\w|[.](?=[\w{{\[])|::(?=\w)|{_CHOICE})*+"
+_SEPARATOR = r" ?/ ?|, ?(?:and )?| and | & "
+_LIST = rf"(?P<names>{_NAME}(?:(?:{_SEPARATOR}){_NAME})*)"
+_NUMBERING = re.compile(r"(?:(?:Chapter|Appendix|Section) [A-Z\d]+|[A-Z]?\d+(?:\.\d+)*|[A-Z](?:\.\d+)+)[.:]?\s+")
+_FOOTNOTE = re.compile(r"\^\{[^}]*\}|[*†‡]+$")
+_SHAPES = {
+    "alone": re.compile(rf"{_LIST}(?: [Ii]nstructions?)?"),
+    "numbered": re.compile(rf"{_LIST}\s+\(?(?P<opcode>\d+|0x[\da-fA-F]+)\)?"),
+    "first": re.compile(rf"{_LIST}(?: ?[—–:(]| - | -- ).*"),
+    "last": re.compile(rf".*(?:[:—–] ?| - ){_LIST}(?: ?\(.*\))?"),
+    "bracketed": re.compile(rf".* \({_LIST}\)"),
+    "spaced": re.compile(rf"{_LIST} .*"),
+}
+_GUARD = re.compile(r"^(?:\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|@\S+)\s*")
+_MNEMONIC = re.compile(rf"({_NAME}\.?)(?=$|[\s{{<\[(;])")
+_ALGEBRAIC = re.compile(r"[\w.:\[\]]+ ?[-+|&^]?= ?([A-Za-z_]\w*)\(")
+_C_TYPE = re.compile(r"\b(?:void|int|char|short|long|float|double|unsigned|bool|vector)\b|_|\d")
+
+
+@dataclass(frozen=True, slots=True)
+class Title:
+    """A heading taken apart. Headings of one shape are likely to be of one kind."""
+
+    names: tuple[str, ...] = ()
+    shape: str = "words"
+    opcode: int | None = None
+
+
+def numbering(heading: str) -> tuple[str, ...]:
+    """The section number that opens a heading, a level at a time."""
+    match = _NUMBERING.match(heading)
+    return tuple(match[0].strip(" .:").rpartition(" ")[2].split(".")) if match else ()
+
+
+def unnumbered(heading: str) -> str:
+    match = _NUMBERING.match(heading)
+    return without_footnotes(heading[match.end() :] if match else heading)
+
+
+def without_footnotes(text: str) -> str:
+    return _FOOTNOTE.sub("", text).strip()
+
+
+def case_of(name: str) -> str:
+    """How a name is spelt. A `word` could as well be English."""
+    if re.fullmatch(r"[A-Z][a-z]+", name):
+        return "word"
+    stem = re.match(r"[^a-zA-Z]*([a-zA-Z]*)", name)
+    letters = stem[1] if stem else ""
+    if letters.isupper() or (letters[:2].isupper() and len(letters) > 2 and letters[-1].islower()):
+        return "upper"
+    return "lower" if letters[:1].islower() else "mixed"
+
+
+def is_distinctive(name: str) -> bool:
+    """Whether the name could not be a word of a sentence."""
+    return case_of(name) in ("upper", "mixed") or bool(re.search(r"[_.\d]", name))
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    """The names of a list, with choices such as `op.{w/d}` spelt out."""
+    return tuple(
+        dict.fromkeys(name for match in re.findall(_NAME, text.replace(" and ", ",")) for name in spell(match))
+    )
+
+
+def spell(pattern: str) -> list[str]:
+    pieces = re.split(f"({_CHOICE})", pattern)
+    choices = [
+        ["", piece[1:-1]] if piece[:1] == "[" else re.split(r"/|\||, ?", piece.strip("{}")) for piece in pieces if piece
+    ]
+    return ["".join(choice) for choice in islice(product(*choices), MAX_SPELLINGS)]
+
+
+def read_title(heading: str, marked: tuple[str, ...] = ()) -> Title:
+    text = unnumbered(" ".join(heading.split()))
+    if len(text) > MAX_TITLE:
+        return Title()
+    if declared := declaration(text):
+        return Title((declared.name,), "prototype")
+    for shape, pattern in _SHAPES.items():
+        if not (match := pattern.fullmatch(text)):
+            continue
+        names = split_names(match["names"])
+        cases = {case_of(name) for name in names}
+        plain = not all(is_distinctive(name) or name in marked for name in names)
+        if ("word" in cases and plain) or (shape == "bracketed" and plain):
+            continue
+        opcode = number(match["opcode"]) if shape == "numbered" else None
+        return Title(names, f"{shape} {min(cases, key=['upper', 'lower', 'mixed', 'word'].index)}", opcode)
+    if len(marked) == 1 and re.fullmatch(_NAME, marked[0]):
+        return Title(marked, "marked")
+    return Title()
+
+
+def number(text: str) -> int | None:
+    """The value of a decimal, hexadecimal or binary literal, in any of the usual spellings."""
+    text = text.replace("_", "").strip()[:80]
+    if match := re.fullmatch(r"(?:0[xX]|\d*'h|\$)([\da-fA-F]+)|([\da-fA-F]+)[hH]", text):
+        return int(match[1] or match[2], 16)
+    if match := re.fullmatch(r"(?:0b|\d*['’]b)([01]+)|([01]+)(?:[bB]|\{2\})", text):
+        return int(match[1] or match[2], 2)
+    return int(text) if text.isdecimal() else None
+
+
+@lru_cache(maxsize=4096)
+def declaration(text: str) -> Declaration | None:
+    """The C prototype that the text is, if it has types enough not to be assembly or a phrase."""
+    if "(" not in text or "=" in text:
+        return None
+    parsed = parse_prototype(re.sub(r"\[(_\w+|\w+_)\]", r"\1", text))
+    if not parsed or "," in parsed.result.type or case_of(parsed.name) == "word" or not text.rstrip("; ").endswith(")"):
+        return None
+    typed = all(parameter.name or _C_TYPE.search(parameter.type) for parameter in parsed.parameters)
+    plain_types = all(len(parameter.type.split()) <= 4 for parameter in (parsed.result, *parsed.parameters))
+    return parsed if typed and plain_types and _C_TYPE.search(parsed.result.type) else None
+
+
+def declarations(text: str) -> list[Declaration]:
+    """The prototypes of a passage, each on its own line or wrapped within its brackets."""
+    found = []
+    for statement in re.findall(r"^[^\n()]*\([^()]*\)", text, re.MULTILINE):
+        # A reference may put the instruction before its intrinsic.
+        if parsed := declaration(re.sub(r"^\s*[A-Z][A-Z\d/]*:?\s+(?=\w+[\s*]+\w+ ?\()", "", statement).strip()):
+            found.append(parsed)
+    return found
+
+
+def mnemonics(line: str) -> list[str]:
+    """What a line of assembly syntax invokes."""
+    line = _GUARD.sub("", without_footnotes(without_comment(line)))
+    if is_prose(line) or line.endswith(":"):
+        return []
+    if algebraic := _ALGEBRAIC.match(line):
+        return [algebraic[1]]
+    match = _MNEMONIC.match(line)
+    if not match or re.match(r"\s*(?:=|←|:=)", line[match.end() :]) or case_of(match[1]) == "word":
+        return []
+    return spell(match[1])

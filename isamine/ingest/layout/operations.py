@@ -1,0 +1,83 @@
+"""Separates an entry's pseudocode from the prose, syntax and worked examples around it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from isamine.ingest.layout.drafts import Draft
+from isamine.ingest.listings import assigns, is_code, is_prose, is_statement, tidy, without_comment
+from isamine.knowledge.documents import Block
+from isamine.knowledge.entries import Passage
+
+_ANNOUNCES_EXAMPLE = re.compile(r"\b(?:examples?|e\.g\.|for instance)\b[^.]*$", re.IGNORECASE)
+_WORKED = re.compile(r"\(\s*[-+]?(?:0x)?[\da-fA-F.]+[^()]*\)\s*(?:=>|⇒|→|==? ?[-+]?\d)")
+MAX_CAPTION = 120
+
+
+def pseudocode(draft: Draft, *, unlabelled: bool) -> Passage | None:
+    """`unlabelled` says that this manual's entries put their code straight after the description."""
+    pieces = _labelled(list(draft.blocks("operation")), draft.names)
+    if not pieces and unlabelled:
+        pieces = _unlabelled(list(draft.blocks("description")), draft.syntax)
+    if not pieces:
+        return None
+    return Passage(text=tidy("\n".join(piece.text for piece in pieces)), source=pieces[0].source)
+
+
+def _without_examples(blocks: Sequence[Block]) -> Iterator[Block]:
+    announced = False
+    for block in blocks:
+        if block.kind != "code":
+            announced = bool(_ANNOUNCES_EXAMPLE.search(block.text.rstrip(".")))
+            yield block
+        elif not announced:
+            lines = block.text.splitlines()
+            end = next((index for index, line in enumerate(lines) if _opens_example(line)), len(lines))
+            if end:
+                yield replace(block, text="\n".join(lines[:end]))
+
+
+def _opens_example(line: str) -> bool:
+    return bool(re.fullmatch(r"\s*(?:\w+ )?[Ee]xamples?:\s*", line) or _WORKED.search(without_comment(line)))
+
+
+def _labelled(blocks: list[Block], names: tuple[str, ...]) -> list[Block]:
+    """Under an operation's label a listing is code whatever it looks like, and so is a paragraph of statements."""
+    pieces = []
+    for block in _without_examples(blocks):
+        heads_variant = block.kind == "heading" or block.lead == block.text.strip()
+        if block.kind in ("prose", "heading") and heads_variant and len(block.text) < MAX_CAPTION:
+            # The caption of one of several variants has to stay, or they would read as one program.
+            pieces.append(replace(block, kind="heading", text=f"// {' '.join(block.text.split())}"))
+        elif block.kind == "code":
+            if is_code(block.text) or not all(map(is_prose, filter(str.strip, block.text.splitlines()))):
+                pieces.append(block)
+        elif block.kind == "prose" and not block.links:
+            pieces += _statements(block, continuing=bool(pieces))
+    while pieces and pieces[-1].kind == "heading":
+        pieces.pop()
+    return pieces
+
+
+def _statements(block: Block, *, continuing: bool) -> list[Block]:
+    lines = [line for line in block.text.splitlines() if line.strip()]
+    if is_code(block.text):
+        kept = [
+            line for line in lines if not is_prose(line) or (is_code(block.text) and line[0].isspace()) or assigns(line)
+        ]
+        return [replace(block, text="\n".join(kept))]
+    return [block] if continuing and not any(map(is_prose, lines)) and not block.text.endswith((".", ":")) else []
+
+
+def _unlabelled(blocks: list[Block], syntax: list[str]) -> list[Block]:
+    """The last run of listings: those before it are formulas that the description quotes."""
+
+    def is_listing(block: Block) -> bool:
+        lines = block.text.splitlines()
+        if block.kind != "code" or not lines or " ".join(lines[0].split()) in syntax:
+            return False
+        return any(map(is_statement, lines)) and sum(map(is_prose, lines)) * 2 <= len(lines)
+
+    runs = [list(run) for listed, run in groupby(_without_examples(blocks), is_listing) if listed]
+    return runs[-1] if runs else []

@@ -1,0 +1,77 @@
+"""Where each section of a manual ends, and which headings stand over it."""
+
+import re
+from collections.abc import Sequence
+
+from isamine.ingest.layout.labels import Labels
+from isamine.ingest.layout.names import numbering, unnumbered
+from isamine.knowledge.documents import Block
+
+ABOUT_INSTRUCTIONS = re.compile(r"\b(?:instructions?|opcodes?|intrinsics?|built-?ins?|mnemonics?|ISA)\b", re.IGNORECASE)
+
+
+class Outline:
+    def __init__(self, blocks: Sequence[Block], labels: Labels) -> None:
+        self._blocks = blocks
+        self._labels = {index for index, block in enumerate(blocks) if block.kind == "heading" and labels.of(block)}
+        self._levels_hold = self._labels_nest()
+        self._parents: list[int] = []
+        open_sections: list[int] = []
+        for index, block in enumerate(blocks):
+            while open_sections and block.kind == "heading" and self.closes(open_sections[-1], index):
+                open_sections.pop()
+            if open_sections and self.is_title(index) and self._supersedes(open_sections[-1], index):
+                open_sections.pop()
+            self._parents.append(open_sections[-1] if open_sections else -1)
+            if self.is_title(index):
+                open_sections.append(index)
+
+    def _labels_nest(self) -> bool:
+        """Converters guess levels from font sizes. A label that outranks its own section gives them away."""
+        level = deeper = 0
+        for index, block in enumerate(self._blocks):
+            if index in self._labels:
+                deeper += block.level > level
+            elif block.kind == "heading":
+                level = block.level
+        return deeper >= 0.8 * len(self._labels)
+
+    def _supersedes(self, earlier: int, later: int) -> bool:
+        """Where levels say nothing, unnumbered headings are taken to be siblings."""
+        opening = self._blocks[earlier]
+        return not self._levels_hold and opening.level > 0 and not numbering(opening.text)
+
+    def is_title(self, index: int) -> bool:
+        block = self._blocks[index]
+        return block.kind == "heading" and (index not in self._labels or bool(numbering(block.text)))
+
+    def closes(self, start: int, index: int) -> bool:
+        """Whether the block at `index` lies beyond the section that opens at `start`."""
+        opening, block = self._blocks[start], self._blocks[index]
+        if block.kind != "heading":
+            return False
+        if block.level == 0:
+            return True
+        own, other = numbering(opening.text), numbering(block.text)
+        if opening.kind != "heading":
+            return self.is_title(index)
+        if own and other:
+            return other[: len(own)] != own or other == own
+        if index in self._labels:
+            return False
+        if self._levels_hold:
+            return block.level <= opening.level
+        return (bool(other) and opening.level > 0) or bool(block.source.page and block.level < opening.level)
+
+    def ancestors(self, index: int) -> list[int]:
+        """The headings over a block, outermost first."""
+        found = []
+        while (index := self._parents[index]) >= 0:
+            found.append(index)
+        return found[::-1]
+
+    def trail(self, index: int) -> list[str]:
+        return [unnumbered(self._blocks[at].text) for at in self.ancestors(index) if self._blocks[at].text]
+
+    def is_about_instructions(self, index: int) -> bool:
+        return any(ABOUT_INSTRUCTIONS.search(title) for title in (*self.trail(index), self._blocks[index].text[:200]))

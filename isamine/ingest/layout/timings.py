@@ -1,0 +1,58 @@
+"""Reads the rows of a manual's timing tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from isamine.ingest.layout.drafts import Draft, flow
+from isamine.ingest.layout.labels import key_of
+from isamine.ingest.layout.tables import body, cell_names, name_column
+from isamine.knowledge.documents import Block
+from isamine.knowledge.entries import Timing
+
+_LATENCY = re.compile(r"latenc|^(?:#|no\.? of |number of |clock |execution )?(?:cycles?|clocks?)\b|^lat\b")
+_THROUGHPUT = re.compile(r"throughput|\b[ci]p[ic]\b|issue rate|repeat rate|^tp\b")
+_UNIT = re.compile(r"pipe|\bunits?\b|\bports?\b|\bslots?\b|resource")
+_VARIANT = re.compile(
+    r"alias|option|operand|variant|form\b|\btype|size|width|\bvl\b|cpu|processor|architecture|group|condition|mode"
+)
+
+
+def timings(blocks: Sequence[Block], drafts: Sequence[Draft]) -> list[Timing]:
+    """A table with no column of names gives the timing of the entry that it stands in."""
+    owners = {index: draft.names for draft in drafts if len(draft.span) > 1 for index in draft.span}
+    return [
+        timing
+        for index, block in enumerate(blocks)
+        if block.kind == "table"
+        for timing in _rows(block, owners.get(index, ()))
+    ]
+
+
+def _rows(table: Block, owner: tuple[str, ...]) -> Iterator[Timing]:
+    headers = [key_of(cell) for cell in table.rows[0]]
+
+    def columns(pattern: re.Pattern[str]) -> list[int]:
+        return [at for at, header in enumerate(headers) if pattern.search(header) and len(header) < 60]
+
+    throughputs = columns(_THROUGHPUT)
+    latencies = [at for at in columns(_LATENCY) if at not in throughputs]
+    if not latencies and not throughputs:
+        return
+    named = name_column(table)
+    for row, source in body(table):
+        names = owner if named is None else cell_names(row[named])
+        latency, throughput, unit = (
+            flow(row[found[0]]) if found else "" for found in (latencies, throughputs, columns(_UNIT))
+        )
+        if not names or not re.search(r"\d", latency + throughput):
+            continue
+        qualifier = [] if named is None else [flow(row[named]).removeprefix(", ".join(names)).strip()]
+        variant = [*qualifier, *(flow(row[at]) for at in columns(_VARIANT) if at != named)]
+        yield Timing(
+            names=names,
+            latency=latency,
+            throughput=throughput,
+            unit=unit,
+            source=source,
+            variant="; ".join(filter(None, variant)),
+        )

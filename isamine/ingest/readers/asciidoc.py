@@ -1,0 +1,149 @@
+"""Reads AsciiDoc. An included file is left as a link, to be read in its own right."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from html import unescape
+
+from isamine.ingest.listings import tidy
+from isamine.ingest.readers.decoding import decode
+from isamine.ingest.readers.diagrams import listing
+from isamine.ingest.readers.grids import MAX_SPAN, Cell, Grid, table
+from isamine.knowledge.documents import Block, Source
+
+_HEADING = re.compile(r"(={1,6}|#{1,6})\s+(\S.*?)(?:\s+=+)?")
+_VERBATIM = re.compile(r"-{4,}|\.{4,}|/{4,}|\+{4,}|```(\w*)|[|,]={3,}")
+_IGNORED = re.compile(r"//.*|={4,}|\*{4,}|_{4,}|--|\+|<<<|'''|(?:ifn?def|ifeval|endif)::.*|\[\[[^\]]*\]\]")
+_ATTRIBUTE = re.compile(r":([\w-]+)!?:\s*(.*)")
+_MACRO = re.compile(r"(include|image)::([^\[]+)\[(.*)\]")
+_TERM = re.compile(r"(\S.{0,60}?):{2,4}(?:\s+(.*))?")
+_CELL = re.compile(r"(?:(?<![^\s])(?:(\d*)(?:\.(\d+))?([+*]))?[<^>]?(?:\.[<^>])?[adehlms]?)?(?<!\\)\|")
+_ITEM = re.compile(r"(?:\*+|-|\.+)\s")
+_CODE = re.compile(r"`\+?([^`]+?)\+?`")
+_PHRASES = (
+    (re.compile(r"\[\[[^\]]*\]\]|\[[#.][\w:.-]+\](?=[#*_`])|\(\(\(.*?\)\)\)|\s\+$", re.MULTILINE), ""),
+    (re.compile(r"<<(?:[\w:.#-]+,\s*([^<>]+)|([\w:.#-]+))>>"), r"\1\2"),
+    (re.compile(r"(?:(?:xref|link|latexmath|stem|pass):|https?://)[^\s\[]*\[([^\]]*)\]"), r"\1"),
+    (re.compile(r"(?<![\w*])(\*\*?|__?|#)(?=\S)(.+?)(?<=\S)\1(?![\w*])"), r"\2"),
+    (re.compile(r"\^([^\s^]+)\^"), r"^{\1}"),
+    (re.compile(r"~([^\s~]+)~"), r"_{\1}"),
+)
+MAX_ATTRIBUTE = 200
+
+
+def read(data: bytes, name: str) -> list[Block]:
+    return list(_Document(name, [line.rstrip() for line in decode(data, name).split("\n")]).blocks())
+
+
+@dataclass
+class _Document:
+    name: str
+    lines: list[str]
+    attributes: dict[str, str] = field(default_factory=lambda: {"nbsp": " ", "vbar": "|", "plus": "+"})
+
+    def source(self, index: int) -> Source:
+        return Source(self.name, line=index + 1)
+
+    def plain(self, text: str) -> str:
+        text = re.sub(r"\{([\w-]+)\}", lambda match: self.attributes.get(match[1], match[0]), text)
+        pieces = _CODE.split(text)
+        for index in range(0, len(pieces), 2):
+            for pattern, replacement in _PHRASES:
+                pieces[index] = pattern.sub(replacement, pieces[index])
+        return unescape("".join(pieces)).strip()
+
+    def blocks(self) -> Iterator[Block]:
+        index, options = 0, ""
+        while index < len(self.lines):
+            line, start = self.lines[index], index
+            index += 1
+            if fence := _VERBATIM.fullmatch(line):
+                closing = "```" if line.startswith("`") else line
+                index = next((at for at in range(index, len(self.lines)) if self.lines[at] == closing), len(self.lines))
+                yield from self.delimited(start, index, fence[1] or options)
+                index, options = index + 1, ""
+            elif not line or _IGNORED.fullmatch(line):
+                continue
+            elif attribute := _ATTRIBUTE.fullmatch(line):
+                self.attributes[attribute[1]] = attribute[2][:MAX_ATTRIBUTE]
+            elif line.startswith("[") and line.endswith("]"):
+                options += line
+            elif heading := _HEADING.fullmatch(line):
+                marked = tuple(_CODE.findall(heading[2]))
+                yield Block("heading", self.plain(heading[2]), self.source(start), len(heading[1]), marked=marked)
+                options = ""
+            elif macro := _MACRO.fullmatch(line):
+                yield Block("figure", "", self.source(start), style=macro[1], links=(self.plain(macro[2]),))
+            elif re.match(r"\.[^\s.]", line):
+                yield Block("prose", self.plain(line[1:]), self.source(start))
+            else:
+                while index < len(self.lines) and self.continues(self.lines[index]):
+                    index += 1
+                yield self.paragraph(start, index, options)
+                options = ""
+
+    def continues(self, line: str) -> bool:
+        breaks = (_VERBATIM, _IGNORED, _MACRO, _TERM)
+        opens = _ITEM.match(line) or (line.startswith("[") and line.endswith("]"))
+        return bool(line) and not opens and not any(pattern.fullmatch(line) for pattern in breaks)
+
+    def paragraph(self, start: int, end: int, options: str) -> Block:
+        first, text = self.lines[start], "\n".join(self.lines[start:end])
+        if (first[0].isspace() and not _ITEM.match(first.lstrip())) or re.search(r"\[(source|listing)", options):
+            return listing(tidy(text), self.source(start))
+        if _CODE.fullmatch(text):
+            return Block("code", self.plain(text), self.source(start), style="inline")
+        lead = ""
+        if term := _TERM.fullmatch(first):
+            lead, text = term[1], "\n".join([f"{term[1]}: {term[2] or ''}", *self.lines[start + 1 : end]])
+        elif strong := re.match(r"\*\*?([^*\s][^*]*)\*", first):
+            lead = strong[1]
+        links = tuple(re.findall(r"(?:xref|link):([^\s\[]+)", text))
+        return Block("prose", self.plain(text), self.source(start), links=links, lead=self.plain(lead))
+
+    def delimited(self, start: int, end: int, options: str) -> Iterator[Block]:
+        fence, lines = self.lines[start], self.lines[start + 1 : end]
+        if fence.startswith("|"):
+            yield from self.table(start + 1, end, options)
+        elif fence.startswith(",") and any(lines):
+            numbered = [(index, line) for index, line in enumerate(lines, start + 1) if line]
+            yield table([line.split(",") for _, line in numbered], [self.source(index) for index, _ in numbered])
+        elif not fence.startswith(("/", "+")) and any(lines):
+            language = "wavedrom" if "wavedrom" in options else ""
+            first = next(index for index, line in enumerate(lines, start + 1) if line)
+            yield listing(tidy("\n".join(lines)), self.source(first), language)
+
+    def table(self, start: int, end: int, options: str) -> Iterator[Block]:
+        cells: list[tuple[int, Cell]] = []
+        for index in range(start, end):
+            if self.lines[index].startswith("//"):
+                continue
+            before, *rest = _CELL.split(self.lines[index])
+            if cells and before.strip():
+                opened, cell = cells[-1]
+                cells[-1] = (opened, cell._replace(text=f"{cell.text}\n{before}"))
+            for count, down, sign, text in zip(rest[::4], rest[1::4], rest[2::4], rest[3::4], strict=True):
+                times = min(int((count or "1")[:4]), MAX_SPAN) or 1
+                cell = Cell(text, times if sign == "+" else 1, int((down or "1")[:4]))
+                cells += [(index, cell)] * (times if sign == "*" else 1)
+        if not cells:
+            return
+        width = _columns(options) or sum(cell.across for index, cell in cells if index == cells[0][0])
+        grid = Grid()
+        row: list[tuple[int, Cell]] = []
+        for position, (index, cell) in enumerate(cells, 1):
+            row.append((index, cell._replace(text=self.plain(cell.text).replace("\\|", "|"))))
+            if sum(cell.across for _, cell in row) + grid.taken >= width or position == len(cells):
+                grid.add([cell for _, cell in row], self.source(row[0][0]))
+                row = []
+        yield table(grid.rows, grid.sources)
+
+
+def _columns(options: str) -> int:
+    match = re.search(r'cols\s*=\s*(?:"([^"]*)"|([^,\]]*))', options)
+    if not match:
+        return 0
+    widths = re.split("[,;]", match[1] or match[2] or "")
+    if len(widths) == 1 and widths[0].isdecimal():
+        return int(widths[0][:4])
+    return sum(int(repeat[1]) if (repeat := re.match(r"\s*(\d{1,4})\*", width)) else 1 for width in widths)

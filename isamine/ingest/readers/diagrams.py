@@ -1,0 +1,144 @@
+"""Reads the fields of an instruction word from a diagram: drawn boxes, character art or WaveDrom."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from isamine.knowledge.documents import Block, Source
+
+HEADER = ("Field", "Bits")
+WORD_WIDTHS = (32, 16, 64, 24, 8)
+MAX_BITS = 1024
+
+
+class Word(NamedTuple):
+    """A piece of text, placed by its middle."""
+
+    x: float
+    y: float
+    text: str
+
+
+class Field(NamedTuple):
+    label: str
+    high: int
+    low: int
+
+
+def figure(fields: Sequence[Field], source: Source, caption: str = "") -> Block:
+    rows = [(field.label, f"{field.high}:{field.low}") for field in sorted(fields, key=lambda field: -field.high)]
+    return Block("figure", caption, source, rows=(HEADER, *rows))
+
+
+def read_boxes(walls: Sequence[float], numbers: Sequence[Word], labels: Sequence[Word]) -> list[Field]:
+    """The fields of one row of boxes, from the bit numbers along it or else from the boxes' widths."""
+    boxes = list(pairwise(walls))
+    marks = [sorted(word for word in numbers if left <= word.x < right) for left, right in boxes]
+    ranges = _numbered(boxes, marks) if sum(map(len, marks)) >= 2 else _measured(boxes)
+    if not ranges:
+        return []
+    fields = []
+    for (left, right), (high, low) in zip(boxes, ranges, strict=True):
+        inside = sorted((word for word in labels if left <= word.x < right), key=lambda word: (round(word.y), word.x))
+        fields.append(Field(_label(inside, high - low + 1), high, low))
+    return fields
+
+
+def _label(words: Sequence[Word], width: int) -> str:
+    """A narrow box wraps its name over several lines, and a constant is spaced out a bit at a time."""
+    text = "".join(
+        (" " if index and abs(word.y - words[index - 1].y) < 1 else "") + word.text for index, word in enumerate(words)
+    )
+    digits = text.replace(" ", "")
+    return f"0b{digits}" if len(digits) == width and set(digits) <= {"0", "1"} else text
+
+
+def _numbered(boxes: list[tuple[float, float]], marks: list[list[Word]]) -> list[tuple[int, int]]:
+    values = [[int(number) for word in box for number in re.findall(r"\d+", word.text)] for box in marks]
+    flat = [value for box in values for value in box]
+    if flat not in (sorted(flat), sorted(flat, reverse=True)) or flat[0] == flat[-1] or max(flat) >= MAX_BITS:
+        return []
+    step = 1 if flat[0] < flat[-1] else -1
+    if step == 1 and all(len(box) == 1 for box in values[:-1]) and values[-1]:
+        # Only the first bit of each box is numbered, and the last bit of the word.
+        starts = [box[0] for box in values]
+        ends = [start - 1 for start in starts[1:]] + [flat[-1]]
+        return list(zip(ends, starts, strict=True))
+    pitch = (boxes[-1][1] - boxes[0][0]) / (abs(flat[-1] - flat[0]) + 1)
+    ranges, first = [], flat[0]
+    for index, ((left, right), box) in enumerate(zip(boxes, values, strict=True)):
+        following = values[index + 1] if index + 1 < len(values) else []
+        if len(box) >= 2:
+            first, last = box[0], box[-1]
+        elif len(following) >= 2:
+            last = following[0] - step
+        elif index + 1 == len(boxes):
+            last = flat[-1]
+        elif box and box[0] != first:
+            last = box[0]
+        else:
+            last = first + step * (max(1, round((right - left) / pitch)) - 1)
+        if (last - first) * step < 0:
+            return []
+        ranges.append((max(first, last), min(first, last)))
+        first = last + step
+    return ranges
+
+
+def _measured(boxes: list[tuple[float, float]]) -> list[tuple[int, int]]:
+    """Unnumbered boxes give their widths away only if every wall falls on the grid of a usual word."""
+    left, right = boxes[0][0], boxes[-1][1]
+    for width in WORD_WIDTHS:
+        edges = [(right - x) / (right - left) * width for x in (left, *(box[1] for box in boxes))]
+        bits = [round(edge) for edge in edges]
+        if len(set(bits)) == len(bits) and all(abs(edge - bit) < 0.25 for edge, bit in zip(edges, bits, strict=True)):
+            return [(high - 1, low) for high, low in pairwise(bits)]
+    return []
+
+
+def read_art(text: str) -> list[Field]:
+    """The fields of a diagram typed as a line of bit numbers over a line of names between bars."""
+    lines = [line for line in text.splitlines() if re.search(r"\w", line)]
+    for above, line in pairwise(lines):
+        walls = [float(match.start()) for match in re.finditer(r"[|│]", line)]
+        if len(walls) >= 2 and re.fullmatch(r"[\d\s|│:.-]+", above):
+            if line[: int(walls[0])].strip():
+                walls.insert(0, -1.0)
+            return read_boxes(walls, _words(above, r"\d+"), _words(line, r"[^\s|│]+"))
+    return []
+
+
+def _words(line: str, pattern: str) -> list[Word]:
+    return [Word((match.start() + match.end() - 1) / 2, 0, match[0]) for match in re.finditer(pattern, line)]
+
+
+_WAVEDROM_VALUE = r"""["']?{}["']?\s*:\s*\[?\s*(?:"([^"]*)"|'([^']*)'|(\w+))"""
+
+
+def read_wavedrom(text: str) -> tuple[list[Field], str]:
+    """The fields of a WaveDrom register, and the first remark under a constant, which tends to name the whole."""
+    fields: list[Field] = []
+    caption, low = "", 0
+    for item in re.findall(r"\{[^{}]*\}", text.partition("config")[0] if re.match(r"\W*reg", text) else text):
+        bits, name, remark = (re.search(_WAVEDROM_VALUE.format(key), item) for key in ("bits", "name", "attr"))
+        if not bits or not (bits[3] or "").isdecimal() or not 0 < int(bits[3]) <= MAX_BITS:
+            continue
+        label = next((group for group in name.groups() if group), "") if name else ""
+        if name and name[3] and label.isdecimal():
+            label = hex(int(label))
+        if remark and label[:1].isdigit():
+            caption = caption or remark[1] or remark[2] or ""
+        fields.append(Field(label, low + int(bits[3]) - 1, low))
+        low += int(bits[3])
+    return fields, caption
+
+
+def listing(text: str, source: Source, language: str = "") -> Block:
+    """A listing, or the diagram that it spells out."""
+    if language == "wavedrom" or re.match(r"""\s*\{\s*["']?reg["']?\s*:""", text):
+        fields, caption = read_wavedrom(text)
+        return figure(fields, source, caption) if fields else Block("figure", "", source)
+    if len(text.splitlines()) <= 6 and len(fields := read_art(text)) >= 2:
+        return figure(fields, source)
+    return Block("code", text, source, style=language)
