@@ -1,14 +1,20 @@
 """Reads manuals into findings, and keeps those in a folder's store."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from isamine.errors import InputError
-from isamine.ingest.readers import reader_for
+from isamine.ingest.files import FORMATS, Manual, gather, read_inside
+from isamine.ingest.layout import Hints
+from isamine.ingest.readers import plugins
+from isamine.ingest.reading import Reading, read_manual
 from isamine.knowledge import folder
 from isamine.knowledge.embeddings import chosen_model
-from isamine.knowledge.entries import Chapter, Entry, Findings, Record
+from isamine.knowledge.entries import Findings, Record
 from isamine.knowledge.store import Store, write_store
 from isamine.progress import Progress, silent
 
@@ -20,50 +26,108 @@ class Summary(Record):
     entries: int
     names: int
     with_pseudocode: int
+    with_encodings: int
+    chapters: int
+    timings: int
+    problems: tuple[str, ...]
+    """A line for each file that could not be read, and for each manual that defines nothing."""
+    ignored: dict[str, int]
+    """The files of no known format, counted by suffix."""
     unchanged: bool = False
+    """Whether the folder held all this already."""
 
 
-def _bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+class _Receipt(Record):
+    """What a store was made from, by which a later ingest knows that there is nothing to do."""
+
+    fingerprint: str
+    followed: tuple[tuple[Path, str], ...]
+    summary: Summary
 
 
-def read_manuals(paths: Sequence[Path], progress: Progress = silent) -> Findings:
+def read_manuals(paths: Sequence[Path], progress: Progress = silent, hints: Hints | None = None) -> Findings:
     """All that the manuals say, in the order given. Writes nothing."""
-    entries: list[Entry] = []
-    chapters: list[Chapter] = []
-    for done, path in enumerate(paths, 1):
-        data = _bytes(path)
-        reader = reader_for(path.name)
-        if reader is None:
-            raise InputError(f"{path} is of no format that isamine reads")
-        items = reader.read(data, path.name)
-        entries += [item for item in items if isinstance(item, Entry)]
-        chapters += [item for item in items if isinstance(item, Chapter)]
-        progress("Reading", done, len(paths))
-    if not entries:
-        raise InputError(f"{paths[0]} defines no instructions")
-    return Findings(entries=tuple(entries), chapters=tuple(chapters))
+    return _joined(_read(gather(paths), hints or Hints(), progress))
 
 
-def ingest(paths: Sequence[Path], out: Path, progress: Progress = silent) -> Summary:
+def ingest(paths: Sequence[Path], out: Path, progress: Progress = silent, hints: Hints | None = None) -> Summary:
     """Leaves `out` holding exactly these manuals, read and indexed. A failure changes nothing."""
-    digest = hashlib.sha256(chosen_model().encode())
-    for path in [*paths, *sorted(Path(__file__).parent.rglob("*.py"))]:
-        digest.update(path.name.encode() + _bytes(path))
+    hints = hints or Hints()
     with folder.lock(out):
-        if (out / folder.STORE).exists():
-            with Store.open(out) as store:
-                if store.fact("fingerprint") == digest.hexdigest():
-                    return Summary.model_validate_json(store.fact("summary")).model_copy(update={"unchanged": True})
-        findings = read_manuals(paths, progress)
-        summary = Summary(
-            files=len(paths),
-            entries=len(findings.entries),
-            names=len({name for entry in findings.entries for name in entry.names}),
-            with_pseudocode=sum(entry.pseudocode is not None for entry in findings.entries),
-        )
-        write_store(out, findings, {"fingerprint": digest.hexdigest(), "summary": summary.model_dump_json()}, progress)
+        manuals = gather(paths)
+        earlier = _receipt(out)
+        if earlier and earlier.fingerprint == _fingerprint(manuals, earlier.followed, hints):
+            return earlier.summary.model_copy(update={"unchanged": True})
+        readings = _read(manuals, hints, progress)
+        findings = _joined(readings)
+        followed = tuple(file for reading in readings for file in reading.followed)
+        summary = _summary(manuals, readings, findings)
+        receipt = _Receipt(fingerprint=_fingerprint(manuals, followed, hints), followed=followed, summary=summary)
+        write_store(out, findings, {"receipt": receipt.model_dump_json()}, progress)
         return summary
+
+
+def _read(manuals: Sequence[Manual], hints: Hints, progress: Progress) -> list[Reading]:
+    total = sum(len(manual.files) for manual in manuals)
+    done = count(1)
+    progress("Reading", 0, total)
+    readings = [read_manual(manual, hints, lambda: progress("Reading", next(done), total)) for manual in manuals]
+    if not any(reading.findings.entries for reading in readings):
+        raise InputError(_why_empty(manuals[0], readings[0]))
+    return readings
+
+
+def _why_empty(manual: Manual, reading: Reading) -> str:
+    if reading.files:
+        return f"{manual.label} defines no instructions" + "".join(f" ({line})" for line in reading.problems[:1])
+    if reading.problems:
+        return f"{manual.label} has no file that can be read: {reading.problems[0]}"
+    return f"{manual.label} has no file of a format that isamine reads: {FORMATS}"
+
+
+def _joined(readings: Sequence[Reading]) -> Findings:
+    joined = {
+        field: tuple(record for reading in readings for record in getattr(reading.findings, field))
+        for field in Findings.model_fields
+    }
+    return Findings.model_validate(joined)
+
+
+def _summary(manuals: Sequence[Manual], readings: Sequence[Reading], findings: Findings) -> Summary:
+    problems = [line for reading in readings for line in reading.problems]
+    for manual, reading in zip(manuals, readings, strict=True):
+        if not reading.findings.entries:
+            problems.append(_why_empty(manual, reading))
+    return Summary(
+        files=sum(reading.files for reading in readings),
+        entries=len(findings.entries),
+        names=len({name for entry in findings.entries for name in entry.names}),
+        with_pseudocode=sum(entry.pseudocode is not None for entry in findings.entries),
+        with_encodings=sum(bool(entry.encodings) for entry in findings.entries),
+        chapters=len(findings.chapters),
+        timings=len(findings.timings),
+        problems=tuple(problems),
+        ignored=sum((manual.ignored for manual in manuals), Counter[str]()),
+    )
+
+
+def _receipt(out: Path) -> _Receipt | None:
+    """None where there is no store, or one so damaged that it has to be made again."""
+    with suppress(InputError, ValueError), Store.open(out) as store:
+        if store.is_sound():
+            return _Receipt.model_validate_json(store.fact("receipt"))
+    return None
+
+
+def _fingerprint(manuals: Sequence[Manual], followed: Sequence[tuple[Path, str]], hints: Hints) -> str:
+    """A digest of all that decides what the store holds: the files, the hints, the model, and the code that reads."""
+    package = Path(__file__).parents[1]
+    code = sorted(path for layer in ("ingest", "knowledge") for path in (package / layer).rglob("*.*"))
+    readers = [(point.value, point.dist and point.dist.version) for point in plugins().values()]
+    pieces = [repr((chosen_model(), readers, hints)).encode()]
+    pieces += [path.read_bytes() for path in code if path.suffix in (".py", ".toml")]
+    for manual in manuals:
+        pieces.append(repr((list(manual.files), manual.problems, manual.ignored, followed and manual.beside)).encode())
+        pieces += manual.files.values()
+    pieces += [read_inside(beside, name) or b"" for beside, name in followed]
+    return hashlib.sha256(b"".join(hashlib.sha256(piece).digest() for piece in pieces)).hexdigest()

@@ -1,20 +1,22 @@
-"""The SQLite store of what was found in a set of manuals."""
+"""The SQLite store of what was found in a set of manuals, with the indexes that search needs."""
 
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 
 from isamine.errors import InputError, IsamineError
-from isamine.knowledge import folder
+from isamine.knowledge import folder, index
 from isamine.knowledge.embeddings import Vectors, chosen_model, embed
 from isamine.knowledge.entries import Chapter, Entry, Findings, Record, Timing
 from isamine.progress import Progress, silent
 
 _R = TypeVar("_R", bound=Record)
+_Row = Sequence[str | int | bytes]
+Embedded = Literal["descriptions", "gists", "chapters"]
 
 _SCHEMA = f"""
 PRAGMA application_id = {folder.APPLICATION_ID};
@@ -22,16 +24,22 @@ PRAGMA user_version = {folder.FORMAT};
 PRAGMA journal_mode = OFF;
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE entries (id INTEGER PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE entry_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
-CREATE TABLE names (name TEXT NOT NULL, entry INTEGER NOT NULL);
-CREATE INDEX names_by_name ON names (name COLLATE NOCASE);
 CREATE TABLE chapters (id INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE timings (id INTEGER PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE names (name TEXT NOT NULL, entry INTEGER NOT NULL);
+CREATE INDEX names_by_name ON names (name COLLATE NOCASE);
+CREATE TABLE vectors (embedded TEXT, id INTEGER, vector BLOB NOT NULL, PRIMARY KEY (embedded, id));
+CREATE VIRTUAL TABLE entry_words USING fts5(names, gist, description, rest, content = '', tokenize = porter);
+CREATE VIRTUAL TABLE chapter_words USING fts5(title, text, content = '', tokenize = porter);
 """
+_MATCHES = {
+    "entries": "SELECT rowid, -bm25(entry_words, 4, 3, 1, 0.3) FROM entry_words(?)",
+    "chapters": "SELECT rowid, -bm25(chapter_words, 4, 1) FROM chapter_words(?)",
+}
 
 
 class Store:
-    """A folder's store, open for reading. Records come in the manual's order."""
+    """A folder's store, open for reading. Records come in the manual's order, and are numbered in it from 0."""
 
     def __init__(self, directory: Path, connection: sqlite3.Connection) -> None:
         self.directory = directory
@@ -54,51 +62,72 @@ class Store:
     def entries(self) -> list[Entry]:
         return self._records(Entry, "SELECT record FROM entries ORDER BY id")
 
+    def entry(self, number: int) -> Entry:
+        return self._records(Entry, "SELECT record FROM entries WHERE id = ?", number)[0]
+
     def named(self, name: str) -> list[Entry]:
         """The entries that define a name, spelt as the manual spells it."""
-        query = "SELECT record FROM entries WHERE id IN (SELECT entry FROM names WHERE name = ?) ORDER BY id"
-        return self._records(Entry, query, name)
+        numbers = "SELECT entry FROM names WHERE name = ?1 COLLATE NOCASE AND name = ?1"
+        return self._records(Entry, f"SELECT record FROM entries WHERE id IN ({numbers}) ORDER BY id", name)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(row[0] for row in self._rows("SELECT name FROM names ORDER BY rowid")))
 
     def chapters(self) -> list[Chapter]:
         return self._records(Chapter, "SELECT record FROM chapters ORDER BY id")
 
+    def chapter(self, number: int) -> Chapter:
+        return self._records(Chapter, "SELECT record FROM chapters WHERE id = ?", number)[0]
+
     def timings(self) -> list[Timing]:
         return self._records(Timing, "SELECT record FROM timings ORDER BY id")
 
-    def vectors(self) -> Vectors:
-        """One unit-length embedding of each entry's description, in the order of `entries`."""
-        rows = self._rows("SELECT vector FROM entry_vectors ORDER BY id")
-        return np.stack([np.frombuffer(row[0], dtype="<f4") for row in rows])
+    def vectors(self, embedded: Embedded = "descriptions") -> Vectors:
+        """One unit-length embedding for each record: by default of each entry's description."""
+        rows = self._rows("SELECT vector FROM vectors WHERE embedded = ? ORDER BY id", embedded)
+        return np.array([np.frombuffer(row[0], dtype="<f4") for row in rows], dtype=np.float32)
+
+    def matches(self, records: Literal["entries", "chapters"], phrases: Iterable[str]) -> dict[int, float]:
+        """The BM25 score of each record that has any of the phrases. A phrase is text, never query syntax."""
+        quoted = " OR ".join('"' + phrase.replace('"', '""') + '"' for phrase in phrases)
+        return {row[0]: row[1] for row in self._rows(_MATCHES[records], quoted)} if quoted else {}
+
+    def is_sound(self) -> bool:
+        return bool(self._rows("PRAGMA quick_check(1)")[0][0] == "ok")
 
     def fact(self, key: str) -> str:
         """What the writer noted under a key."""
         return str(self._rows("SELECT value FROM facts WHERE key = ?", key)[0][0])
 
     def _records(self, kind: type[_R], query: str, *values: str | int) -> list[_R]:
-        return [kind.model_validate_json(row[0]) for row in self._rows(query, *values)]
+        try:
+            return [kind.model_validate_json(row[0]) for row in self._rows(query, *values)]
+        except ValueError as error:
+            raise self._damaged("a record cannot be read") from error
 
     def _rows(self, query: str, *values: str | int) -> list[sqlite3.Row]:
         try:
             return self._connection.execute(query, values).fetchall()
+        except UnicodeEncodeError:
+            return []  # An argument that is not even text is in no manual.
         except sqlite3.DatabaseError as error:
-            raise InputError(f"The store in {self.directory} is damaged ({error}). Ingest the manual again.") from error
+            raise self._damaged(str(error)) from error
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(f"The store in {self.directory} is damaged ({cause}). Ingest the manual again.")
 
 
 def write_store(out: Path, findings: Findings, facts: dict[str, str], progress: Progress = silent) -> None:
     """Replaces the store of a locked folder in one step, so that a reader sees the old one or the new one."""
-    model = chosen_model()
-    vectors = embed([entry.description or " ".join(entry.names) for entry in findings.entries], model, progress)
+    tables = _tables(findings, facts, progress)
     unfinished = out / folder.UNFINISHED
     try:
         unfinished.unlink(missing_ok=True)
         with closing(sqlite3.connect(unfinished)) as connection:
             connection.executescript(_SCHEMA)
-            _insert(connection, "facts", list((facts | {"model": model}).items()))
-            _insert(connection, "entries", _numbered(findings.entries))
-            _insert(connection, "entry_vectors", list(enumerate(row.astype("<f4").tobytes() for row in vectors)))
-            _insert(connection, "names", [(n, i) for i, entry in enumerate(findings.entries) for n in entry.names])
-            _insert(connection, "chapters", _numbered(findings.chapters))
-            _insert(connection, "timings", _numbered(findings.timings))
+            for table, rows in tables.items():
+                if rows:
+                    connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
             connection.commit()
         unfinished.replace(out / folder.STORE)
     except (OSError, sqlite3.Error) as error:
@@ -107,10 +136,30 @@ def write_store(out: Path, findings: Findings, facts: dict[str, str], progress: 
         unfinished.unlink(missing_ok=True)
 
 
+def _tables(findings: Findings, facts: dict[str, str], progress: Progress) -> dict[str, Sequence[_Row]]:
+    entries, chapters = findings.entries, findings.chapters
+    model = chosen_model()
+    texts: dict[Embedded, list[str]] = {
+        "descriptions": [index.description_of(entry) for entry in entries],
+        "gists": index.gists(entries),
+        "chapters": [index.chapter_gist(chapter) for chapter in chapters],
+    }
+    vectors = iter(embed([text for own in texts.values() for text in own], model, progress).astype("<f4"))
+    return {
+        "facts": list((facts | {"model": model}).items()),
+        "entries": _numbered(entries),
+        "chapters": _numbered(chapters),
+        "timings": _numbered(findings.timings),
+        "names": [(name, number) for number, entry in enumerate(entries) for name in entry.names],
+        "vectors": [(kind, n, next(vectors).tobytes()) for kind, own in texts.items() for n in range(len(own))],
+        "entry_words (rowid, names, gist, description, rest)": [
+            (number, *index.entry_words(entry, texts["gists"][number])) for number, entry in enumerate(entries)
+        ],
+        "chapter_words (rowid, title, text)": [
+            (number, chapter.title, chapter.text) for number, chapter in enumerate(chapters)
+        ],
+    }
+
+
 def _numbered(records: Iterable[Record]) -> list[tuple[int, str]]:
     return list(enumerate(record.model_dump_json(exclude_defaults=True) for record in records))
-
-
-def _insert(connection: sqlite3.Connection, table: str, rows: Sequence[Sequence[str | int | bytes]]) -> None:
-    if rows:
-        connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)

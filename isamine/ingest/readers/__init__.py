@@ -47,14 +47,25 @@ class Reader(Protocol):
 
 def reader_for(name: str) -> Reader | None:
     """The reader of a file of this name, or None where its suffix is of no known format."""
-    suffix = PurePath(name).suffix.lower().removeprefix(".")
-    if plugin := plugins().get(suffix):
+    if plugin := plugins().get(_suffix(name)):
         return _load(plugin)
-    module = _FORMATS.get(suffix, suffix)
-    if module not in _modules():
+    if format_of(name) not in _modules():
         return None
-    reader = importlib.import_module(f"{__name__}.{module}")
+    reader = importlib.import_module(f"{__name__}.{format_of(name)}")
     return reader if isinstance(reader, Reader) else None
+
+
+def has_reader(name: str) -> bool:
+    """Whether a file of this name is worth opening. This imports no reader, so that an unchanged ingest is instant."""
+    return _suffix(name) in plugins() or format_of(name) in _modules()
+
+
+def format_of(name: str) -> str:
+    return _FORMATS.get(_suffix(name), _suffix(name))
+
+
+def _suffix(name: str) -> str:
+    return PurePath(name).suffix.lower().removeprefix(".")
 
 
 @cache

@@ -1,15 +1,13 @@
 """Reads commented C: each comment, with the declarations that it documents, is an entry."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-
-from bs4 import UnicodeDammit
 
 from isamine.ingest.headers.doxygen import TITLES, Paragraph, paragraphs
 from isamine.ingest.headers.entries import entry_of, quoted_prototypes
 from isamine.ingest.headers.prototypes import parse_prototype
 from isamine.ingest.headers.scanner import Comment, Head, scan
+from isamine.ingest.readers.decoding import decode
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Chapter, Entry, Passage
 
@@ -30,8 +28,7 @@ class _Documented:
 
 def read(data: bytes, name: str) -> list[Entry | Chapter]:
     """The entries of a header, and its general comments as chapters."""
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    pieces = list(scan(re.sub(r"\r\n?", "\n", text)))
+    pieces = list(scan(decode(data, name)))
     macros = {piece.text for piece in pieces if isinstance(piece, Head) and piece.kind == "macro"}
     items: list[Entry | Chapter] = []
     for found in _with_stray_prototypes(_documented(pieces), pieces):

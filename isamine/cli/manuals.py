@@ -1,0 +1,173 @@
+"""The commands that read manuals and look things up in them: `ingest`, `list`, `search` and `show`."""
+
+import json
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from isamine.ingest.manual import Summary
+    from isamine.knowledge.entries import Declaration, Encoding, Entry, Record
+    from isamine.knowledge.lookup import Definition, Instruction
+
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that ingest or build has written.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def ingest(
+    manuals: Annotated[list[Path], typer.Argument(metavar="MANUAL...", help="Files, folders or zip archives.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or one of isamine's.")],
+    as_json: AsJson = False,
+) -> None:
+    """Find the instructions of any manual, and make them searchable."""
+    from isamine.cli.terminal import progress_bars
+    from isamine.ingest import manual
+
+    with progress_bars() as progress:
+        summary = manual.ingest(manuals, out, progress)
+    if as_json:
+        _print_json(summary)
+    else:
+        _print(*_summary(summary, out))
+
+
+def list_(directory: Directory, as_json: AsJson = False) -> None:
+    """List the instructions of an ingested manual."""
+    from isamine.knowledge import lookup
+
+    _print_instructions(lookup.list_instructions(directory), as_json)
+
+
+def search(
+    directory: Directory,
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="A name, part of one, a glob, or plain words.")],
+    limit: Annotated[int, typer.Option(help="The most instructions to print.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Find instructions by name or by what they do, best first."""
+    from isamine.knowledge import lookup
+
+    _print_instructions(lookup.search(directory, " ".join(query), limit), as_json)
+
+
+def show(
+    directory: Directory,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="An instruction.")],
+    as_json: AsJson = False,
+) -> None:
+    """Print what the manual says about an instruction, with citations."""
+    from isamine.knowledge import lookup
+
+    definition = lookup.show(directory, name)
+    if as_json:
+        _print_json(definition)
+    else:
+        _print(*_definition(definition))
+
+
+def _print(*lines: str) -> None:
+    """A manual's text must not drive the terminal, nor fail on one that lacks its characters."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(_CONTROL.sub("\ufffd", "\n".join(lines)).encode(encoding, "replace").decode(encoding))
+
+
+def _print_json(records: "Record | Sequence[Record]") -> None:
+    if isinstance(records, Sequence):
+        print(json.dumps([record.model_dump(mode="json") for record in records], indent=2))
+    else:
+        print(json.dumps(records.model_dump(mode="json"), indent=2))
+
+
+def _print_instructions(instructions: "Sequence[Instruction]", as_json: bool) -> None:
+    if as_json:
+        _print_json(instructions)
+        return
+    names = min(max((len(found.name) for found in instructions), default=0), 40)
+    sources = min(max((len(str(found.source)) for found in instructions), default=0), 40)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    for found in instructions:
+        cited = f"{found.name:{names}}  {found.source!s:{sources}}  "
+        room = max(width - len(cited), 20)
+        _print((cited + textwrap.shorten(found.summary, room, placeholder="...")).rstrip())
+
+
+def _counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
+
+
+def _summary(summary: "Summary", out: Path) -> Iterator[str]:
+    yield (
+        f"Found {_counted(summary.names, 'instruction')} in {_counted(summary.files, 'file')}: "
+        f"{_counted(summary.entries, 'entry', 'entries')}, {summary.with_pseudocode:,} with pseudocode and "
+        f"{summary.with_encodings:,} with an encoding; {_counted(summary.timings, 'timing row')}; "
+        f"{_counted(summary.chapters, 'general chapter')}."
+    )
+    yield from (f"Not read: {problem}" for problem in summary.problems)
+    if summary.ignored:
+        yield "Of no known format: " + ", ".join(f"{count:,} {suffix}" for suffix, count in summary.ignored.items())
+    yield f"{out} was up to date." if summary.unchanged else f"Stored in {out}."
+
+
+def _definition(definition: "Definition") -> Iterator[str]:
+    for entry in definition.entries:
+        yield from _entry(definition.name, entry)
+    for timing in definition.timings:
+        figures = {
+            "latency": timing.latency,
+            "throughput": timing.throughput,
+            "unit": timing.unit,
+            "for": timing.variant,
+        }
+        text = ", ".join(f"{label} {figure}" for label, figure in figures.items() if figure)
+        yield from _section(f"Timing ({timing.source})", text)
+    yield from _section("See also", "\n".join(f"{chapter.title} ({chapter.source})" for chapter in definition.chapters))
+
+
+def _entry(name: str, entry: "Entry") -> Iterator[str]:
+    yield f"{name} ({entry.source})\n"
+    yield from _section("Requires", ", ".join(entry.requires))
+    yield from _section("Syntax", "\n".join(entry.syntax))
+    yield from _section("Declaration", "\n".join(_prototype(own) for own in entry.declarations if own.name == name))
+    cited = next((f" ({part.source})" for part in entry.parts if part.role == "description"), "")
+    yield from _section(f"Description{cited}", _filled(entry.description))
+    if entry.pseudocode:
+        yield from _section(f"Operation ({entry.pseudocode.source})", entry.pseudocode.text)
+    for encoding in entry.encodings:
+        if encoding.name in ("", name):
+            yield from _section(f"Encoding ({encoding.source})", "\n".join(_encoding(encoding)))
+    for part in entry.parts:
+        if part.role in ("operands", "definitions", "timing", "example", "notes"):
+            text = part.text if "\n" in part.text else _filled(part.text)
+            yield from _section(f"{part.label or part.role.capitalize()} ({part.source})", text)
+
+
+def _section(title: str, text: str) -> Iterator[str]:
+    if text:
+        yield f"{title}\n{textwrap.indent(text, '    ')}\n"
+
+
+def _filled(text: str) -> str:
+    width = min(shutil.get_terminal_size().columns, 120) - 4
+    return "\n".join(textwrap.fill(line, max(width, 20), break_on_hyphens=False) for line in text.split("\n"))
+
+
+def _prototype(declaration: "Declaration") -> str:
+    parameters = ", ".join(f"{parameter.type} {parameter.name}".strip() for parameter in declaration.parameters)
+    return f"{declaration.result.type} {declaration.name}({parameters})".strip()
+
+
+def _encoding(encoding: "Encoding") -> Iterator[str]:
+    opcode = "" if encoding.opcode is None else f"opcode {encoding.opcode}"
+    if heading := ", ".join(filter(None, (encoding.format, opcode, encoding.text))):
+        yield heading
+    for field in encoding.fields:
+        value = "" if field.value is None else f"= {field.value:#x}"
+        yield f"{f'[{field.high}:{field.low}]':9} {f'{field.name} {value}'.strip()}"

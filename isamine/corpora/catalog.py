@@ -1,0 +1,144 @@
+"""Finds a default manual: in the user's own folders, then in the cache, then by a checksummed download."""
+
+import hashlib
+import os
+import tomllib
+import zipfile
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from platformdirs import user_cache_path
+from pydantic import BaseModel, ConfigDict
+
+from isamine.errors import InputError, IsamineError
+from isamine.progress import Progress, silent
+
+FOLDERS_VARIABLE = "ISAMINE_MANUALS"
+MOST_BYTES = 256 * 2**20
+"""What the files of one manual may unpack to."""
+
+_TIMEOUT = 30
+
+
+class Listing(BaseModel):
+    """Where a manual comes from. catalog.toml explains the fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    title: str
+    url: str
+    sha256: str
+    file: str = ""
+    under: str = ""
+    include: tuple[str, ...] = ("*",)
+
+
+def catalog() -> dict[str, Listing]:
+    """The default manuals, by name."""
+    manuals = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["manuals"]
+    return {name: Listing.model_validate(listing) for name, listing in manuals.items()}
+
+
+def cache_folder() -> Path:
+    return user_cache_path("isamine") / "manuals"
+
+
+def find(name: str, listings: Mapping[str, Listing] | None = None) -> Path | None:
+    """The file or folder of a default manual, if it is on this machine."""
+    listing = _listing(name, listings)
+    folders = [Path(folder).expanduser() for folder in os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep) if folder]
+    for home in (folder / name for folder in [*folders, cache_folder()]):
+        if listing.file and (home / listing.file).is_file():
+            return home / listing.file
+        # The user's copy may go by the vendor's own file name.
+        if home.is_dir() and any(home.iterdir()):
+            return home
+    return None
+
+
+def locate(name: str, progress: Progress = silent, listings: Mapping[str, Listing] | None = None) -> list[Path]:
+    """The paths to ingest for a default manual, which is downloaded if it is not on this machine."""
+    if found := find(name, listings):
+        return [found]
+    listing = _listing(name, listings)
+    home = cache_folder() / name
+    progress(f"Downloading {name}", 0, 1)
+    try:
+        home.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=home.parent, prefix=".download-") as scratch:
+            _publish(_download(listing, Path(scratch)), home)
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise IsamineError(
+            f"The manual {name} could not be fetched from {listing.url}: {_cause(error)}. "
+            f"Put a copy in a folder named {name}, and name that folder's parent in {FOLDERS_VARIABLE}."
+        ) from error
+    progress(f"Downloading {name}", 1, 1)
+    return [home / listing.file]
+
+
+def _listing(name: str, listings: Mapping[str, Listing] | None) -> Listing:
+    listings = catalog() if listings is None else listings
+    if name not in listings:
+        raise InputError(f"There is no default manual {name}. The catalog has: {', '.join(listings)}")
+    return listings[name]
+
+
+def _download(listing: Listing, scratch: Path) -> Path:
+    """A folder in `scratch` with the manual's files, which have been checked."""
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT)
+    folder = scratch / "manual"
+    if listing.file:
+        pooch.retrieve(listing.url, f"sha256:{listing.sha256}", listing.file, folder, downloader=downloader)
+        return folder
+    files = _unpacked(Path(pooch.retrieve(listing.url, None, "archive.zip", scratch, downloader=downloader)), listing)
+    if checksum(files) != listing.sha256:
+        raise ValueError("the SHA256 hash of its files is not the pinned one")
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def _unpacked(path: Path, listing: Listing) -> dict[str, bytes]:
+    """The wanted files of an archive, held in memory: no name in it is trusted until the checksum has matched."""
+    with zipfile.ZipFile(path) as archive:
+        wanted = {}
+        for member in archive.infolist():
+            inside = PurePosixPath(member.filename.partition("/")[2])
+            if not member.is_dir() and inside.is_relative_to(listing.under):
+                name = str(inside.relative_to(listing.under))
+                if any(fnmatchcase(name, pattern) for pattern in listing.include):
+                    wanted[name] = member
+        if sum(member.file_size for member in wanted.values()) > MOST_BYTES:
+            raise ValueError(f"it unpacks to more than {MOST_BYTES >> 20} MB")
+        return {name: archive.open(member).read(member.file_size) for name, member in wanted.items()}
+
+
+def checksum(files: Mapping[str, bytes]) -> str:
+    """The pinned checksum of a manual of many files."""
+    lines = (f"{hashlib.sha256(files[name]).hexdigest()}  {name}\n" for name in sorted(files))
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def _publish(folder: Path, home: Path) -> None:
+    """Moves a manual into the cache in one step. Another process may have been quicker with the same files."""
+    try:
+        folder.rename(home)
+    except OSError:
+        if not home.is_dir():
+            raise
+
+
+def _cause(error: Exception) -> str:
+    import requests
+
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return f"the server answered {error.response.status_code}"
+    if isinstance(error, requests.RequestException):
+        return "the connection failed"
+    return "its checksum is not the pinned one" if "SHA256" in str(error) else str(error)

@@ -1,0 +1,1 @@
+"""XML manuals: those that are lists of records, and those that are documents."""

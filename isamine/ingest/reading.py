@@ -1,0 +1,98 @@
+"""Runs the readers over the files of one manual, and layout induction over the blocks that they yield."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from isamine.errors import InputError
+from isamine.ingest.files import Manual, read_inside
+from isamine.ingest.layout import Hints, find_entries
+from isamine.ingest.layout.hints import matches
+from isamine.ingest.layout.pages import linked_file
+from isamine.ingest.readers import Item, format_of, has_reader, reader_for
+from isamine.ingest.readers.decoding import decode
+from isamine.knowledge.documents import Block, Source
+from isamine.knowledge.entries import Chapter, Entry, Findings
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    findings: Findings
+    files: int
+    problems: tuple[str, ...]
+    followed: tuple[tuple[Path, str], ...]
+    """The folder and name of each file that a named page drew in, whether or not it was there."""
+
+
+def read_manual(manual: Manual, hints: Hints, file_done: Callable[[], None]) -> Reading:
+    """A fault in a file that the user named is an error. One in any other file is reported, and the rest are read."""
+    problems = list(manual.problems)
+    items: dict[str, Sequence[Item]] = {}
+    followed: dict[str, Path] = {}
+    pending = deque(manual.files.items())
+    while pending:
+        name, data = pending.popleft()
+        try:
+            items[name] = _read_file(data, name)
+        except InputError as error:
+            if manual.beside and name in manual.files:
+                raise
+            problems.append(str(error))
+        for other in _drawn_in(items.get(name, ())):
+            if manual.beside and other not in manual.files and other not in followed:
+                followed[other] = manual.beside
+                if contents := read_inside(manual.beside, other):
+                    pending.append((other, contents))
+                else:
+                    problems.append(f"{other}, which {name} draws in, is missing or outside that file's folder")
+        if name in manual.files:
+            file_done()
+    everything = [item for own in items.values() for item in own]
+    everything += _linked_sources(manual, items)
+    findings = _findings(everything, hints)
+    return Reading(findings, len(items), tuple(problems), tuple((folder, name) for name, folder in followed.items()))
+
+
+def _read_file(data: bytes, name: str) -> Sequence[Item]:
+    reader = reader_for(name)
+    if reader is None:
+        raise InputError(f"{name} is of no format that isamine reads")
+    try:
+        return reader.read(data, name)
+    except RecursionError:
+        raise InputError(f"{name} is nested too deeply") from None
+
+
+def _links(items: Sequence[Item], kinds: tuple[str, ...]) -> Iterator[str]:
+    for block in items:
+        if isinstance(block, Block) and block.kind in kinds:
+            yield from (linked_file(link, block.source.file) for link in block.links)
+
+
+def _drawn_in(items: Sequence[Item]) -> list[str]:
+    """The figures and included files that are part of a page."""
+    return [name for name in _links(items, ("figure",)) if has_reader(name)]
+
+
+def _linked_sources(manual: Manual, items: dict[str, Sequence[Item]]) -> Iterator[Block]:
+    """A C file that documents nothing, but that a page links to, is a listing of the helpers that the page calls."""
+    linked = {name for own in items.values() for name in _links(own, ("prose", "table"))}
+    for name, own in items.items():
+        documents = any(isinstance(item, Entry) for item in own)
+        if name in linked and name in manual.files and format_of(name) == "c" and not documents:
+            yield Block("code", decode(manual.files[name], name).rstrip(), Source(name, line=1), style="c")
+
+
+def _findings(items: Sequence[Item], hints: Hints) -> Findings:
+    blocks = [item for item in items if isinstance(item, Block)]
+    induced = find_entries(blocks, hints) if blocks else Findings()
+    stated = tuple(kept for item in items if isinstance(item, Entry) and (kept := _unless_ignored(item, hints)))
+    chapters = tuple(item for item in items if isinstance(item, Chapter))
+    return induced.model_copy(update={"entries": stated + induced.entries, "chapters": chapters + induced.chapters})
+
+
+def _unless_ignored(entry: Entry, hints: Hints) -> Entry | None:
+    names = tuple(name for name in entry.names if not matches(name, hints.ignore))
+    declarations = tuple(declaration for declaration in entry.declarations if declaration.name in names)
+    return entry.model_copy(update={"names": names, "declarations": declarations}) if names else None

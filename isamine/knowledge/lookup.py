@@ -1,0 +1,87 @@
+"""Looks instructions up in a folder that `ingest` or `build` has written."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from pydantic import field_serializer
+
+from isamine.errors import InputError
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Chapter, Entry, Record, Timing
+from isamine.knowledge.store import Store
+
+
+class Instruction(Record):
+    """One name of a manual. Of its entries, this cites the first that has pseudocode, or else the first."""
+
+    name: str
+    source: Source
+    pseudocode: str | None
+    summary: str
+    """The first sentence of its description."""
+
+    @field_serializer("source")
+    def _page_or_line(self, source: Source) -> dict[str, str | int | None]:
+        return {"file": source.file, "page": source.page} if source.page else {"file": source.file, "line": source.line}
+
+
+class Definition(Record):
+    """All that the manuals say about one name."""
+
+    name: str
+    entries: tuple[Entry, ...]
+    timings: tuple[Timing, ...]
+    chapters: tuple[Chapter, ...]
+    """The general chapters that its entries depend on."""
+
+
+def list_instructions(directory: Path) -> list[Instruction]:
+    """A record for each name, in the manual's order."""
+    by_name: dict[str, list[Entry]] = {}
+    with Store.open(directory) as store:
+        for entry in store.entries():
+            for name in entry.names:
+                by_name.setdefault(name, []).append(entry)
+    return [_instruction(name, entries) for name, entries in by_name.items()]
+
+
+def search(directory: Path, query: str, limit: int = 10) -> list[Instruction]:
+    """The instructions that answer a query, best first. The query is a name, part of one, a glob or plain words."""
+    from isamine.knowledge.search import search_names
+
+    if limit < 1:
+        raise InputError("The limit must be 1 or more")
+    with Store.open(directory) as store:
+        return [_instruction(name, store.named(name)) for name in search_names(store, query, limit)]
+
+
+def show(directory: Path, name: str) -> Definition:
+    """What the manuals say about a name. Its case matters only where it tells two names apart."""
+    with Store.open(directory) as store:
+        name = _as_spelt(name, store.names())
+        entries = store.named(name)
+        cited = {source for entry in entries for source in entry.chapters}
+        return Definition(
+            name=name,
+            entries=tuple(entries),
+            timings=tuple(timing for timing in store.timings() if name in timing.names),
+            chapters=tuple(chapter for chapter in store.chapters() if chapter.source in cited),
+        )
+
+
+def _as_spelt(name: str, names: Sequence[str]) -> str:
+    if name in names:
+        return name
+    folded = {known.lower(): known for known in reversed(names)}
+    if name.lower() in folded:
+        return folded[name.lower()]
+    near = [folded[match] for match in get_close_matches(name.lower(), folded)]
+    raise InputError(f"The manual has no instruction {name}" + (f". Nearest: {', '.join(near)}" if near else ""))
+
+
+def _instruction(name: str, entries: Sequence[Entry]) -> Instruction:
+    entry = next((entry for entry in entries if entry.pseudocode), entries[0])
+    sentence = entry.description.partition("\n")[0].partition(". ")[0].removesuffix(".")
+    pseudocode = entry.pseudocode.text if entry.pseudocode else None
+    return Instruction(name=name, source=entry.source, pseudocode=pseudocode, summary=sentence or entry.title)
