@@ -2,9 +2,10 @@
 
 import re
 import textwrap
+from functools import lru_cache
 
 _COMMENT = re.compile(r"//.*|/\*.*?(?:\*/|$)|\(\*.*?(?:\*\)|$)|(?:^|\s)(?:#|--)\s.*|(?<=\S)\s+;\s+[A-Za-z]+ [a-z].*")
-_ASSIGNMENT = re.compile(r"^[^=←]{1,80}?(?:←|:=|<-|<=(?=.*;$)|(?<![=!<>])=(?![=>]))")
+_ASSIGNMENT = re.compile(r"^[^=←]{1,80}?(?:←|:=|<-|\(cid:\d+\)|<=(?=.*;$)|(?<![=!<>])=(?![=>]))")
 _KEYWORDS = (
     "if|else|elsif|elseif|elif|then|fi|endif|end|for|endfor|foreach|while|endwhile|do|od|done|case|esac|switch|"
     "default|return|break|repeat|until|let|declare|define|def|function|begin"
@@ -16,10 +17,12 @@ _WORD = re.compile(r"[A-Za-z][a-z]+[,.:]?")
 SENTENCE_WORDS = 4
 
 
+@lru_cache(maxsize=1 << 14)
 def without_comment(line: str) -> str:
     return _COMMENT.sub("", line).strip()
 
 
+@lru_cache(maxsize=1 << 14)
 def is_prose(line: str) -> bool:
     """Whether the line, comments aside, has a run of plain words that no statement would."""
     line = without_comment(line)
@@ -27,9 +30,12 @@ def is_prose(line: str) -> bool:
     for word in line.split():
         if not _WORD.fullmatch(word):
             run = 0
-        elif word.lower() not in _OPERATOR_WORDS:
+        elif word.lower() not in _OPERATOR_WORDS and not word.endswith(","):
             run += 1
             longest = max(longest, run)
+    words = line.split()
+    if len(words) >= 10 and sum(bool(_WORD.fullmatch(word)) for word in words) >= 0.7 * len(words):
+        return True
     if line.endswith((";", "{")):
         return longest > SENTENCE_WORDS + 2
     return longest >= SENTENCE_WORDS or (longest >= 2 and line.endswith(".") and not assigns(line))

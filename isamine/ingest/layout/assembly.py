@@ -67,7 +67,8 @@ def _described(parameter: Parameter, operands: list[str]) -> Parameter:
 
 
 def _requirements(draft: Draft, labels: Labels) -> tuple[str, ...]:
-    texts = [block.text for block in draft.blocks("requires") if block.kind != "table"]
+    texts = [text_of(stretch.blocks) for stretch in draft.stretches if stretch.role == "requires"]
+    texts = [text for text in texts if not text.endswith(".")]
     for table in (block for block in draft.blocks("description", "syntax") if block.kind == "table"):
         columns = [at for at, header in enumerate(table.rows[0]) if labels.role(header) == "requires"]
         texts += [row[at] for row, _ in body(table) for at in columns]

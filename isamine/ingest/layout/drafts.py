@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from isamine.ingest.layout.labels import Labels
+from isamine.ingest.layout.labels import Label, Labels
 from isamine.ingest.listings import is_prose
 from isamine.knowledge.documents import Block, Source
 from isamine.knowledge.entries import Role
@@ -49,9 +49,15 @@ def divide(blocks: Iterable[Block], labels: Labels) -> list[Stretch]:
     """The parts of an entry. What comes before any label is its description."""
     current = Stretch("description", "", [])
     stretches = [current]
+    look: tuple[int, str] | None = None
     for block in blocks:
         label = labels.of(block)
-        if label is None:
+        if block.kind == "heading" and label:
+            look = (block.level, block.style)
+        elif block.kind == "heading" and look == (block.level, block.style) and (current.blocks or not current.label):
+            # A rare label is known by looking like the common ones.
+            label = Label(block.text, labels.role(block.text) or "notes", None, passing=False)
+        if label is None or (current.role == "operation" and not current.blocks and label.role == "notes"):
             current.blocks.append(block)
             continue
         if label.passing and current.role == "operation" and label.role != "notes":

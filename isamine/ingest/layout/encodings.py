@@ -2,20 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from isamine.ingest.layout.drafts import Draft, flow
-from isamine.ingest.layout.fields import layout_of
+from isamine.ingest.layout.fields import constant, layout_of
 from isamine.ingest.layout.labels import key_of
-from isamine.ingest.layout.names import number, unnumbered
+from isamine.ingest.layout.names import number
 from isamine.ingest.layout.outline import Outline
-from isamine.ingest.layout.tables import body, cell_names, holds_names, unwrap
-from isamine.knowledge.documents import Block
+from isamine.ingest.layout.pages import CAPTION
+from isamine.ingest.layout.tables import body, cell_names, holds_names
+from isamine.knowledge.documents import Block, Source
 from isamine.knowledge.entries import BitField, Encoding
 
 _OPCODE = re.compile(r"op|opc|op ?code\W*(?:n\w+)?(?: ?\(\w+\))?|(?:primary|major) opcode|funct\d*|code")
 _STATED = re.compile(r"(?:^|\n)\s*(?:(\w+) )?Opcode:? (0x[\da-fA-F]+|\d+)\b(?: \(0x\w+\))?\.?\s*(?:$|\n)")
-_CAPTION = re.compile(r"^(?:Table|Figure) [\w.-]+\s*|\s*\b(?:fields|opcodes|instructions|format|encoding)\b", re.I)
+_GENERIC = re.compile(r"\s*\b(?:fields|opcodes|instructions|format|encoding)\b", re.I)
 
 
 class OpcodeTables:
@@ -31,49 +33,54 @@ class OpcodeTables:
             if not block.rows:
                 continue
             name = _format_name(blocks, index, outline)
+            listed: Iterable[Encoding] = ()
             if fields := layout_of(block):
-                layout = _encoding(block, fields).model_copy(
-                    update={"format": block.text if block.kind == "figure" else name}
-                )
-                self.formats[layout.format] = layout
-                latest = layout if _opcode_field(fields) else latest
+                self.formats[name] = _encoding(block, fields).model_copy(update={"format": name})
+                if slot := _opcode_field(fields, name):
+                    latest = self.formats[name]
+                    listed = _enumerated(slot, block.source)
             elif block.kind == "table":
-                for encoding in _listed(block):
-                    layout_used = self.formats.get(name, latest)
-                    filled = _fill(layout_used, encoding) if layout_used else encoding
-                    self.encodings[encoding.name].append(filled.model_copy(update={"format": name}))
+                listed = _listed(block, announced="opcode" in blocks[index - 1].text[:100].lower())
+            own = self.formats.get(name)
+            layout = own if own and _opcode_field(own.fields, name) else latest
+            for encoding in listed:
+                named = encoding.model_copy(update={"format": name})
+                self.encodings[encoding.name].append(_fill(layout, named) if layout else named)
 
     def __contains__(self, name: object) -> bool:
         return name in self.encodings
 
 
 def _format_name(blocks: Sequence[Block], index: int, outline: Outline) -> str:
-    caption = unnumbered(blocks[index - 1].text)
-    if not re.match(r"Table\b", caption):
-        caption = "".join(outline.trail(index)[-1:])
-    return flow(_CAPTION.sub("", caption))
+    if blocks[index].kind == "figure" and blocks[index].text:
+        return blocks[index].text
+    caption = blocks[index - 1].text
+    title = CAPTION.sub("", caption) if CAPTION.match(caption) else "".join(outline.trail(index)[-1:])
+    return flow(_GENERIC.sub("", title)).strip("- ")
 
 
-def _listed(table: Block) -> Iterator[Encoding]:
-    """A long list is often folded into several pairs of columns."""
+def _enumerated(slot: BitField, source: Source) -> Iterator[Encoding]:
+    """A format with few instructions lists them in the description of its opcode field."""
+    for opcode, name in re.findall(r"\b(\d+)[:=]? ([A-Z][A-Z\d]*(?:_[A-Z\d]+)+)\b", slot.description):
+        yield Encoding(source=source, name=name, opcode=int(opcode))
+
+
+def _listed(table: Block, *, announced: bool = False) -> Iterator[Encoding]:
+    """A long list is often folded into several pairs of columns. Under a caption it may have no header."""
+    if announced and table.rows[0][0].isdecimal() and len(table.rows[0]) % 2 == 0:
+        header = ("opcode", "name") * (len(table.rows[0]) // 2)
+        table = replace(table, rows=(header, *table.rows), row_sources=table.row_sources[:1] + table.row_sources)
     headers = [key_of(cell) for cell in table.rows[0]]
     numbers = [at for at, header in enumerate(headers) if _OPCODE.fullmatch(header)]
     names = [at for at, header in enumerate(headers) if re.search("name|mnemonic|instruction", header)]
-    if not numbers or len(numbers) != len(names) or not holds_names(table, names[0]):
+    if not numbers or len(numbers) != len(names) or set(numbers) & set(names) or not holds_names(table, names[0]):
         return
     for number_column, name_column in zip(numbers, names, strict=True):
         cells = [row[number_column].strip() for row, _ in body(table)]
         base = _base([cell for cell in cells if cell])
         for (row, source), cell in zip(body(table), cells, strict=True):
-            opcode = number(base + cell)
-            # One number has one name, so a line break within the name is only wrapping.
-            for name in cell_names(
-                re.sub(r"(?<=[A-Z\d_])\s+(?=[A-Z\d_]+$)", "", row[name_column])
-                if "_" in row[name_column]
-                else unwrap(row[name_column])
-            ):
-                if opcode is not None:
-                    yield Encoding(source=source, name=name, opcode=opcode)
+            if (opcode := number(base + cell)) is not None:
+                yield from (Encoding(source=source, name=name, opcode=opcode) for name in cell_names(row[name_column]))
 
 
 def _base(cells: list[str]) -> str:
@@ -83,19 +90,36 @@ def _base(cells: list[str]) -> str:
     return "0x" if all(re.fullmatch("[0-9A-F]+", cell) for cell in cells) and not all(map(str.isdigit, cells)) else ""
 
 
-def _opcode_field(fields: Sequence[BitField]) -> BitField | None:
-    return next((field for field in fields if field.value is None and _OPCODE.fullmatch(field.name.lower())), None)
+def _opcode_field(fields: Sequence[BitField], format_name: str = "") -> BitField | None:
+    """A word that holds two instructions has a field for each, and the format's name says which is meant."""
+    free = {field.name.lower(): field for field in reversed(fields) if field.value is None}
+    lettered = [free.get(f"op{word}") for word in re.findall(r"\w+", format_name.lower())]
+    plain = [field for name, field in free.items() if _OPCODE.fullmatch(name)]
+    either = [field for name, field in free.items() if re.fullmatch("op[a-z]", name)]
+    return next(filter(None, [*lettered, *plain, *either]), None)
 
 
 def _fill(layout: Encoding, numbered: Encoding) -> Encoding:
     """The layout with the instruction's number in its opcode field, if it fits there."""
-    slot = _opcode_field(layout.fields)
+    slot = _opcode_field(layout.fields, numbered.format)
     if slot is None or numbered.opcode is None or numbered.opcode >> (slot.high - slot.low + 1):
         return numbered
     fields = [
-        field.model_copy(update={"value": numbered.opcode}) if field is slot else field for field in layout.fields
+        field.model_copy(update={"value": numbered.opcode if field is slot else _value_for(field, numbered.format)})
+        for field in layout.fields
     ]
     return numbered.model_copy(update={"fields": tuple(fields), "width": layout.width})
+
+
+def _value_for(field: BitField, format_name: str) -> int | None:
+    """Formats that share a layout differ in one field, whose description gives the value for each."""
+    if field.value is None and len(field.description) < 200:
+        pairs = re.findall(r"(\w{4,}) ?= ?([\w'’]+)", field.description)
+        pairs += [(word, literal) for literal, word in re.findall(r"\b(\d+) ?[=:] ?(\w{4,})", field.description)]
+        for word, literal in pairs:
+            if format_name.lower().endswith(word.lower()):
+                return constant(literal, field.high - field.low + 1)
+    return field.value
 
 
 def _encoding(block: Block, fields: Sequence[BitField]) -> Encoding:

@@ -23,6 +23,7 @@ def layout_of(block: Block) -> list[BitField]:
     if len(block.rows) < 2:
         return []
     fields = sorted(_by_rows(block) or _by_columns(block), key=lambda field: -field.high)
+    fields = [field for field in fields if field.name or field.value is not None]
     if not fields or fields[0].high >= MAX_BITS:
         return []
     overlaps = sum(lower.high >= upper.low for upper, lower in pairwise(fields))
@@ -45,6 +46,10 @@ def _field(label: str, high: int, low: int, remark: str = "") -> BitField:
         name, value = both[1] or both[4], constant(both[2] or both[3], width)
     if value is None and remark:
         value = constant(remark, width)
+        # Where a constant has more digits than its range has bits, the range is the slip.
+        digits = re.fullmatch(r"(?:must be:? |['’]b|0b)([01]+)", remark.lower().replace("_", ""))
+        if value is None and digits and width < len(digits[1]) <= high + 1:
+            value, low = int(digits[1], 2), high + 1 - len(digits[1])
     return BitField(name=name, high=high, low=low, value=value, description=remark[:MAX_DESCRIPTION])
 
 

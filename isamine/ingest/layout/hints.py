@@ -3,6 +3,8 @@
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from pydantic import Field
+
 from isamine.knowledge.entries import Record, Role
 
 Layout = Literal["sections", "records", "rows", "listings"]
@@ -13,7 +15,7 @@ class Hints(Record):
 
     layout: Layout | None = None
     """The only layout to take entries from."""
-    labels: dict[str, Role] = {}
+    labels: dict[str, Role] = Field(default_factory=dict)
     """What the manual's labels and column headers mean, where the guess is wrong."""
     names: tuple[str, ...] = ()
     """Headings that name instructions, whatever the evidence says."""

@@ -100,6 +100,7 @@ class Labels:
 
     def __init__(self, blocks: Sequence[Block], hinted: Mapping[str, Role]) -> None:
         self._hinted = {key_of(label): role for label, role in hinted.items()}
+        self._found: dict[Block, Label | None] = {}
         self._uses: Counter[str] = Counter()
         contents: dict[str, Counter[Role]] = defaultdict(Counter)
         for block, following in pairwise([*blocks, *blocks[:1]]):
@@ -122,6 +123,13 @@ class Labels:
         return self._hinted.get(key) or self._learnt.get(key) or known_role(key, loosely=True)
 
     def of(self, block: Block) -> Label | None:
+        if block.kind not in ("heading", "prose"):
+            return None
+        if block not in self._found:
+            self._found[block] = self._read(block)
+        return self._found[block]
+
+    def _read(self, block: Block) -> Label | None:
         phrase, rest = _candidate(block)
         key = key_of(phrase) if len(phrase) < 80 else ""
         if not key or len(key.split()) > MAX_WORDS:
@@ -132,9 +140,11 @@ class Labels:
         sure = role is not None
         if not sure:
             named = block.kind == "heading" and is_distinctive(unnumbered(phrase).partition(" ")[0])
-            if named and not (uses >= HABIT and self.role(key)):
+            if named and uses < (HABIT if self.role(key) else 2 * HABIT):
                 return None
             role = self.role(key) if uses >= (2 if set_off else HABIT) else None
+            if not role and block.kind == "prose" and not block.lead and len(key.split()) > 3:
+                return None
             if not role and not (set_off and (uses >= HABIT or (is_naming(key) and uses >= 2))):
                 return None
         remainder = replace(block, text=tidy(rest), lead="") if rest.strip() else None

@@ -14,20 +14,22 @@ MAX_SPELLINGS = 256
 _CHOICE = r"\{[\w.]*(?:(?:/|\||, ?)[\w.]*)+\}|\[[\w.]+\]"
 _NAME = rf"(?:[A-Za-z_]|\d[A-Za-z]\w*?_)(?:\w|[.](?=[\w{{\[])|::(?=\w)|{_CHOICE})*+"
 _SEPARATOR = r" ?/ ?|, ?(?:and )?| and | & "
-_LIST = rf"(?P<names>{_NAME}(?:(?:{_SEPARATOR}){_NAME})*)"
+_LIST = rf"(?P<names>{_NAME}(?:(?:{_SEPARATOR}){_NAME}|/\d+)*)"
 _NUMBERING = re.compile(r"(?:(?:Chapter|Appendix|Section) [A-Z\d]+|[A-Z]?\d+(?:\.\d+)*|[A-Z](?:\.\d+)+)[.:]?\s+")
 _FOOTNOTE = re.compile(r"\^\{[^}]*\}|[*†‡]+$")
 _SHAPES = {
     "alone": re.compile(rf"{_LIST}(?: [Ii]nstructions?)?"),
-    "numbered": re.compile(rf"{_LIST}\s+\(?(?P<opcode>\d+|0x[\da-fA-F]+)\)?"),
-    "first": re.compile(rf"{_LIST}(?: ?[—–:(]| - | -- ).*"),
-    "last": re.compile(rf".*(?:[:—–] ?| - ){_LIST}(?: ?\(.*\))?"),
+    "numbered": re.compile(rf"{_LIST}\s+(?P<opcode>\d+|0x[\da-fA-F]+)"),
+    "coded": re.compile(rf"{_LIST}\s+\((?P<opcode>0x[\da-fA-F]+)\)"),
+    "first": re.compile(rf"{_LIST}(?: ?[—–(]| ?:(?!:)| ?- | -- ).*"),
+    "last": re.compile(rf".*(?:(?<!:)[:—–] ?| - ){_LIST}(?: ?\(.*\))?"),
     "bracketed": re.compile(rf".* \({_LIST}\)"),
     "spaced": re.compile(rf"{_LIST} .*"),
 }
 _GUARD = re.compile(r"^(?:\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|@\S+)\s*")
-_MNEMONIC = re.compile(rf"({_NAME}\.?)(?=$|[\s{{<\[(;])")
+_MNEMONIC = re.compile(rf"({_NAME}(?:\.(?=\s|$))?)(?=$|[\s{{<\[(;.])")
 _ALGEBRAIC = re.compile(r"[\w.:\[\]]+ ?[-+|&^]?= ?([A-Za-z_]\w*)\(")
+CALL_LIKE = re.compile(r"^[^\n()]*\((?:[^()]|\([^()]*\))*+\)", re.MULTILINE)
 _C_TYPE = re.compile(r"\b(?:void|int|char|short|long|float|double|unsigned|bool|vector)\b|_|\d")
 
 
@@ -83,7 +85,9 @@ def spell(pattern: str) -> list[str]:
     choices = [
         ["", piece[1:-1]] if piece[:1] == "[" else re.split(r"/|\||, ?", piece.strip("{}")) for piece in pieces if piece
     ]
-    return ["".join(choice) for choice in islice(product(*choices), MAX_SPELLINGS)]
+    names = ("".join(choice) for choice in islice(product(*choices), MAX_SPELLINGS))
+    # A name that ends in an underscore is what is left of a template.
+    return [name for name in names if name and not name.endswith("_")]
 
 
 def read_title(heading: str, marked: tuple[str, ...] = ()) -> Title:
@@ -96,11 +100,11 @@ def read_title(heading: str, marked: tuple[str, ...] = ()) -> Title:
         if not (match := pattern.fullmatch(text)):
             continue
         names = split_names(match["names"])
-        cases = {case_of(name) for name in names}
+        cases = {case_of(name) for name in names} or {"word"}
         plain = not all(is_distinctive(name) or name in marked for name in names)
-        if ("word" in cases and plain) or (shape == "bracketed" and plain):
+        if not names or ("word" in cases and plain) or (shape == "bracketed" and plain):
             continue
-        opcode = number(match["opcode"]) if shape == "numbered" else None
+        opcode = number(match.groupdict().get("opcode", ""))
         return Title(names, f"{shape} {min(cases, key=['upper', 'lower', 'mixed', 'word'].index)}", opcode)
     if len(marked) == 1 and re.fullmatch(_NAME, marked[0]):
         return Title(marked, "marked")
@@ -122,6 +126,7 @@ def declaration(text: str) -> Declaration | None:
     """The C prototype that the text is, if it has types enough not to be assembly or a phrase."""
     if "(" not in text or "=" in text:
         return None
+    text = re.sub(r"__builtin_constant_p\s*\((\w+)\)", r"const int \1", text)
     parsed = parse_prototype(re.sub(r"\[(_\w+|\w+_)\]", r"\1", text))
     if not parsed or "," in parsed.result.type or case_of(parsed.name) == "word" or not text.rstrip("; ").endswith(")"):
         return None
@@ -133,7 +138,7 @@ def declaration(text: str) -> Declaration | None:
 def declarations(text: str) -> list[Declaration]:
     """The prototypes of a passage, each on its own line or wrapped within its brackets."""
     found = []
-    for statement in re.findall(r"^[^\n()]*\([^()]*\)", text, re.MULTILINE):
+    for statement in CALL_LIKE.findall(text):
         # A reference may put the instruction before its intrinsic.
         if parsed := declaration(re.sub(r"^\s*[A-Z][A-Z\d/]*:?\s+(?=\w+[\s*]+\w+ ?\()", "", statement).strip()):
             found.append(parsed)
@@ -150,4 +155,4 @@ def mnemonics(line: str) -> list[str]:
     match = _MNEMONIC.match(line)
     if not match or re.match(r"\s*(?:=|←|:=)", line[match.end() :]) or case_of(match[1]) == "word":
         return []
-    return spell(match[1])
+    return spell(re.sub(r"\.?\[\..*|\.\[.*", "", match[1]))

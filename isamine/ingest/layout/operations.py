@@ -12,6 +12,8 @@ from isamine.knowledge.entries import Passage
 
 _ANNOUNCES_EXAMPLE = re.compile(r"\b(?:examples?|e\.g\.|for instance)\b[^.]*$", re.IGNORECASE)
 _WORKED = re.compile(r"\(\s*[-+]?(?:0x)?[\da-fA-F.]+[^()]*\)\s*(?:=>|⇒|→|==? ?[-+]?\d)")
+_LOST_ARROW = re.compile(r"^([^=←\n]*?[\w\])]) *\(cid:\d+\) *", re.MULTILINE)
+"""What PDF converters leave of an assignment arrow that they cannot map."""
 MAX_CAPTION = 120
 
 
@@ -22,7 +24,8 @@ def pseudocode(draft: Draft, *, unlabelled: bool) -> Passage | None:
         pieces = _unlabelled(list(draft.blocks("description")), draft.syntax)
     if not pieces:
         return None
-    return Passage(text=tidy("\n".join(piece.text for piece in pieces)), source=pieces[0].source)
+    text = _LOST_ARROW.sub(r"\1 ← ", "\n".join(piece.text for piece in pieces))
+    return Passage(text=tidy(text), source=pieces[0].source)
 
 
 def _without_examples(blocks: Sequence[Block]) -> Iterator[Block]:

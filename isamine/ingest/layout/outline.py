@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from math import inf
+from statistics import mode
 
 from isamine.ingest.layout.labels import Labels
 from isamine.ingest.layout.names import numbering, unnumbered
@@ -15,6 +17,9 @@ class Outline:
         self._blocks = blocks
         self._labels = {index for index, block in enumerate(blocks) if block.kind == "heading" and labels.of(block)}
         self._levels_hold = self._labels_nest()
+        levels = [blocks[index].level for index in self._labels] if self._levels_hold else []
+        self.label_level = mode(levels) if levels else inf
+        """The usual depth of the headings within an entry."""
         self._parents: list[int] = []
         open_sections: list[int] = []
         for index, block in enumerate(blocks):

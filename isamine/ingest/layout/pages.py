@@ -1,6 +1,7 @@
 """Puts the files of a manual into reading order, with included files and linked figures in their places."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,8 @@ from isamine.ingest.layout.labels import known_role
 from isamine.knowledge.documents import Block, Source
 
 MAX_INCLUDE_DEPTH = 64
+CAPTION = re.compile(r"(?:Table|Figure|Fig\.) [A-Z]?[\d.–-]*\d[.:]?\s*")
+_PERMALINK = re.compile(r"\s*[¶#§\ue000-\uf8ff]\s*$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +55,10 @@ def arrange(blocks: Sequence[Block]) -> Pages:
             other = target(block)
             if other in drawings:
                 yield replace(files[other][0], links=block.links)
+            elif block.kind == "heading":
+                # Converters keep the icon of a heading's permalink, and take a bold caption for a heading.
+                text = _PERMALINK.sub("", block.text)
+                yield replace(block, text=text, kind="prose" if CAPTION.match(text) else "heading")
             elif block.style != "include":
                 yield block
             elif other and other not in placed and depth < MAX_INCLUDE_DEPTH:

@@ -8,6 +8,7 @@ from isamine.ingest.layout.drafts import Draft, Stretch, flow
 from isamine.ingest.layout.labels import Labels, key_of
 from isamine.ingest.layout.names import declarations, number
 from isamine.ingest.layout.outline import ABOUT_INSTRUCTIONS, Outline
+from isamine.ingest.layout.pages import CAPTION
 from isamine.ingest.layout.tables import body, cell_names, name_column
 from isamine.ingest.listings import is_code, is_prose, is_statement, tidy, without_comment
 from isamine.knowledge.documents import Block, Source
@@ -29,8 +30,9 @@ def table_rows(blocks: Sequence[Block], labels: Labels, outline: Outline) -> lis
         announced = ABOUT_INSTRUCTIONS.search(f"{' '.join(headers)} {caption} {' '.join(outline.trail(index)[-1:])}")
         explicit = bool(re.search("syntax|mnemonic|assembl", headers[column], re.IGNORECASE))
         if prototypes or ((announced or explicit or "operation" in others) and others & _TELLING):
-            topic = outline.trail(index)
-            drafts += _drafts(table, index, column, list(zip(headers, roles, strict=True)), topic)
+            topic = outline.trail(index) + ([caption] if CAPTION.match(caption) else [])
+            found = _drafts(table, index, column, list(zip(headers, roles, strict=True)), topic)
+            drafts += [d for d in found if not prototypes or any(declarations(b.text) for b in d.blocks("syntax"))]
     return drafts
 
 
@@ -52,7 +54,7 @@ def _drafts(
             # A row that a page break has cut goes on under an empty name.
             last.stretches += stretches
         elif names := cell_names(row[column]):
-            last = Draft(names, " / ".join(topic[-3:]), source, stretches, range(index, index + 1))
+            last = Draft(names, CAPTION.sub("", " / ".join(topic[-3:])), source, stretches, range(index, index + 1))
             for at, (cell, (_, role)) in enumerate(zip(row, columns, strict=True)):
                 if role == "encoding" and last.opcode is None:
                     last.opcode = number(cell)

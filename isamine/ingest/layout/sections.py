@@ -1,8 +1,8 @@
 """Finds the entries of a manual that gives each instruction a section, under a heading or a repeated label."""
 
 import re
-from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
@@ -10,15 +10,15 @@ from isamine.ingest.layout.drafts import Draft, divide
 from isamine.ingest.layout.encodings import states_encoding
 from isamine.ingest.layout.hints import Hints, matches
 from isamine.ingest.layout.labels import Labels, is_naming, key_of
-from isamine.ingest.layout.names import Title, read_title
+from isamine.ingest.layout.names import Title, numbering, read_title
 from isamine.ingest.layout.operations import pseudocode
 from isamine.ingest.layout.outline import Outline
-from isamine.ingest.layout.syntax import name_from_syntax
+from isamine.ingest.layout.syntax import is_borne_out, name_from_syntax
 from isamine.knowledge.documents import Block
 
-STRONG = 2.5
-"""Evidence that makes an entry of a section that has no like."""
 FAMILY = 3
+LONE = 1.25
+"""The evidence that a section needs if it has no family to stand with."""
 _NO_ENTRIES = re.compile(r"^(?:table of )?contents$|^index$|^(?:revision|change) (?:history|log)$|\bexamples?$", re.I)
 
 
@@ -27,7 +27,11 @@ class _Candidate:
     index: int
     title: Title
     family: tuple[str, str]
+    span: range = range(0)
     evidence: float = 0
+    listed: bool = False
+    marks: frozenset[str] = frozenset()
+    """The labels and kinds of evidence that it has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,44 +63,89 @@ class Sections:
         return self._choose(max(openings.values(), key=len, default=[]))
 
     def _choose(self, candidates: list[_Candidate]) -> list[Draft]:
+        sizes = Counter(candidate.family for candidate in candidates)
         named = []
-        for candidate, draft in zip(candidates, self._drafts(candidates), strict=True):
+        for position, candidate in enumerate(candidates):
+            later = (candidates[at] for at in range(position + 1, len(candidates)))
+            rival = next((other for other in later if not self._is_subsection(candidate, other, sizes)), None)
+            draft = self._draft(candidate, rival.index if rival else len(self.blocks))
             if draft.names and not any(_NO_ENTRIES.search(title) for title in self.outline.trail(candidate.index)[-2:]):
-                candidate.evidence = self._evidence(draft, candidate)
+                candidate.span = draft.span
+                self._weigh(candidate, draft)
                 named.append(candidate)
         accepted = {candidate.index for candidate in _accepted(named)}
         accepted |= {c.index for c in candidates if any(matches(name, self.hints.names) for name in c.title.names)}
-        return [draft for draft in self._drafts([c for c in candidates if c.index in accepted]) if draft.names]
+        chosen: list[_Candidate] = []
+        for candidate in candidates:
+            if candidate.index in accepted and not (chosen and candidate.index in chosen[-1].span):
+                chosen.append(candidate)
+        limits = [*(candidate.index for candidate in chosen[1:]), len(self.blocks)]
+        return [draft for draft in map(self._draft, chosen, limits) if draft.names]
 
-    def _drafts(self, candidates: list[_Candidate]) -> Iterator[Draft]:
-        starts = [candidate.index for candidate in candidates]
-        for candidate, limit in zip(candidates, [*starts[1:], len(self.blocks)], strict=False):
-            start, opening = candidate.index, self.blocks[candidate.index]
-            end = next((at for at in range(start + 1, limit) if self.outline.closes(start, at)), limit)
-            heading = opening.kind == "heading"
-            skip = heading or bool(candidate.title.names)
-            title = " ".join(opening.text.split()) if heading else ", ".join(candidate.title.names)
-            stretches = divide(self.blocks[start + skip : end], self.labels)
-            draft = Draft(candidate.title.names, title, opening.source, stretches, range(start, end))
-            draft.opcode = candidate.title.opcode
-            name_from_syntax(draft)
-            yield draft
+    def _is_subsection(self, outer: _Candidate, inner: _Candidate, sizes: Counter[tuple[str, str]]) -> bool:
+        """Whether a heading only divides the entry above it, rather than vying to be an entry itself."""
+        above, below = self.blocks[outer.index], self.blocks[inner.index]
+        lesser = below.level > above.level or (below.level == above.level and below.style != above.style)
+        rarer = not inner.title.names or sizes[inner.family] <= sizes[outer.family]
+        rarer = rarer or below.level >= self.outline.label_level
+        return bool(outer.title.names) and lesser and rarer and not numbering(below.text)
 
-    def _evidence(self, draft: Draft, candidate: _Candidate) -> float:
+    def _draft(self, candidate: _Candidate, limit: int) -> Draft:
+        start, opening = candidate.index, self.blocks[candidate.index]
+        end = next((at for at in range(start + 1, limit) if self.outline.closes(start, at)), limit)
+        end = self._past_stray_headings(start, end, limit)
+        heading = opening.kind == "heading"
+        skip = heading or bool(candidate.title.names)
+        title = " ".join(opening.text.split()) if heading else ", ".join(candidate.title.names)
+        stretches = divide(self.blocks[start + skip : end], self.labels)
+        draft = Draft(candidate.title.names, title, opening.source, stretches, range(start, end))
+        draft.opcode = candidate.title.opcode
+        name_from_syntax(draft)
+        if heading and opening.level == 0 and candidate.title.shape == "alone upper":
+            draft.names = candidate.title.names
+        elif candidate.title.shape.startswith("spaced") and draft.syntax and not is_borne_out(draft):
+            # The first word of a phrase is the weakest of titles.
+            draft.names = ()
+        return draft
+
+    def _past_stray_headings(self, start: int, end: int, limit: int) -> int:
+        """An operation that no entry would own shows that the heading before it did not end this one."""
+
+        def is_operation(index: int) -> bool:
+            label = self.labels.of(self.blocks[index])
+            return label is not None and label.role == "operation" and not numbering(self.blocks[index].text)
+
+        for index in range(end, limit):
+            block = self.blocks[index]
+            if block.kind == "heading" and (block.level == 0 or numbering(block.text)):
+                break
+            if is_operation(index):
+                if any(map(is_operation, range(start, end))):
+                    break
+                return next((at for at in range(index, limit) if self.outline.closes(start, at)), limit)
+        return end
+
+    def _weigh(self, candidate: _Candidate, draft: Draft) -> None:
         """One point each for the things that only an instruction has: syntax, an operation and an encoding."""
-        roles = {stretch.role for stretch in draft.stretches if stretch.label}
         if not draft.stretches:
-            return 0
+            return
+        roles = {stretch.role for stretch in draft.stretches if stretch.label}
         syntax = bool(draft.syntax) or candidate.title.shape == "prototype"
         operation = 1 if "operation" in roles else 0.75 if pseudocode(draft, unlabelled=True) else 0
-        listed = any(name in self.listed for name in draft.names)
-        encoding = 1 if listed or "encoding" in roles or states_encoding(draft) else 0.5 * (draft.opcode is not None)
+        candidate.listed = any(name in self.listed for name in draft.names)
+        stated = candidate.listed or "encoding" in roles or states_encoding(draft)
+        encoding = 1 if stated else 0.5 * (draft.opcode is not None)
         context = 0.25 * self.outline.is_about_instructions(candidate.index)
-        return syntax + operation + encoding + context + 0.25 * min(len(roles), 2)
+        candidate.evidence = syntax + operation + encoding + context + 0.25 * min(len(roles), 2)
+        marks = {"syntax": syntax, "operation": operation, "encoding": stated, "number": draft.opcode is not None}
+        labels = {
+            f"{key_of(stretch.label)}:" for stretch in draft.stretches if stretch.label and stretch.role != "notes"
+        }
+        candidate.marks = frozenset(labels | {mark for mark, present in marks.items() if present})
 
 
 def _accepted(candidates: list[_Candidate]) -> list[_Candidate]:
-    """Headings of one shape stand or fall together, so a sparse entry is carried by its fuller neighbours."""
+    """The best family of like headings sets the pattern. A heading of another shape has to follow it closely."""
     families: dict[tuple[str, str], list[_Candidate]] = defaultdict(list)
     for candidate in candidates:
         families[candidate.family].append(candidate)
@@ -105,18 +154,32 @@ def _accepted(candidates: list[_Candidate]) -> list[_Candidate]:
     main = max(families.values(), key=lambda family: sum(member.evidence**2 for member in family))
     usual = median([member.evidence for member in main if member.evidence] or [0])
     if usual < 1:
-        # A manual with nothing but prose: only a long run of like headings, among instructions, will do.
+        # A manual with nothing but prose: only a run of like headings, among instructions, will do.
         main = max(families.values(), key=lambda family: sum(member.evidence for member in family))
         distinct = [member for member in main if member.evidence and member.title.names]
-        return distinct if len(distinct) >= FAMILY and fmean(m.evidence > 0 for m in main) > 0.5 else []
-    bar = max(1, usual * 0.6)
-    chosen = []
-    for family in families.values():
-        sound = [member.evidence >= bar for member in family]
-        if family is main or (len(family) >= FAMILY and fmean(sound) >= 0.7 and family[0].title.names):
-            chosen += [member for at, member in enumerate(family) if sound[at] or _is_carried(family, sound, at)]
-        else:
-            chosen += [member for member in family if member.evidence >= max(bar, min(STRONG, usual), 1.75)]
+        return distinct if len(distinct) >= FAMILY and len(distinct) * 2 > len(main) else []
+    if len(main) < FAMILY and usual < LONE:
+        return []
+    bar = max(1, min(usual * 0.6, 1.5))
+    sound = [member.evidence >= bar for member in main]
+    chosen = [member for at, member in enumerate(main) if sound[at] or _is_carried(main, sound, at)]
+    counts = Counter(mark for member in chosen for mark in member.marks)
+    pattern = {mark for mark, count in counts.items() if count * 2 > len(chosen)}
+    for family in (family for family in families.values() if family is not main):
+        sound = [
+            member.evidence >= max(bar, LONE)
+            and len(pattern & member.marks)
+            >= (0.7 if member.title.names or member.evidence >= usual else 0.9) * len(pattern)
+            for member in family
+        ]
+        # A manual may have a second pattern, such as for its system instructions.
+        rich = [member.evidence >= max(usual * 0.8, 2.5) and bool(member.title.names) for member in family]
+        if len(family) >= FAMILY and fmean(rich) >= 0.7:
+            sound = [member.evidence >= bar for member in family]
+        carried = len(family) >= FAMILY and fmean(sound) >= 0.7
+        chosen += [
+            member for at, member in enumerate(family) if sound[at] or (carried and _is_carried(family, sound, at))
+        ]
     return chosen
 
 

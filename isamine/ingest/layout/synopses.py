@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from isamine.ingest.layout.drafts import Draft, Stretch
-from isamine.ingest.layout.names import case_of, declarations, unnumbered
+from isamine.ingest.layout.names import CALL_LIKE, case_of, declarations, unnumbered
 from isamine.ingest.layout.outline import Outline
 from isamine.ingest.listings import assigns, is_prose
 from isamine.knowledge.documents import Block, Source
@@ -47,7 +47,7 @@ def listed_syntax(blocks: Sequence[Block], outline: Outline) -> list[Draft]:
     for index, block in enumerate(blocks):
         found = declarations(block.text) if block.kind == "code" and "{" not in block.text else []
         for name in (declared.name for declared in found if declared.name not in drafts):
-            text = next(line for line in re.findall(r"^[^\n()]*\([^()]*\)", block.text, re.M) if name in line)
+            text = next(line for line in CALL_LIKE.findall(block.text) if name in re.sub(r"[][]", "", line))
             drafts[name] = _draft(_Line(name, (), text, (), block.source, index), blocks, outline)
     return list(drafts.values())
 
@@ -77,7 +77,7 @@ def _lines(block: Block, index: int) -> Iterator[_Line]:
 
 
 def _placeholders(lines: list[_Line]) -> set[str]:
-    """The words that stand for operands: many instructions share them, and they are not numbered like registers."""
+    """The words that stand for operands: instructions share them, and they are not numbered like registers."""
     users: dict[str, set[str]] = defaultdict(set)
     numbers: dict[str, set[int]] = defaultdict(set)
     for line in lines:

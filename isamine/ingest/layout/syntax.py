@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from isamine.ingest.layout.drafts import Draft
 from isamine.ingest.layout.labels import key_of
@@ -16,36 +17,65 @@ OPENING_BLOCKS = 4
 
 
 def name_from_syntax(draft: Draft) -> None:
-    """A table of forms has the last word on names, then a title that the syntax bears out, then the syntax."""
+    """A table of forms has the last word on names, then a title that the entry bears out, then the syntax."""
     titled = draft.names
     forms = list(_tabled_forms(draft))
     lines = list(_syntax_lines(draft))
     draft.syntax = list(dict.fromkeys(" ".join(line.split()) for line in [*(line for _, line in forms), *lines]))
-    invoked = [name for line in lines if not declarations(line) for name in mnemonics(line)]
+    assembly = [line for line in lines if not declarations(line) and not _is_intrinsic(line, draft)]
+    invoked = [name for line in assembly for name in mnemonics(line)]
+    if assembly and assembly[0].lstrip().startswith((".", "%")):
+        invoked = []  # A directive or a register.
+    echoes = [*lines, *(block.text for block in draft.blocks("encoding"))]
     if forms:
+        tabled = {word for block in draft.stretches[0].blocks if block.rows for word in re.findall(r"\w+", block.text)}
         names = [name for name, _ in forms]
-    elif titled and (not invoked or any(_mentions(line, name) for line in lines for name in titled)):
+        names += [name for name in titled if name in tabled and len(name) > 2 and len(titled) > 1]
+    elif titled and (not invoked or any(_mentions(line, name) for line in echoes for name in titled)):
         stems = tuple(name for name in titled if name in invoked)
-        siblings = [name for name in invoked if name.startswith(stems) and "." not in name]
-        names = [*titled, *siblings]
+        names = [*titled, *(name for name in invoked if name.startswith(stems) and "." not in name)]
     elif titled and not any(stretch.role == "syntax" for stretch in draft.stretches):
         names = list(titled)
     else:
-        declared = [found.name for block in draft.blocks("syntax") for found in declarations(block.text)]
-        names = invoked or declared
+        names = (
+            invoked
+            or list(titled)
+            or [found.name for block in draft.blocks("syntax") for found in declarations(block.text)]
+        )
     draft.names = tuple(dict.fromkeys(names))
 
 
+def is_borne_out(draft: Draft) -> bool:
+    return any(_mentions(line, name) for line in draft.syntax for name in draft.names)
+
+
+def _is_intrinsic(line: str, draft: Draft) -> bool:
+    stretches = [stretch for stretch in draft.stretches if "intrinsic" in stretch.label.lower()]
+    return any(line in block.text for stretch in stretches for block in stretch.blocks)
+
+
 def _mentions(line: str, name: str) -> bool:
-    """Whether the line's first word holds the name, perhaps as part of a macro or with options between its pieces."""
-    pattern = r"\S*?".join(re.escape(piece) for piece in name.split("."))
-    return bool(re.search(rf"(?<![A-Za-z\d]){pattern}(?![A-Za-z\d])", line, re.IGNORECASE))
+    """Whether the line holds the name, perhaps as part of a macro or with options between its pieces."""
+    pattern = r"\S*?".join("_?".join(map(re.escape, piece)) for piece in name.split("."))
+    return bool(re.search(rf"(?<![A-Za-z\d]){pattern}(?![A-Za-z])", line, re.IGNORECASE))
+
+
+def _statements(text: str) -> Iterator[str]:
+    """The lines of a text, each joined to those that finish its brackets."""
+    pending = ""
+    for line in text.splitlines():
+        pending = f"{pending} {line.strip()}" if pending else line
+        if pending.count("(") <= pending.count(")"):
+            yield pending
+            pending = ""
+    if pending:
+        yield pending
 
 
 def _syntax_lines(draft: Draft) -> Iterator[str]:
     for block in draft.blocks("syntax"):
         if block.kind in ("code", "prose"):
-            for line in block.text.splitlines():
+            for line in _statements(block.text):
                 if without_comment(line) and not line.endswith(":") and not is_prose(line):
                     yield line
     if draft.stretches and not draft.stretches[0].label:
@@ -68,8 +98,9 @@ def _unlabelled_syntax(block: Block, names: tuple[str, ...], position: int) -> l
 
 def _tabled_forms(draft: Draft) -> Iterator[tuple[str, str]]:
     """Each name and line of syntax in the tables that list an entry's forms."""
+    is_entry = bool(draft.names) or any(stretch.role == "operation" for stretch in draft.stretches)
     for stretch in draft.stretches:
-        if stretch.label and stretch.role not in ("syntax", "encoding"):
+        if stretch.role not in ("syntax", "encoding") and (stretch.label or not is_entry):
             continue
         for block in stretch.blocks:
             headers = [key_of(cell) for cell in block.rows[0]] if block.kind == "table" else []
@@ -91,10 +122,14 @@ def _cell_forms(cell: str, titled: tuple[str, ...], *, shared: bool) -> Iterator
                 yield name, text
         return
 
-    def likeness(word: re.Match[str]) -> float:
-        return max((SequenceMatcher(None, word[0], name).ratio() for name in titled), default=0)
-
-    words = [word for word in re.finditer(r"(?<![\w./])[A-Za-z]\w+(?![\w.])", text) if likeness(word) >= 0.4]
+    words = [
+        word for word in re.finditer(r"(?<![\w./])[A-Za-z]\w+(?![\w.])", text) if _likeness(word[0], titled) >= 0.4
+    ]
     if words:
-        best = max(words, key=lambda word: (not re.fullmatch(r"[\dA-F]{2}", word[0]), likeness(word)))
+        best = max(words, key=lambda word: (not re.fullmatch(r"[\dA-F]{2}", word[0]), _likeness(word[0], titled)))
         yield best[0], text[best.start() :]
+
+
+@lru_cache(maxsize=1024)
+def _likeness(word: str, titled: tuple[str, ...]) -> float:
+    return max((SequenceMatcher(None, word, name).ratio() for name in titled), default=0)

@@ -34,8 +34,10 @@ def cell_names(cell: str) -> tuple[str, ...]:
 
 
 def unwrap(cell: str) -> str:
-    """Joins an identifier that a narrow cell has broken at an underscore."""
-    return re.sub(r"(?<=_)\s+(?=[A-Z\d])|(?<=[A-Z\d])\s+(?=_[A-Z\d])", "", cell)
+    """Joins an identifier that a narrow cell has broken."""
+    cell = re.sub(r"(?<=_)\s+(?=[A-Z\d])|(?<=[A-Z\d])\s+(?=_[A-Z\d])", "", cell)
+    tail = re.fullmatch(r"([A-Z]\w*_\w{4,}|(?:[A-Z\d]+_){2,}[A-Z\d]+)\s([A-Z\d_]+)", cell)
+    return tail[1] + tail[2] if tail and not tail[2].startswith(tail[1][:2]) else cell
 
 
 def holds_names(table: Block, column: int) -> bool:

@@ -35,7 +35,13 @@ def read_boxes(walls: Sequence[float], numbers: Sequence[Word], labels: Sequence
     """The fields of one row of boxes, from the bit numbers along it or else from the boxes' widths."""
     boxes = list(pairwise(walls))
     marks = [sorted(word for word in numbers if left <= word.x < right) for left, right in boxes]
-    ranges = _numbered(boxes, marks) if sum(map(len, marks)) >= 2 else _measured(boxes)
+    if sum(map(len, marks)) >= 2:
+        # Unused bits at either end go unnumbered.
+        used = [index for index, box in enumerate(marks) if box]
+        boxes = boxes[used[0] : used[-1] + 1]
+        ranges = _numbered(boxes, marks[used[0] : used[-1] + 1])
+    else:
+        ranges = _measured(boxes)
     if not ranges:
         return []
     fields = []

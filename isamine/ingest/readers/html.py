@@ -65,7 +65,7 @@ class _Page:
         text = tidy("\n".join(line.strip(" ") for line in "".join(self.pieces).split("\n")))
         source, links = self.source(self.line), tuple(self.links)
         if text and level:
-            title = " ".join(text.split()).rstrip("¶#§\uf0c1 ")
+            title = " ".join(text.split())
             self.blocks.append(Block("heading", title, source, level, marked=tuple(self.marked)))
         elif text and "".join(text.split()) == "".join("".join(self.marked).split()) and not links:
             self.blocks.append(Block("code", text, source, style="inline"))

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from math import dist
 
 from lxml import etree
 
@@ -113,13 +115,17 @@ def _fields(drawing: _Drawing) -> list[Field]:
         }
         if len(walls) < 2:
             continue
-        fields += _row(sorted(walls), numbers, drawing.words, top, bottom)
+        fields += _row(sorted(walls), numbers, drawing, top, bottom)
         floor = bottom
     return fields
 
 
-def _row(walls: list[int], numbers: list[Word], words: list[Word], top: int, bottom: int) -> list[Field]:
-    inside = read_boxes(walls, numbers, [word for word in words if top < word.y < bottom])
-    # A name too long for its box is written under it.
-    under = read_boxes(walls, numbers, [word for word in words if word.y >= bottom and not word.text.isdigit()])
-    return [box if box.label else below for box, below in zip(inside, under, strict=True)]
+def _row(walls: list[int], numbers: list[Word], drawing: _Drawing, top: int, bottom: int) -> list[Field]:
+    """A name too long for its box is written under it, often at the end of a line that leads from the box."""
+    leaders = [(x, end) for (start, end), xs in drawing.uprights.items() if top < start <= bottom < end for x in xs]
+    under = [word for word in drawing.words if word.y >= bottom and not word.text.isdigit()]
+    if leaders:
+        under = [word._replace(x=min(leaders, key=partial(dist, word[:2]))[0]) for word in under]
+    inside = read_boxes(walls, numbers, [word for word in drawing.words if top < word.y < bottom])
+    below = read_boxes(walls, numbers, under)
+    return [box if box.label else other for box, other in zip(inside, below, strict=True)]
