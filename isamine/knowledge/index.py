@@ -24,14 +24,16 @@ def description_of(entry: Entry) -> str:
 
 def gists(entries: Sequence[Entry]) -> list[str]:
     """Each entry in about as few words as a query has: its title and its opening, less what the manual says of all."""
+    titles = [re.split(r":\s*", entry.title) for entry in entries]
     clauses = [_CLAUSE_END.split(description_of(entry)) for entry in entries]
-    counts = Counter(clause for own in clauses for clause in set(own))
+    counts = Counter(clause for own in (*titles, *clauses) for clause in set(own))
     common = max(_BOILERPLATE_COUNT, _BOILERPLATE_SHARE * len(entries))
     found = []
-    for entry, (first, *others) in zip(entries, clauses, strict=True):
-        title = [word for word in entry.title.split() if word not in entry.names and not word.isdigit()]
+    for entry, (*groups, title), (first, *others) in zip(entries, titles, clauses, strict=True):
+        heading = " ".join([*(group for group in groups if counts[group] < common), title])
         opening = " ".join([first, *(clause for clause in others if counts[clause] < common)])
-        found.append(" ".join(title + opening.split()[:_GIST_WORDS]))
+        words = [word for word in heading.split() if not word.isdigit()] + opening.split()[:_GIST_WORDS]
+        found.append(" ".join(word for word in words if word not in entry.names))
     return found
 
 

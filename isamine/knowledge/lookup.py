@@ -59,7 +59,7 @@ def search(directory: Path, query: str, limit: int = 10) -> list[Instruction]:
 def show(directory: Path, name: str) -> Definition:
     """What the manuals say about a name. Its case matters only where it tells two names apart."""
     with Store.open(directory) as store:
-        name = _as_spelt(name, store.names())
+        name = _as_spelt(name, list(store.names()))
         entries = store.named(name)
         cited = {source for entry in entries for source in entry.chapters}
         return Definition(

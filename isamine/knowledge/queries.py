@@ -1,4 +1,4 @@
-"""Turns a programmer's question into the phrases to match and the sentence to embed."""
+"""Splits a programmer's question into notions, each with the wordings that a manual may have for it."""
 
 import re
 import tomllib
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from isamine.errors import InputError
 
-MAX_QUERY = 2000
+MAX_QUERY = 1000
 
 _FILLERS = frozenset(
     re.findall(
@@ -18,15 +18,26 @@ _FILLERS = frozenset(
         to using what which while will with within without""",
     )
 )
+_WORD = re.compile(r"[^\W_]+")
+
+Wording = tuple[str, ...]
+"""Words that must all be there, in any order."""
+
+
+@dataclass(frozen=True, slots=True)
+class Notion:
+    """A word of the query, or a phrase of jargon."""
+
+    words: tuple[str, ...]
+    glosses: tuple[Wording, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Query:
     text: str
-    words: tuple[str, ...]
-    """Its own words, less those that carry no meaning."""
-    glosses: tuple[str, ...]
-    """What manuals write for those of its words that are jargon."""
+    glossed: str
+    """The text, followed by what manuals write for its jargon."""
+    notions: tuple[Notion, ...]
 
 
 def parse_query(text: str) -> Query:
@@ -35,11 +46,23 @@ def parse_query(text: str) -> Query:
         raise InputError("The query is empty")
     if len(text) > MAX_QUERY:
         raise InputError(f"The query is longer than the limit of {MAX_QUERY:,} characters")
-    words = re.findall(r"[^\W_]+", text.lower())
-    # A query may be nothing but small words, since AND and OR are instructions too.
-    telling = [word for word in words if word not in _FILLERS or word.upper() in text.split()[1:] and len(word) > 1]
-    glosses = [gloss for pattern, own in _glossary() if pattern.search(text) for gloss in own]
-    return Query(text, tuple(dict.fromkeys(telling or words)), tuple(dict.fromkeys(glosses)))
+    jargon = [(found[0], glosses) for pattern, glosses in _glossary() if (found := pattern.search(text))]
+    notions = [
+        Notion(_telling(phrase), tuple(tuple(_WORD.findall(gloss.lower())) for gloss in glosses))
+        for phrase, glosses in jargon
+    ]
+    covered = {word for notion in notions for word in notion.words}
+    # A query may be nothing but small words, since some of those are instructions too.
+    words = _telling(text) or tuple(_WORD.findall(text.lower()))
+    notions += [Notion((word,)) for word in words if word not in covered]
+    glossed = ", ".join(dict.fromkeys([text, *(gloss for _, glosses in jargon for gloss in glosses)]))
+    return Query(text, glossed, tuple(notions))
+
+
+def _telling(text: str) -> tuple[str, ...]:
+    """The words that carry meaning. A small word in capitals does, as in `bitwise OR`."""
+    words = (word for word in _WORD.findall(text) if word.lower() not in _FILLERS or word[1:].isupper())
+    return tuple(dict.fromkeys(word.lower() for word in words))
 
 
 @cache

@@ -1,10 +1,9 @@
 """Ranks instructions and chapters for a query, by exact names, full text and embeddings together."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
-from typing import Literal
 
 import faiss
 import numpy as np
@@ -12,18 +11,29 @@ import numpy as np
 from isamine.knowledge.embeddings import Vectors, embed
 from isamine.knowledge.entries import Chapter, Entry
 from isamine.knowledge.index import name_words
-from isamine.knowledge.queries import Query, parse_query
-from isamine.knowledge.store import Store
+from isamine.knowledge.queries import Query, Wording, parse_query
+from isamine.knowledge.store import Indexed, Store
 
-W = dict(text=0.3, gloss=0.7, desc=0.4, mix=0.5, div=0.3, floor=0.75)
+# The weights are beside a cosine's 1, and were chosen on the tuning queries of benchmarks/search.py.
+_WORDING = 0.3
+_NAMING = 0.15
+_FURTHER_WORDINGS = 0.3
+_REPETITION = 0.4
+_ALIKE = 0.75
+"""The cosine above which two entries repeat each other."""
 _CANDIDATES = 200
+
+_Names = Mapping[str, Sequence[int]]
 
 
 def search_names(store: Store, text: str, limit: int) -> list[str]:
     """The names that answer a query best, best first."""
     query = parse_query(text)
+    names = store.names()
+    if re.fullmatch(r"[\w.?]*\*[\w.*?]*", query.text):
+        return [name for name in names if fnmatchcase(name.lower(), query.text.lower())][:limit]
     found: dict[str, None] = {}
-    for name in chain(_spelt(store, query), _described(store, query)):
+    for name in chain(_spelt(names, query), _described(store, names, query)):
         found[name] = None
         if len(found) >= limit:
             break
@@ -36,30 +46,27 @@ def search_chapters(store: Store, text: str, limit: int) -> list[Chapter]:
     vectors = store.vectors("chapters")
     if not len(vectors):
         return []
-    scores = _similarity(vectors, _meaning(store, query)) + _wording(store, "chapters", query, len(vectors))
+    scores = _meaning(store, vectors, query) + _WORDING * _wording(store, "chapters", query, len(vectors))
     return [store.chapter(int(number)) for number in np.argsort(-scores, kind="stable")[:limit]]
 
 
-def _spelt(store: Store, query: Query) -> list[str]:
-    """The names that the query spells: whole, as a glob, or in part. A plain word in a sentence is no name."""
-    names = store.names()
+def _spelt(names: _Names, query: Query) -> list[str]:
+    """The names that the query spells, whole or in part. A plain word in a sentence is no name."""
     typed = query.text.lower()
     if " " in typed:
         identifiers = {word for word in re.findall(r"\w[\w.]*\w", typed) if re.search(r"[_.]", word)}
         return [name for name in names if name.lower() in identifiers]
     exact = sorted((name for name in names if name.lower() == typed), key=lambda name: name != query.text)
-    if "*" in typed:
-        return [name for name in names if fnmatchcase(name.lower(), typed)]
     piece = re.compile(rf"(?<![a-z0-9]){re.escape(typed.strip('_'))}(?![a-z0-9])")
     return exact + sorted((name for name in names if piece.search(name.lower())), key=len)
 
 
-def _described(store: Store, query: Query) -> Iterator[str]:
+def _described(store: Store, names: _Names, query: Query) -> Iterator[str]:
     """The best name of each entry in turn, and then the entries' other names."""
     gists = store.vectors("gists")
-    meaning = _meaning(store, query)
-    scores = (1 - W["desc"]) * _similarity(gists, meaning) + W["desc"] * _similarity(store.vectors(), meaning)
-    scores += _wording(store, "entries", query, len(gists))
+    scores = _meaning(store, gists, query)
+    scores += _WORDING * _wording(store, "entries", query, len(gists))
+    scores += _NAMING * _naming(names, query, len(gists))
     others: list[str] = []
     for number in _varied(scores, gists):
         best, *rest = _by_fit(store.entry(number), query)
@@ -68,26 +75,54 @@ def _described(store: Store, query: Query) -> Iterator[str]:
     yield from others
 
 
-def _meaning(store: Store, query: Query) -> Vectors:
-    plain, glossed = embed([query.text, ", ".join([query.text, *query.glosses])], store.fact("model"))
-    return np.asarray((1 - W["mix"]) * plain + W["mix"] * glossed, dtype=np.float32)
-
-
-def _similarity(vectors: Vectors, meaning: Vectors) -> Vectors:
-    """The cosine of each record with the query."""
+def _meaning(store: Store, vectors: Vectors, query: Query) -> Vectors:
+    """The cosine of each record with the query, under the model that the store was made with."""
     index = faiss.IndexFlatIP(vectors.shape[1])
     index.add(vectors)
-    cosines, numbers = index.search(meaning[np.newaxis], len(vectors))
+    cosines, numbers = index.search(embed([query.glossed], store.fact("model")), len(vectors))
     return np.asarray(cosines[0][np.argsort(numbers[0])])
 
 
-def _wording(store: Store, records: Literal["entries", "chapters"], query: Query, count: int) -> Vectors:
-    """The full-text score of each record, on the scale of a cosine."""
-    scores = np.zeros(count, dtype=np.float32)
-    for phrases, weight in ((query.words, 1.0), (query.glosses, W["gloss"])):
-        for number, score in store.matches(records, phrases).items():
-            scores[number] += weight * score
-    return W["text"] * scores / max(float(scores.max()), 1e-9)
+def _wording(store: Store, records: Indexed, query: Query, count: int) -> Vectors:
+    """The full-text score of each record, from 0 to 1. A notion counts about once, however many ways it is worded."""
+
+    def bm25(*wordings: Wording) -> Vectors:
+        scores = np.zeros(count, dtype=np.float32)
+        for words in wordings:
+            found = store.matches(records, words)
+            scores[list(found)] += list(found.values())
+        return np.asarray(scores / max(sum(map(len, wordings)), 1) ** 0.5)
+
+    total = np.zeros(count, dtype=np.float32)
+    for notion in query.notions:
+        ways = np.stack([bm25(*((word,) for word in notion.words)), *map(bm25, notion.glosses)])
+        total += (1 - _FURTHER_WORDINGS) * ways.max(axis=0) + _FURTHER_WORDINGS * ways.sum(axis=0)
+    return total / max(float(total.max()), 1e-9)
+
+
+def _naming(names: _Names, query: Query, count: int) -> Vectors:
+    """How far each entry's names spell the query's words, from 0 to 1. A word that few names spell counts more."""
+    entries: dict[str, list[int]] = {}
+    for name, numbers in names.items():
+        for piece in name_words(name):
+            entries.setdefault(piece, []).extend(numbers)
+    total = np.zeros(count, dtype=np.float32)
+    for notion in query.notions:
+        best = np.zeros(count, dtype=np.float32)
+        for word in {*notion.words, *chain(*notion.glosses)}:
+            if spelt := list({number for piece in entries if _spells(piece, word) for number in entries[piece]}):
+                best[spelt] = np.maximum(best[spelt], np.log((count + 1) / len(spelt)))
+        total += best
+    return total / max(float(total.max()), float(np.log(count + 1)))
+
+
+def _spells(piece: str, word: str) -> bool:
+    """Names run words together, cut them short and drop their letters."""
+    if min(len(word), len(piece)) < 3:
+        return False
+    letters = iter(word)
+    abbreviates = piece[0] == word[0] and len(piece) * 2 > len(word) and all(letter in letters for letter in piece)
+    return abbreviates or word[:5] in piece
 
 
 def _varied(scores: Vectors, gists: Vectors) -> Iterator[int]:
@@ -99,14 +134,18 @@ def _varied(scores: Vectors, gists: Vectors) -> Iterator[int]:
     best = order[:_CANDIDATES]
     left, repetition = scores[best], np.zeros(len(best))
     for _ in best:
-        chosen = int(np.argmax(left - W["div"] * repetition))
+        chosen = int(np.argmax(left - _REPETITION * repetition))
         yield int(best[chosen])
         left[chosen] = -np.inf
-        repetition += np.maximum(gists[best] @ gists[best[chosen]] - W["floor"], 0)
+        repetition += np.maximum(gists[best] @ gists[best[chosen]] - _ALIKE, 0)
     yield from map(int, order[_CANDIDATES:])
 
 
 def _by_fit(entry: Entry, query: Query) -> list[str]:
     """The names of one entry, those that share most with the query first."""
-    wanted = set(name_words(" ".join((*query.words, *query.glosses))))
-    return sorted(entry.names, key=lambda name: -len(wanted.intersection(name_words(name))))
+    wanted = set(name_words(query.glossed))
+
+    def fit(name: str) -> int:
+        return sum(piece in wanted or any(_spells(piece, word) for word in wanted) for piece in name_words(name))
+
+    return sorted(entry.names, key=fit, reverse=True)

@@ -16,6 +16,7 @@ from isamine.progress import Progress, silent
 
 _R = TypeVar("_R", bound=Record)
 _Row = Sequence[str | int | bytes]
+Indexed = Literal["entries", "chapters"]
 Embedded = Literal["descriptions", "gists", "chapters"]
 
 _SCHEMA = f"""
@@ -70,8 +71,12 @@ class Store:
         numbers = "SELECT entry FROM names WHERE name = ?1 COLLATE NOCASE AND name = ?1"
         return self._records(Entry, f"SELECT record FROM entries WHERE id IN ({numbers}) ORDER BY id", name)
 
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(row[0] for row in self._rows("SELECT name FROM names ORDER BY rowid")))
+    def names(self) -> dict[str, list[int]]:
+        """Each name, with the numbers of the entries that define it."""
+        numbers: dict[str, list[int]] = {}
+        for name, number in self._rows("SELECT name, entry FROM names ORDER BY rowid"):
+            numbers.setdefault(name, []).append(number)
+        return numbers
 
     def chapters(self) -> list[Chapter]:
         return self._records(Chapter, "SELECT record FROM chapters ORDER BY id")
@@ -87,9 +92,9 @@ class Store:
         rows = self._rows("SELECT vector FROM vectors WHERE embedded = ? ORDER BY id", embedded)
         return np.array([np.frombuffer(row[0], dtype="<f4") for row in rows], dtype=np.float32)
 
-    def matches(self, records: Literal["entries", "chapters"], phrases: Iterable[str]) -> dict[int, float]:
-        """The BM25 score of each record that has any of the phrases. A phrase is text, never query syntax."""
-        quoted = " OR ".join('"' + phrase.replace('"', '""') + '"' for phrase in phrases)
+    def matches(self, records: Indexed, words: Iterable[str]) -> dict[int, float]:
+        """The BM25 score of each record that has all the words. A word is text, never query syntax."""
+        quoted = " AND ".join('"' + word.replace('"', '""') + '"' for word in words)
         return {row[0]: row[1] for row in self._rows(_MATCHES[records], quoted)} if quoted else {}
 
     def is_sound(self) -> bool:
@@ -97,7 +102,10 @@ class Store:
 
     def fact(self, key: str) -> str:
         """What the writer noted under a key."""
-        return str(self._rows("SELECT value FROM facts WHERE key = ?", key)[0][0])
+        rows = self._rows("SELECT value FROM facts WHERE key = ?", key)
+        if not rows:
+            raise self._damaged(f"it has no {key}")
+        return str(rows[0][0])
 
     def _records(self, kind: type[_R], query: str, *values: str | int) -> list[_R]:
         try:
