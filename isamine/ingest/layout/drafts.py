@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from isamine.ingest.layout.labels import Label, Labels
-from isamine.ingest.listings import is_prose
+from isamine.ingest.listings import is_prose, tidy
 from isamine.knowledge.documents import Block, Source
 from isamine.knowledge.entries import Role
 
@@ -41,7 +41,9 @@ def flow(text: str) -> str:
 
 def text_of(blocks: Iterable[Block]) -> str:
     """Listings and tables keep their lines, and so does a paragraph that has no sentence in it."""
-    texts = [flow(block.text) if block.kind == "prose" and is_prose(block.text) else block.text for block in blocks]
+    texts = [
+        flow(block.text) if block.kind == "prose" and is_prose(block.text) else tidy(block.text) for block in blocks
+    ]
     return "\n\n".join(filter(None, texts))
 
 

@@ -92,7 +92,7 @@ def _candidate(block: Block) -> tuple[str, str]:
         return block.lead, " " * (len(block.text) - len(rest)) + rest if rest.strip() else ""
     if match := _RUN_IN.match(block.text.lstrip()):
         return match[1], block.text.lstrip()[match.end() :]
-    return (block.text, "") if "\n" not in block.text and not block.text.endswith(".") else ("", "")
+    return (block.text.strip(), "") if "\n" not in block.text and not block.text.endswith(".") else ("", "")
 
 
 class Labels:
@@ -135,7 +135,7 @@ class Labels:
         if not key or len(key.split()) > MAX_WORDS:
             return None
         uses = self._uses[key]
-        set_off = block.kind == "heading" or bool(block.lead) or phrase != block.text
+        set_off = block.kind == "heading" or bool(block.lead) or phrase != block.text.strip()
         role = self._hinted.get(key) or self._learnt.get(key) or known_role(key)
         sure = role is not None
         if not sure:

@@ -12,7 +12,7 @@ from isamine.ingest.layout.labels import known_role
 from isamine.knowledge.documents import Block, Source
 
 MAX_INCLUDE_DEPTH = 64
-CAPTION = re.compile(r"(?:Table|Figure|Fig\.) [A-Z]?[\d.–-]*\d[.:]?\s*")
+CAPTION = re.compile(r"\s*(?:Table|Figure|Fig\.) [A-Z]?[\d.–-]*\d[.:]?\s*")
 _PERMALINK = re.compile(r"\s*[¶#§\ue000-\uf8ff]\s*$")
 
 

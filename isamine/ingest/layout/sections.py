@@ -86,7 +86,7 @@ class Sections:
         """Whether a heading only divides the entry above it, rather than vying to be an entry itself."""
         above, below = self.blocks[outer.index], self.blocks[inner.index]
         lesser = below.level > above.level or (below.level == above.level and below.style != above.style)
-        rarer = not inner.title.names or sizes[inner.family] <= sizes[outer.family]
+        rarer = not inner.title.names or sizes[inner.family] < sizes[outer.family] or above.level == 0
         rarer = rarer or below.level >= self.outline.label_level
         return bool(outer.title.names) and lesser and rarer and not numbering(below.text)
 

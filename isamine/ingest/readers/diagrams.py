@@ -53,9 +53,10 @@ def read_boxes(walls: Sequence[float], numbers: Sequence[Word], labels: Sequence
 
 def _label(words: Sequence[Word], width: int) -> str:
     """A narrow box wraps its name over several lines, and a constant is spaced out a bit at a time."""
-    text = "".join(
-        (" " if index and abs(word.y - words[index - 1].y) < 1 else "") + word.text for index, word in enumerate(words)
-    )
+    text = words[0].text if words else ""
+    for before, word in pairwise(words):
+        wrapped = abs(word.y - before.y) >= 1 and width <= 2 and word.text.isdigit() == before.text.isdigit()
+        text += word.text if wrapped else f" {word.text}"
     digits = text.replace(" ", "")
     return f"0b{digits}" if len(digits) == width and set(digits) <= {"0", "1"} else text
 

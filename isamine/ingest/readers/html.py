@@ -31,7 +31,8 @@ def read(data: bytes, name: str) -> list[Block]:
 
 def read_markup(text: str, name: str, first_line: int = 1) -> list[Block]:
     parser = etree.HTMLParser(encoding="utf-8", no_network=True, huge_tree=True, remove_comments=True, remove_pis=True)
-    root = etree.fromstring(text.encode(), parser)
+    # A browser reads on after these end tags, and libxml2 does not.
+    root = etree.fromstring(re.sub(r"(?i)</(?:body|html)>", "", text).encode(), parser)
     page = _Page(name, first_line)
     if root is not None:
         page.visit(root, 0)

@@ -1,0 +1,73 @@
+"""Reads PDF from raw spans and drawn lines, which is some hundred times faster than a table finder."""
+
+from functools import cache
+
+import pymupdf
+
+from isamine.errors import InputError
+from isamine.ingest.readers.pdf.flow import Flow, squash
+from isamine.ingest.readers.pdf.fonts import Fonts
+from isamine.ingest.readers.pdf.furniture import Page, strip_furniture
+from isamine.ingest.readers.pdf.geometry import read_sheet
+from isamine.ingest.readers.pdf.lines import Line, in_reading_order
+from isamine.ingest.readers.pdf.ruled import take_insets
+from isamine.ingest.readers.pdf.unruled import gather_tables
+from isamine.knowledge.documents import Block, Source
+
+MAX_PAGES = 20_000
+TRAILER = 4096
+"""How near its end a whole file has its end marker."""
+SCANNED = 40
+"""Pages with pictures and fewer characters than this, on average, hold a stamp or a page number at most."""
+
+
+def read(data: bytes, name: str) -> list[Block]:
+    # MuPDF would print each fault that it recovers from.
+    pymupdf.TOOLS.mupdf_display_errors(False)
+    try:
+        with _open(data, name) as document:
+            pages = [_read_page(document[index], name) for index in range(document.page_count)]
+            _check_has_text(document, pages, name)
+            outline = {(page, squash(title)): level for level, title, page in document.get_toc()}
+    except (RuntimeError, pymupdf.mupdf.FzErrorBase) as error:
+        raise InputError(f"{name} is a damaged or truncated PDF: {error}") from error
+    lines = [item for page in pages for item in page.items if isinstance(item, Line)]
+    if not lines:
+        return [item.block for page in pages for item in page.items if not isinstance(item, Line)]
+    fonts = Fonts(lines)
+    strip_furniture(pages, fonts.body.size)
+    return Flow(name, pages, fonts, outline).blocks()
+
+
+def _open(data: bytes, name: str) -> pymupdf.Document:
+    if not data.strip():
+        raise InputError(f"{name} is empty")
+    if b"%PDF-" not in data[:TRAILER]:
+        raise InputError(f"{name} is not a PDF")
+    document = pymupdf.open(stream=data, filetype="pdf")
+    if document.needs_pass:
+        raise InputError(f"{name} is password-protected")
+    # MuPDF rebuilds what it can of a cut file, which would lose instructions without a word.
+    if b"%%EOF" not in data.rstrip(b"\0")[-TRAILER:] and document.is_repaired:
+        raise InputError(f"{name} is truncated")
+    if document.page_count > MAX_PAGES:
+        raise InputError(f"{name} has {document.page_count:,} pages, and the limit is {MAX_PAGES:,}")
+    return document
+
+
+def _read_page(page: pymupdf.Page, name: str) -> Page:
+    source = Source(name, page=page.number + 1)
+    sheet = read_sheet(page)
+    insets = take_insets(sheet, cache(lambda: read_sheet(page, by_word=True).runs), source)
+    items = in_reading_order(sheet.runs, insets, sheet.width)
+    return Page(page.number + 1, sheet.height, list(gather_tables(items, sheet.across, source)))
+
+
+def _check_has_text(document: pymupdf.Document, pages: list[Page], name: str) -> None:
+    characters = sum(
+        len(item.text if isinstance(item, Line) else item.block.text) for page in pages for item in page.items
+    )
+    if characters < SCANNED * len(pages) and any(page.get_images() for page in document):
+        raise InputError(f"{name} is scanned: its pages are pictures, so run OCR on it first")
+    if not characters:
+        raise InputError(f"{name} is empty: its pages have no text")

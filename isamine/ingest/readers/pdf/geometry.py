@@ -1,0 +1,194 @@
+"""Takes the text and the ruled lines off a page, with their places and looks."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import pymupdf
+
+from isamine.ingest.readers.pdf.glyphs import translation
+
+JOIN = 2.0
+"""Strokes this many points apart are one line."""
+WORD_GAP = 0.15
+COLUMN_GAP = 1.0
+"""In ems, the gap that makes a space, and the one that starts another run."""
+_BOLD = re.compile(r"bold|black|heavy|demi|medium|cmbx|-bd|-medi", re.IGNORECASE)
+_ITALIC = re.compile(r"ital|obli|-it\b", re.IGNORECASE)
+
+
+class Look(NamedTuple):
+    font: str
+    size: float
+    colour: int
+    bold: bool
+    italic: bool
+
+
+class Span(NamedTuple):
+    text: str
+    look: Look
+    left: float
+    right: float
+
+
+@dataclass(slots=True)
+class Run:
+    """Text on one baseline with no wide gap in it. Raised and lowered spans are marked as in TeX."""
+
+    spans: list[Span]
+    left: float
+    right: float
+    y: float
+    size: float
+
+    @property
+    def text(self) -> str:
+        return "".join(span.text for span in self.spans).rstrip()
+
+    @property
+    def middle(self) -> float:
+        return self.y - self.size * 0.3
+
+
+class Rule(NamedTuple):
+    """A horizontal or vertical line: where it lies, and where it starts and ends."""
+
+    at: float
+    start: float
+    end: float
+
+
+@dataclass(slots=True)
+class Sheet:
+    runs: list[Run]
+    across: list[Rule]
+    down: list[Rule]
+    width: float
+    height: float
+
+
+@lru_cache(maxsize=4096)
+def _look(font: str, size: float, colour: int, flags: int) -> Look:
+    bold = bool(flags & pymupdf.TEXT_FONT_BOLD or _BOLD.search(font))
+    italic = bool(flags & pymupdf.TEXT_FONT_ITALIC or _ITALIC.search(font))
+    dark = max(colour >> 16 & 255, colour >> 8 & 255, colour & 255) < 0x50
+    return Look(font, round(size * 2) / 2, 0 if dark else colour, bold, italic)
+
+
+def read_sheet(page: pymupdf.Page, *, by_word: bool = False) -> Sheet:
+    """The page, turned so that most of its text reads from left to right. `by_word` gives each word a run."""
+    content = page.get_text("rawdict" if by_word else "dict", flags=0)
+    lines = [line for block in content["blocks"] for line in block["lines"]]
+    directions = Counter((round(line["dir"][0]), round(line["dir"][1])) for line in lines)
+    cos, sin = directions.most_common(1)[0][0] if directions else (1, 0)
+    turn = None
+    frame = pymupdf.Rect(0, 0, page.cropbox.width, page.cropbox.height)
+    if (cos, sin) != (1, 0) and abs(cos) != abs(sin):
+        turn = pymupdf.Matrix(cos, -sin, sin, cos, 0, 0)
+        frame *= turn
+        turn *= pymupdf.Matrix(1, 0, 0, 1, -frame.x0, -frame.y0)
+    runs: list[Run] = []
+    for line in lines:
+        upright = line["dir"][0] * cos + line["dir"][1] * sin > 0.95
+        if not upright and not by_word:
+            continue
+        for span in line["spans"]:
+            look = _look(span["font"], span["size"], span["color"], span["flags"])
+            pieces = _words(span["chars"]) if by_word else [(span["text"], span["bbox"], span["origin"])]
+            for text, box, origin in pieces:
+                if turn:
+                    box, origin = tuple(pymupdf.Rect(box) * turn), tuple(pymupdf.Point(origin) * turn)
+                placed = Span(text.translate(translation(look.font)), look, box[0], box[2])
+                _place(runs, placed, origin[1] if upright else (box[1] + box[3]) / 2, alone=by_word)
+    across, down = _rules(page, turn)
+    return Sheet(runs, across, down, frame.width, frame.height)
+
+
+Box = tuple[float, ...]
+
+
+def _words(characters: list[dict[str, Box]]) -> Iterator[tuple[str, Box, Box]]:
+    for match in re.finditer(r"\S+", "".join(str(character["c"]) for character in characters)):
+        boxes = [character["bbox"] for character in characters[match.start() : match.end()]]
+        lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+        yield match[0], (min(lefts), min(tops), max(rights), max(bottoms)), characters[match.start()]["origin"]
+
+
+def _place(runs: list[Run], span: Span, y: float, *, alone: bool) -> None:
+    size = span.look.size
+    run = runs[-1] if runs and not alone else None
+    if run and abs(y - run.y) < 0.62 * run.size and -run.size < span.left - run.right < COLUMN_GAP * run.size:
+        text, shift = span.text, y - run.y
+        if size < 0.92 * run.size and abs(shift) > 0.1 * run.size and text.strip():
+            mark = "^{" if shift < 0 else "_{"
+            last = run.spans[-1]
+            if last.text.endswith("}") and last.text.rfind(mark) >= 0 and last.look.size < 0.92 * run.size:
+                run.spans[-1] = last._replace(text=last.text[:-1])
+                mark = ""
+            text = f"{mark}{text.strip()}}}" + " " * text.endswith(" ")
+        elif span.left - run.right > WORD_GAP * run.size and not run.spans[-1].text.endswith(" "):
+            text = text if text.startswith(" ") else f" {text}"
+        if run.size < 0.85 * size and len(run.text) < 4 and text.strip():
+            # The run opened with a raised mark or a bullet.
+            run.y, run.size = y, size
+        run.spans.append(span._replace(text=text))
+        run.right = max(run.right, span.right)
+    elif span.text.strip():
+        runs.append(Run([span], span.left, span.right, y, size))
+    elif span.text and len(span.text) > 1 and not alone:
+        # Indentation that is typed as spaces in a span of its own.
+        runs.append(Run([span], span.left, span.right, y, size))
+
+
+def _rules(page: pymupdf.Page, turn: pymupdf.Matrix | None) -> tuple[list[Rule], list[Rule]]:
+    across: list[Rule] = []
+    down: list[Rule] = []
+    for path in page.get_cdrawings():
+        stroked = "s" in path["type"]
+        if not stroked and path.get("fill") == (1.0, 1.0, 1.0):
+            continue
+        for item in path["items"]:
+            if item[0] == "re":
+                box = item[1]
+            elif item[0] == "qu":
+                box = tuple(pymupdf.Quad(item[1]).rect)
+            elif item[0] == "l":
+                box = (*item[1], *item[2]) if stroked else path["rect"]
+            else:
+                continue
+            if turn:
+                box = (*(pymupdf.Point(box[:2]) * turn), *(pymupdf.Point(box[2:]) * turn))
+            left, right = (box[0], box[2]) if box[0] < box[2] else (box[2], box[0])
+            top, bottom = (box[1], box[3]) if box[1] < box[3] else (box[3], box[1])
+            if bottom - top <= JOIN < right - left:
+                across.append(Rule((top + bottom) / 2, left, right))
+            elif right - left <= JOIN < bottom - top:
+                down.append(Rule((left + right) / 2, top, bottom))
+            elif stroked and item[0] != "l" and right - left > JOIN:
+                across += [Rule(top, left, right), Rule(bottom, left, right)]
+                down += [Rule(left, top, bottom), Rule(right, top, bottom)]
+    return _joined(across), _joined(down)
+
+
+def _joined(pieces: Iterable[Rule]) -> list[Rule]:
+    """Tables are drawn a cell's edge at a time."""
+    lanes: dict[float, list[Rule]] = defaultdict(list)
+    lane = float("-inf")
+    for piece in sorted(pieces):
+        lane = lane if piece.at - lane <= JOIN else piece.at
+        lanes[lane].append(piece)
+    rules: list[Rule] = []
+    for at, own in lanes.items():
+        own.sort(key=lambda piece: piece.start)
+        start, end = own[0].start, own[0].end
+        for piece in own:
+            if piece.start > end + JOIN:
+                rules.append(Rule(at, start, end))
+                start = piece.start
+            end = max(end, piece.end)
+        rules.append(Rule(at, start, end))
+    return rules

@@ -1,0 +1,112 @@
+"""Gathers a page's runs of text into lines, in reading order."""
+
+from bisect import bisect
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from isamine.ingest.readers.pdf.geometry import Look, Run, Span
+from isamine.knowledge.documents import Block
+
+COLUMN_LINES = 5
+"""The long lines that each half of a page needs for the page to have two columns."""
+
+
+@dataclass(slots=True)
+class Line:
+    runs: list[Run]
+    y: float
+    shift: float = 0
+    """How far its column stands from the first."""
+    ruled: bool = False
+    """Whether a rule parts it from the line above."""
+    text: str = ""
+    look: Look = field(init=False)
+    """How most of it looks."""
+
+    def finish(self) -> None:
+        self.runs.sort(key=lambda run: run.left)
+        self.text = "  ".join(run.text.strip() for run in self.runs)
+        spans = self.spans
+        looks: Counter[Look] = Counter()
+        for span in spans:
+            looks[span.look] += len(span.text.strip())
+        self.look = max(looks, key=looks.__getitem__)
+
+    @property
+    def spans(self) -> list[Span]:
+        return [span for run in self.runs for span in run.spans if span.text.strip()]
+
+    @property
+    def left(self) -> float:
+        return self.runs[0].left
+
+    @property
+    def right(self) -> float:
+        return self.runs[-1].right
+
+
+@dataclass(slots=True)
+class Inset:
+    """A table or a diagram, and where it stands."""
+
+    block: Block
+    y: float
+    left: float
+    right: float
+
+
+Item = Line | Inset
+
+
+def lines_of(runs: Sequence[Run], shift: float = 0) -> list[Line]:
+    lines: list[Line] = []
+    for run in sorted((run for run in runs if run.text), key=lambda run: run.y):
+        if lines and run.y - lines[-1].y < 0.4 * max(run.size, lines[-1].runs[0].size):
+            lines[-1].runs.append(run)
+        else:
+            lines.append(Line([run], run.y, shift))
+    for line in lines:
+        line.finish()
+    return lines
+
+
+def indented(line: Line, margin: float, unit: float) -> str:
+    """The line's text with its gaps as spaces of the given width."""
+    text, edge = "", margin + line.shift
+    for run in line.runs:
+        text += " " * max(1 if text else 0, min(round((run.left - edge) / unit), 200)) + run.text
+        edge = run.right
+    return text
+
+
+def in_reading_order(runs: list[Run], insets: list[Inset], width: float) -> list[Item]:
+    """Top to bottom, but where the page has two columns, each in turn between the things that span both."""
+    gutter = _gutter(runs, width)
+    if gutter is None:
+        return sorted([*lines_of(runs), *insets], key=lambda item: item.y)
+    things: list[Run | Inset] = [*runs, *insets]
+    spanning = sorted(thing.y for thing in things if thing.left < gutter - 3 and thing.right > gutter + 3)
+    first = min(thing.left for thing in things)
+    shift = min(thing.left for thing in things if thing.left >= gutter - 3) - first
+    groups: dict[tuple[int, int], list[Run | Inset]] = {}
+    for thing in things:
+        band = bisect(spanning, thing.y + 2)
+        level_with_spanning = band and thing.y - spanning[band - 1] < 2
+        groups.setdefault((band, 0 if level_with_spanning else 1 if thing.left < gutter - 3 else 2), []).append(thing)
+    items: list[Item] = []
+    for (_, side), group in sorted(groups.items()):
+        lines = lines_of([thing for thing in group if isinstance(thing, Run)], shift if side == 2 else 0)
+        items += sorted([*lines, *(thing for thing in group if isinstance(thing, Inset))], key=lambda item: item.y)
+    return items
+
+
+def _gutter(runs: list[Run], width: float) -> float | None:
+    long = [run for run in runs if run.right - run.left > 0.28 * width and run.text.count(" ") > 3]
+    starts = [run.left for run in long if 0.45 * width < run.left < 0.6 * width]
+    if len(starts) < COLUMN_LINES:
+        return None
+    gutter = min(starts) - 4
+    on_left = sum(run.right < gutter + 3 for run in long)
+    crossing = sum(run.left < gutter < run.right - 3 for run in long)
+    return gutter if on_left >= COLUMN_LINES and crossing < on_left + len(starts) else None

@@ -1,0 +1,200 @@
+"""Reads what a page draws in boxes: ruled tables and diagrams of an instruction word."""
+
+import re
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from isamine.ingest.listings import tidy
+from isamine.ingest.readers.diagrams import Field, Word, figure, read_boxes
+from isamine.ingest.readers.grids import table
+from isamine.ingest.readers.pdf.geometry import JOIN, Rule, Run, Sheet
+from isamine.ingest.readers.pdf.lines import Inset, indented, lines_of
+from isamine.knowledge.documents import Source
+
+MAX_CROSSINGS = 100_000
+"""More lines than this allows are artwork."""
+MAX_WORDS = 4
+"""The rows of boxes that one instruction may take."""
+NUMBER_REACH = 16
+_NUMBERS = re.compile(r"[\d\s:.–-]+")
+Place = tuple[int, int]
+
+
+@dataclass(slots=True)
+class _Frame:
+    """Lines that touch one another."""
+
+    across: list[Rule]
+    down: list[Rule]
+    xs: list[float]
+    ys: list[float]
+
+    def holds(self, run: Run) -> bool:
+        return self.ys[0] < run.middle < self.ys[-1] and self.xs[0] < (run.left + run.right) / 2 < self.xs[-1]
+
+    def walls(self, y: float) -> list[float]:
+        return _distinct([self.xs[0], *(rule.at for rule in self.down if rule.start < y < rule.end), self.xs[-1]])
+
+
+def take_insets(sheet: Sheet, words: Callable[[], list[Run]], source: Source) -> list[Inset]:
+    """Removes from the sheet the text that it reads. `words` places each word, which is slow and seldom needed."""
+    insets = []
+    for frame in _frames(sheet):
+        inside = [run for run in sheet.runs if frame.holds(run)]
+        if not inside:
+            continue
+        numbers = _numbers_over(frame, sheet.runs)
+        if fields := _diagram(frame, inside, numbers, words):
+            block = figure(fields, source)
+            inside += numbers
+        elif rows := _cells(frame, inside, words):
+            block = table(rows, [source] * len(rows))
+        else:
+            continue
+        taken = set(map(id, inside))
+        sheet.runs = [run for run in sheet.runs if id(run) not in taken]
+        insets.append(Inset(block, frame.ys[0], frame.xs[0], frame.xs[-1]))
+    return insets
+
+
+def _distinct(places: list[float]) -> list[float]:
+    kept: list[float] = []
+    for place in sorted(places):
+        if not kept or place - kept[-1] > 2 * JOIN:
+            kept.append(place)
+    return kept
+
+
+def _frames(sheet: Sheet) -> Iterator[_Frame]:
+    if len(sheet.across) * len(sheet.down) > MAX_CROSSINGS:
+        return
+    groups: list[tuple[set[Rule], list[Rule]]] = []
+    for upright in sheet.down:
+        touched = {
+            rule
+            for rule in sheet.across
+            if rule.start - JOIN <= upright.at <= rule.end + JOIN
+            and upright.start - JOIN <= rule.at <= upright.end + JOIN
+        }
+        uprights = [upright]
+        for group in [group for group in groups if not group[0].isdisjoint(touched)]:
+            groups.remove(group)
+            touched |= group[0]
+            uprights += group[1]
+        if touched:
+            groups.append((touched, uprights))
+    frames = []
+    for across, down in groups:
+        xs = [*(rule.at for rule in down), min(rule.start for rule in across), max(rule.end for rule in across)]
+        ys = [*(rule.at for rule in across), min(rule.start for rule in down), max(rule.end for rule in down)]
+        frames.append(_Frame(sorted(across), down, _distinct(xs), _distinct(ys)))
+    # The smaller first, since a figure's border may enclose a diagram.
+    usable = [frame for frame in frames if len(frame.xs) > 2 and len(frame.ys) > 1]
+    yield from sorted(usable, key=lambda frame: frame.ys[-1] - frame.ys[0])
+
+
+def _numbers_over(frame: _Frame, runs: Sequence[Run]) -> list[Run]:
+    """The bit numbers along a frame's top, or else along its bottom."""
+    near = [run for run in runs if frame.xs[0] - 9 < run.left < frame.xs[-1] + 3 and _NUMBERS.fullmatch(run.text)]
+    above = [run for run in near if 0 < frame.ys[0] - run.middle < NUMBER_REACH]
+    return above or [run for run in near if 0 < run.middle - frame.ys[-1] < NUMBER_REACH]
+
+
+def _diagram(frame: _Frame, inside: list[Run], numbers: list[Run], words: Callable[[], list[Run]]) -> list[Field]:
+    # A line that crosses only part of the frame divides a box, not the word.
+    whole = [rule.at for rule in frame.across if rule.end - rule.start > 0.9 * (frame.xs[-1] - frame.xs[0])]
+    bands = list(pairwise(_distinct([frame.ys[0], *whole, frame.ys[-1]])))
+    bits = sum(len(run.text.replace(" ", "")) for run in inside if re.fullmatch(r"[01 ]+", run.text))
+    if len(bands) > MAX_WORDS or any(len(run.text) > 40 for run in inside) or not (numbers or bits >= 1):
+        return []
+    placed = [Word((run.left + run.right) / 2, run.middle, run.text) for run in words()]
+    marks = [
+        word._replace(x=min(max(word.x, frame.xs[0] + 1), frame.xs[-1] - 1))
+        for word in placed
+        if any(abs(word.y - run.middle) < 2 and run.left <= word.x <= run.right for run in numbers)
+    ]
+    rows = []
+    for top, bottom in bands:
+        labels = [word for word in placed if top < word.y < bottom and frame.xs[0] < word.x < frame.xs[-1]]
+        if (
+            len(bands) > 1
+            and not rows
+            and not marks
+            and all(word.text.isdecimal() for word in labels)
+            and len(labels) > 3
+        ):
+            if max(int(word.text[:4]) for word in labels) > 6:
+                marks = labels
+                continue
+        rows.append(read_boxes(frame.walls((top + bottom) / 2), marks, labels))
+    if not all(rows) or not (marks or any(field.label.startswith("0b") for row in rows for field in row)):
+        return []
+    if len(rows) > 1 and marks and not any(field.label.startswith("0b") for field in rows[0] + rows[-1]):
+        return rows[0]
+    return _stacked(rows)
+
+
+def _stacked(rows: list[list[Field]]) -> list[Field]:
+    """Rows of one word each. The word with the constant bits comes first in memory, wherever it is drawn."""
+
+    def constants(row: list[Field]) -> int:
+        return sum(field.label.startswith("0b") for field in row)
+
+    fields: list[Field] = []
+    offset = 0
+    for row in rows[::-1] if constants(rows[-1]) > constants(rows[0]) else rows:
+        fields += [Field(field.label, field.high + offset, field.low + offset) for field in row]
+        offset += max(field.high for field in row) + 1
+    return fields
+
+
+def _cells(frame: _Frame, inside: list[Run], words: Callable[[], list[Run]]) -> list[list[str]]:
+    xs, ys = frame.xs, frame.ys
+    walls = [frame.walls((top + bottom) / 2) for top, bottom in pairwise(ys)]
+    floors = [[rule for rule in frame.across if abs(rule.at - y) <= 2 * JOIN] for y in ys]
+    owner: dict[Place, Place] = {}
+    for row in range(len(ys) - 1):
+        for column, (left, right) in enumerate(pairwise(xs)):
+            if column and not any(abs(wall - left) <= 2 * JOIN for wall in walls[row]):
+                owner[row, column] = owner[row, column - 1]
+            elif row and not any(rule.start < (left + right) / 2 < rule.end for rule in floors[row]):
+                owner[row, column] = owner[row - 1, column]
+            else:
+                owner[row, column] = (row, column)
+    contents: dict[Place, list[Run]] = defaultdict(list)
+    for run in inside:
+        row = bisect(ys, run.middle) - 1
+        for piece in _split(run, walls[row], words):
+            column = min(max(bisect(xs, (piece.left + piece.right) / 2) - 1, 0), len(xs) - 2)
+            contents[owner[row, column]].append(piece)
+    texts = {place: cell_text(runs) for place, runs in contents.items()}
+    if len(texts) < 2:
+        return []
+    used_rows, used_columns = sorted({row for row, _ in texts}), sorted({column for _, column in texts})
+    return [[texts.get(owner[row, column], "") for column in used_columns] for row in used_rows]
+
+
+def _split(run: Run, walls: list[float], words: Callable[[], list[Run]]) -> list[Run]:
+    """The text of neighbouring cells can be close enough to pass for one run."""
+    if not any(run.left + run.size / 2 < wall < run.right - run.size / 2 for wall in walls):
+        return [run]
+    pieces: dict[int, Run] = {}
+    for word in words():
+        if abs(word.y - run.y) < 0.6 * run.size and run.left - 1 <= word.left < run.right:
+            piece = pieces.setdefault(
+                bisect(walls, (word.left + word.right) / 2), Run([], word.left, word.left, run.y, run.size)
+            )
+            gap = " " * (word.left - piece.right > 0.1 * run.size)
+            piece.spans.append(word.spans[0]._replace(text=gap + word.text))
+            piece.right = word.right
+    return list(pieces.values()) or [run]
+
+
+def cell_text(runs: list[Run]) -> str:
+    if len(runs) == 1:
+        return runs[0].text.strip()
+    margin = min(run.left for run in runs)
+    return tidy("\n".join(indented(line, margin, 0.5 * max(line.look.size, 1)) for line in lines_of(runs)))

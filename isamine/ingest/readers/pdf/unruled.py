@@ -1,0 +1,96 @@
+"""Reads the tables that have no vertical lines, from a header and the alignment of the text under it."""
+
+from collections.abc import Iterator, Sequence
+
+from isamine.ingest.readers.grids import table
+from isamine.ingest.readers.pdf.geometry import Rule, Run
+from isamine.ingest.readers.pdf.lines import Inset, Item, Line
+from isamine.ingest.readers.pdf.ruled import cell_text
+from isamine.knowledge.documents import Source
+
+MAX_HEADER = 40
+MAX_ROW_GAP = 2.9
+"""In ems, from one baseline to the next."""
+
+
+def gather_tables(items: Sequence[Item], rules: Sequence[Rule], source: Source) -> Iterator[Item]:
+    """The items, with each table's lines made into one inset, and each line told of a rule above it."""
+    for above, item in zip(items, items[1:], strict=False):
+        if isinstance(item, Line):
+            item.ruled = any(above.y < rule.at < item.y - item.look.size / 2 and _under(rule, item) for rule in rules)
+    index = 0
+    while index < len(items):
+        header = items[index]
+        body = _body(header, items[index + 1 :]) if isinstance(header, Line) and len(header.runs) > 1 else []
+        if isinstance(header, Line) and body:
+            rows = _rows(header, body)
+            yield Inset(table(rows, [source] * len(rows)), header.y, header.left, header.right)
+        else:
+            yield header
+        index += 1 + len(body)
+
+
+def _under(rule: Rule, line: Line) -> bool:
+    return rule.start < line.left + 12 and rule.end > line.right - 12 and rule.end - rule.start > 60
+
+
+def _column(run: Run, header: Line) -> int:
+    """The header that the run starts under, or else the one that it overlaps most."""
+    for column, head in enumerate(header.runs):
+        if abs(run.left - head.left) < 3:
+            return column
+    overlaps = [min(run.right, head.right) - max(run.left, head.left) for head in header.runs]
+    return overlaps.index(max(overlaps))
+
+
+def _body(header: Line, following: Sequence[Item]) -> list[Line]:
+    if any(len(run.text) > MAX_HEADER or not run.text.strip()[:1].isalpha() for run in header.runs):
+        return []
+    if len({run.spans[0].look for run in header.runs}) > 1:
+        return []
+    body: list[Line] = []
+    last = header
+    for line in following:
+        if not isinstance(line, Line) or not 0 < line.y - last.y < MAX_ROW_GAP * header.look.size:
+            break
+        overruns = line.runs[0].right > header.runs[1].left + 2 * line.look.size and line.left < header.runs[0].right
+        alone = len(line.runs) == 1 and _column(line.runs[0], header) == 0
+        if (
+            overruns
+            or line.look.size > header.look.size * 1.15
+            or (alone and (line.ruled or line.y - last.y > 2 * line.look.size) and _ends(line, following))
+        ):
+            break
+        body.append(line)
+        last = line
+    aligned = sum(len({_column(run, header) for run in line.runs}) > 1 for line in body)
+    if not body or not aligned:
+        return []
+    stands_out = header.look.bold and not body[0].look.bold and aligned >= 2 and len(body[0].runs) > 1
+    return body if stands_out or (body[0].ruled and len(body[0].runs) > 1) else []
+
+
+def _ends(line: Line, following: Sequence[Item]) -> bool:
+    """A line with one cell is a row only if fuller rows go on straight after it."""
+    after = next((item for item in following if item.y > line.y), None)
+    return not isinstance(after, Line) or after.ruled or len(after.runs) < 2 or after.y - line.y > 2 * line.look.size
+
+
+def _rows(header: Line, body: list[Line]) -> list[list[str]]:
+    """Rules part the rows if there are several. Otherwise a row starts with text in the first two columns."""
+    by_rules = sum(line.ruled for line in body) > 2
+    rows: list[list[list[Run]]] = []
+    for line in body:
+        columns = [_column(run, header) for run in line.runs]
+        if not rows or line.ruled or (0 in columns and len(set(columns)) > 1 and not (by_rules and _wraps(line, body))):
+            rows.append([[] for _ in header.runs])
+        for run, column in zip(line.runs, columns, strict=True):
+            rows[-1][column].append(run)
+    cells = [[cell_text(runs) if runs else "" for runs in row] for row in rows]
+    return [[run.text.strip() for run in header.runs], *cells]
+
+
+def _wraps(line: Line, body: list[Line]) -> bool:
+    """Whether most rows have a rule, so that a line without one only continues its row."""
+    full = [other for other in body if len(other.runs) > 1 and other.left < line.left + 3]
+    return sum(other.ruled for other in full) * 2 > len(full)
