@@ -50,7 +50,13 @@ def is_statement(line: str) -> bool:
     code = without_comment(line)
     if not code or is_prose(code):
         return False
-    return bool(code.endswith((";", "{", "}")) or _ASSIGNMENT.match(code) or _CONTROL.match(code) or _CALL.match(code))
+    return bool(
+        code.endswith((";", "{"))
+        or code.startswith("}")
+        or _ASSIGNMENT.match(code)
+        or _CONTROL.match(code)
+        or _CALL.match(code)
+    )
 
 
 def is_code(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Finds the layout that a manual repeats for each instruction, and with it the entries, chapters and timings."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from isamine.ingest.layout.assembly import assemble
 from isamine.ingest.layout.chapters import Chapters
@@ -49,7 +50,8 @@ def find_entries(blocks: Sequence[Block], hints: Hints | None = None) -> Finding
     rows = timings(pages.blocks, drafts)
     unlabelled = sum(any(draft.blocks("operation")) for draft in drafts) * 2 < len(drafts)
     entries = [assemble(draft, labels, tables, chapters, unlabelled=unlabelled) for draft in drafts]
-    entries += _only_listed(entries, rows, tables)
+    listed = _only_listed(entries, rows, tables)
+    entries = listed if len(listed) > 20 * len(entries) else entries + listed
     return Findings(entries=_corrected(entries, hints), chapters=chapters.all(), timings=tuple(rows))
 
 
@@ -59,16 +61,37 @@ def _names(drafts: Sequence[Draft]) -> set[str]:
 
 def _prevailing(layouts: dict[Layout, list[Draft]]) -> list[Draft]:
     ranked = sorted(layouts, key=lambda layout: -len(_names(layouts[layout])) * _WEIGHTS[layout])
+    fuller = next(layout for layout in ranked if layout in ("sections", "records"))
+    if ranked[0] == "rows" and len(_names(layouts[fuller])) >= MINORITY * len(_names(layouts["rows"])):
+        # Rows may only sum up the sections, or add to them.
+        ranked.sort(key=lambda layout: layout != fuller)
     chosen: list[Draft] = []
     for layout in ranked:
-        known = {name.lower().partition(".")[0] for name in _names(chosen)}
-        taken = {index for draft in chosen for index in draft.span}
-        outside = [draft for draft in layouts[layout] if taken.isdisjoint(draft.span)]
-        new = [draft for draft in outside if known.isdisjoint(name.lower().partition(".")[0] for name in draft.names)]
-        enough = max(FEWEST.get(layout, 1), MINORITY * len(_names(chosen)))
-        if len(_names(new)) >= enough and len(new) * 2 > len(outside):
+        new = _additions(layouts[layout], chosen) if chosen else layouts[layout]
+        if len(_names(new)) >= max(FEWEST.get(layout, 1), MINORITY * len(_names(chosen))):
             chosen += new
     return sorted(chosen, key=lambda draft: draft.span.start)
+
+
+def _stems(drafts: Sequence[Draft]) -> set[str]:
+    return {name.lower().partition(".")[0] for name in _names(drafts)}
+
+
+def _additions(drafts: list[Draft], chosen: list[Draft]) -> list[Draft]:
+    """The drafts of a second layout, but for tables that sum up others, and names that are spelt unlike theirs."""
+    known = _stems(chosen)
+    taken = {index for draft in chosen for index in draft.span}
+    spellings = {(name.isupper(), name[0].isalpha()) for name in _names(chosen)}
+    additions: list[Draft] = []
+    for _, run in groupby(drafts, lambda draft: draft.span):
+        group = list(run)
+        new = [draft for draft in group if known.isdisjoint(_stems([draft]))]
+        alike = [
+            draft for draft in new if all((name.isupper(), name[0].isalpha()) in spellings for name in draft.names)
+        ]
+        if taken.isdisjoint(group[0].span) and len({draft.names for draft in alike}) >= 0.8 * len(group):
+            additions += alike
+    return additions
 
 
 def _only_listed(entries: list[Entry], rows: list[Timing], tables: OpcodeTables) -> list[Entry]:

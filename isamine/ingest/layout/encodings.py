@@ -154,7 +154,7 @@ def encodings_of(draft: Draft, tables: OpcodeTables) -> tuple[Encoding, ...]:
     for stretch in draft.stretches:
         for block in stretch.blocks:
             if (fields := layout_of(block)) and (stretch.role == "encoding" or _is_word(block)):
-                layout = _encoding(block, fields)
+                layout = _encoding(block, [_as_stated(field, draft) for field in fields])
                 found += [
                     _fill(layout, one) if one.opcode is not None else one for one in numbered if _opcode_field(fields)
                 ] or [layout]
@@ -178,3 +178,13 @@ def encodings_of(draft: Draft, tables: OpcodeTables) -> tuple[Encoding, ...]:
         listed = listed or [Encoding(source=draft.source, opcode=draft.opcode)]
     known = {encoding.opcode for encoding in listed}
     return (*listed, *(encoding for encoding in found if encoding.opcode is None or encoding.opcode not in known))
+
+
+def _as_stated(field: BitField, draft: Draft) -> BitField:
+    """An entry may give the value of a field, such as a secondary opcode, on a line of its own."""
+    if field.value is None and field.name and not _opcode_field([field]):
+        for block in draft.blocks():
+            label, _, literal = block.text.strip().rpartition(" ")
+            if block.kind == "prose" and key_of(label[:80]) == field.name.lower():
+                return field.model_copy(update={"value": constant(literal, field.high - field.low + 1)})
+    return field

@@ -27,7 +27,20 @@ def layout_of(block: Block) -> list[BitField]:
     if not fields or fields[0].high >= MAX_BITS:
         return []
     overlaps = sum(lower.high >= upper.low for upper, lower in pairwise(fields))
-    return fields if overlaps * 4 <= len(fields) else []
+    return _merged(fields) if overlaps * 4 <= len(fields) else []
+
+
+def _merged(fields: list[BitField]) -> list[BitField]:
+    """A constant that is drawn a bit to a box is one field."""
+    merged = fields[:1]
+    for before, field in pairwise(fields):
+        last = merged[-1]
+        single = before.high == before.low == field.high + 1 == field.low + 1
+        if single and not last.name and not field.name and last.value is not None and field.value is not None:
+            merged[-1] = last.model_copy(update={"low": field.low, "value": last.value * 2 + field.value})
+        else:
+            merged.append(field)
+    return merged
 
 
 def constant(text: str, width: int) -> int | None:
@@ -42,7 +55,11 @@ def _field(label: str, high: int, low: int, remark: str = "") -> BitField:
     width = high - low + 1
     value = constant(label, width)
     name = "" if value is not None else label
-    if value is None and (both := re.fullmatch(rf"(\D\S*)\s+([01 ]{{{width},}})|([01 ]{{{width},}})\s+(\D\S*)", label)):
+    if (
+        value is None
+        and width > 2
+        and (both := re.fullmatch(rf"(\D\S*)\s+([01 ]{{{width},}})|([01 ]{{{width},}})\s+(\D\S*)", label))
+    ):
         name, value = both[1] or both[4], constant(both[2] or both[3], width)
     if value is None and remark:
         value = constant(remark, width)

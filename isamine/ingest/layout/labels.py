@@ -132,7 +132,7 @@ class Labels:
     def _read(self, block: Block) -> Label | None:
         phrase, rest = _candidate(block)
         key = key_of(phrase) if len(phrase) < 80 else ""
-        if not key or len(key.split()) > MAX_WORDS:
+        if not key or len(key.split()) > MAX_WORDS or (re.search(r" (?:0x\w+|\d+)$", key) and not known_role(key)):
             return None
         uses = self._uses[key]
         set_off = block.kind == "heading" or bool(block.lead) or phrase != block.text.strip()

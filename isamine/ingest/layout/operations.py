@@ -12,6 +12,7 @@ from isamine.knowledge.entries import Passage
 
 _ANNOUNCES_EXAMPLE = re.compile(r"\b(?:examples?|e\.g\.|for instance)\b[^.]*$", re.IGNORECASE)
 _WORKED = re.compile(r"\(\s*[-+]?(?:0x)?[\da-fA-F.]+[^()]*\)\s*(?:=>|⇒|→|==? ?[-+]?\d)")
+_FORMULA = re.compile(r"\s*[A-Za-z{][\w.,{}]*(?:\[[^]]*\]+[\w.]*)? ?(?:=|←|:=) ")
 _LOST_ARROW = re.compile(r"^([^=←\n]*?[\w\])]) *\(cid:\d+\) *", re.MULTILINE)
 """What PDF converters leave of an assignment arrow that they cannot map."""
 MAX_CAPTION = 120
@@ -83,4 +84,13 @@ def _unlabelled(blocks: list[Block], syntax: list[str]) -> list[Block]:
         return any(map(is_statement, lines)) and sum(map(is_prose, lines)) * 2 <= len(lines)
 
     runs = [list(run) for listed, run in groupby(_without_examples(blocks), is_listing) if listed]
-    return runs[-1] if runs else []
+    return runs[-1] if runs else [piece for block in _without_examples(blocks) for piece in _formulas(block)]
+
+
+def _formulas(block: Block) -> list[Block]:
+    """The lines of a paragraph from its first assignment on, if no sentence follows."""
+    lines = block.text.splitlines() if block.kind == "prose" else []
+    start = next((at for at, line in enumerate(lines) if _FORMULA.match(line) and not is_prose(line)), len(lines))
+    code = "\n".join(lines[start:])
+    whole = not any(map(is_prose, lines[start:])) and (not start or lines[start - 1].endswith((".", ":")))
+    return [replace(block, text=code)] if whole and is_code(code) else []

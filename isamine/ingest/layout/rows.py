@@ -54,7 +54,13 @@ def _drafts(
             # A row that a page break has cut goes on under an empty name.
             last.stretches += stretches
         elif names := cell_names(row[column]):
-            last = Draft(names, CAPTION.sub("", " / ".join(topic[-3:])), source, stretches, range(index, index + 1))
+            last = Draft(
+                names,
+                " / ".join(CAPTION.sub("", title) for title in topic[-3:]),
+                source,
+                stretches,
+                range(index, index + 1),
+            )
             for at, (cell, (_, role)) in enumerate(zip(row, columns, strict=True)):
                 if role == "encoding" and last.opcode is None:
                     last.opcode = number(cell)

@@ -134,6 +134,8 @@ class Sections:
         operation = 1 if "operation" in roles else 0.75 if pseudocode(draft, unlabelled=True) else 0
         candidate.listed = any(name in self.listed for name in draft.names)
         stated = candidate.listed or "encoding" in roles or states_encoding(draft)
+        if not (candidate.title.names or stated or roles & {"syntax", "operation"}):
+            return  # A section that only lists syntax is for another layout.
         encoding = 1 if stated else 0.5 * (draft.opcode is not None)
         context = 0.25 * self.outline.is_about_instructions(candidate.index)
         candidate.evidence = syntax + operation + encoding + context + 0.25 * min(len(roles), 2)

@@ -21,7 +21,8 @@ def name_from_syntax(draft: Draft) -> None:
     titled = draft.names
     forms = list(_tabled_forms(draft))
     lines = list(_syntax_lines(draft))
-    draft.syntax = list(dict.fromkeys(" ".join(line.split()) for line in [*(line for _, line in forms), *lines]))
+    tabled_lines = [line for name, line in forms if line != name or not lines]
+    draft.syntax = list(dict.fromkeys(" ".join(line.split()) for line in [*tabled_lines, *lines]))
     assembly = [line for line in lines if not declarations(line) and not _is_intrinsic(line, draft)]
     invoked = [name for line in assembly for name in mnemonics(line)]
     if assembly and assembly[0].lstrip().startswith((".", "%")):
@@ -90,7 +91,7 @@ def _unlabelled_syntax(block: Block, names: tuple[str, ...], position: int) -> l
     if not lines or any("=>" in line or is_prose(line) or not mnemonics(line) for line in lines):
         return lines if block.kind == "code" and any(d.name in names for d in declarations(block.text)) else []
     formal = [line for line in lines if _PLACEHOLDERS.fullmatch(without_comment(line)) and not assigns(line)]
-    invoking = [line for line in lines if line.startswith(names) and " " in line and not assigns(line)]
+    invoking = [line for line in lines if line.startswith(names) and re.search("[ {]", line) and not assigns(line)]
     if block.kind == "prose" and not formal:
         return []
     return lines if invoking or (position < OPENING_BLOCKS and len(formal) == len(lines)) else []

@@ -39,14 +39,17 @@ def _rows(table: Block, owner: tuple[str, ...]) -> Iterator[Timing]:
     if not latencies and not throughputs:
         return
     named = name_column(table)
+    cell = ""
     for row, source in body(table):
-        names = owner if named is None else cell_names(row[named])
+        # A merged cell is blank where it runs on to the next page.
+        cell = "" if named is None else row[named] or cell
+        names = owner if named is None else cell_names(cell)
         latency, throughput, unit = (
             flow(row[found[0]]) if found else "" for found in (latencies, throughputs, columns(_UNIT))
         )
         if not names or not re.search(r"\d", latency + throughput):
             continue
-        qualifier = [] if named is None else [flow(row[named]).removeprefix(", ".join(names)).strip()]
+        qualifier = [] if named is None else [flow(cell).removeprefix(", ".join(names)).strip()]
         variant = [*qualifier, *(flow(row[at]) for at in columns(_VARIANT) if at != named)]
         yield Timing(
             names=names,

@@ -60,18 +60,21 @@ class Flow:
     def blocks(self) -> list[Block]:
         pieces = list(self._pieces())
         levels = self._levels([piece for piece in pieces if isinstance(piece, _Passage) and piece.kind == "heading"])
+        loose = [piece if isinstance(piece, Block) else self._block(piece, levels) for piece in pieces]
+        texts: dict[str, list[str]] = defaultdict(list)
+        for block in loose:
+            texts[block.style].append(block.text)
+        varied = {style: len(set(own)) * 3 > len(own) for style, own in texts.items()}
         blocks: list[Block] = []
         titles: dict[str, str] = {}
-        for piece in pieces:
-            block = piece if isinstance(piece, Block) else self._block(piece, levels)
+        for block in loose:
             opens_page = not blocks or block.source.page != (blocks[-1].row_sources or [blocks[-1].source])[-1].page
             if len(block.text) < MAX_HEADING and not block.rows and _CONTINUED.search(block.text):
                 continue
-            if block.kind == "heading" and block.level <= 2 and opens_page and titles.get(block.style) == block.text:
-                if isinstance(piece, _Passage) and piece.lines[0][1].look.size > self._fonts.body.size * LARGER:
-                    if (block.source.page, squash(block.text)) not in self._outline:
-                        continue  # The title of an entry, repeated on its next page.
             if block.kind == "heading":
+                listed = (block.source.page, squash(block.text)) in self._outline
+                if opens_page and titles.get(block.style) == block.text and not listed and varied[block.style]:
+                    continue  # The title of an entry, repeated on its next page.
                 titles[block.style] = block.text
             if blocks and opens_page and (joined := _continued_table(blocks[-1], block)):
                 blocks[-1] = joined
@@ -106,9 +109,8 @@ class Flow:
         larger = line.look.size > fonts.body.size * LARGER
         listed = (page, squash(line.text)) in self._outline and line.look != fonts.body
         if len(line.text) < MAX_HEADING and (listed or (prominent and (larger or not mid_sentence))):
-            if listed or larger or not fonts.is_code(line):
-                yield line, "heading", ""
-                return
+            yield line, "heading", ""
+            return
         if fonts.is_code(line) and not mid_sentence:
             yield line, "code", ""
             return

@@ -4,12 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from isamine.ingest.readers.pdf.lines import Item, Line
 
 EDGE = 0.14
 """The share of a page's height, at its top and at its bottom, where they may stand."""
 MAX_LINES = 4
+_NUMBER = re.compile(r"\b(?:\d+|[ivxl]+)\b")
 Slot = tuple[int, int, float]
 
 
@@ -21,20 +23,13 @@ class Page:
 
 
 def strip_furniture(pages: Sequence[Page], body_size: float) -> None:
-    """A place at the edge of many pages is furniture if the text there mostly repeats, page numbers aside."""
-    texts: dict[Slot, list[set[str]]] = defaultdict(list)
+    """A place at the edge of many pages is furniture if the text there repeats, or counts the pages."""
+    seen: dict[Slot, list[tuple[int, Item]]] = defaultdict(list)
     for page in pages:
         for item in (*_edge(page, top=True), *_edge(page, top=False)):
-            texts[_slot(page, item)].append(_phrases(item))
+            seen[_slot(page, item)].append((page.number, item))
     sizes = Counter(round(page.height) for page in pages)
-    running = set()
-    for slot, seen in texts.items():
-        counts = Counter(phrase for phrases in seen for phrase in phrases)
-        repeats = sum(any(counts[phrase] > 1 for phrase in phrases) for phrases in seen)
-        usual = len(seen) >= max(2, 0.25 * sizes[slot[0]]) and repeats >= 0.6 * len(seen)
-        constant = len(seen) >= 5 and max(counts.values()) >= 0.9 * len(seen) and len(max(counts, key=len)) > 25
-        if (usual and (slot[2] <= 1.15 * body_size or max(counts.values()) > 0.8 * len(seen))) or constant:
-            running.add(slot)
+    running = {slot for slot, own in seen.items() if _is_running(own, sizes[slot[0]], slot[2] <= 1.15 * body_size)}
     for page in pages:
         dropped = set()
         for top in (True, False):
@@ -44,6 +39,24 @@ def strip_furniture(pages: Sequence[Page], body_size: float) -> None:
                     break
                 dropped.add(id(item))
         page.items = [item for item in page.items if id(item) not in dropped]
+
+
+def _is_running(seen: list[tuple[int, Item]], pages: int, small: bool) -> bool:
+    phrases = [{_NUMBER.sub("#", text) for text in _texts(item)} for _, item in seen]
+    counts = Counter(phrase for own in phrases for phrase in own)
+    repeats = sum(all(counts[phrase] > 1 for phrase in own) for own in phrases)
+    commonest, count = counts.most_common(1)[0]
+    if count >= 0.9 * len(seen) and repeats >= 0.9 * len(seen) and len(seen) >= 5 and len(commonest) > 25:
+        return True
+    if len(seen) < max(2, 0.25 * pages) or not (small or repeats >= 0.9 * len(seen) <= count):
+        return False
+    # The opcodes beside titles may count up too, but titles are bold.
+    plain = [(page, item) for page, item in seen if not (isinstance(item, Line) and item.look.bold)]
+    offsets = [
+        {int(n) - page for text in _texts(item) for n in re.findall(r"\b\d{1,5}\b", text)} for page, item in plain
+    ]
+    steps = sum(not before.isdisjoint(after) for before, after in pairwise(offsets))
+    return repeats >= 0.6 * len(seen) or steps >= max(2, 0.6 * len(seen))
 
 
 def _edge(page: Page, *, top: bool) -> Iterator[Item]:
@@ -59,8 +72,5 @@ def _slot(page: Page, item: Item) -> Slot:
     return round(page.height), round(item.y), item.look.size if isinstance(item, Line) else 0
 
 
-def _phrases(item: Item) -> set[str]:
-    texts = [run.text for run in item.runs] if isinstance(item, Line) else [item.block.text]
-    phrases = {re.sub(r"\b(?:\d+|[ivxl]+)\b", "#", text.strip()) for text in texts}
-    # A number beside a title is an opcode unless it is at the foot of the page, where only the page's own would be.
-    return phrases - {"#"} if len(phrases) > 1 and item.y < 200 else phrases
+def _texts(item: Item) -> list[str]:
+    return [run.text.strip() for run in item.runs] if isinstance(item, Line) else [item.block.text]

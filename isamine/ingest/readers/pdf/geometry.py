@@ -130,18 +130,25 @@ def _place(runs: list[Run], span: Span, y: float, *, alone: bool) -> None:
                 run.spans[-1] = last._replace(text=last.text[:-1])
                 mark = ""
             text = f"{mark}{text.strip()}}}" + " " * text.endswith(" ")
-        elif span.left - run.right > WORD_GAP * run.size and not run.spans[-1].text.endswith(" "):
+        elif _are_apart(run, span):
             text = text if text.startswith(" ") else f" {text}"
         if run.size < 0.85 * size and len(run.text) < 4 and text.strip():
             # The run opened with a raised mark or a bullet.
             run.y, run.size = y, size
         run.spans.append(span._replace(text=text))
         run.right = max(run.right, span.right)
-    elif span.text.strip():
+    elif span.text.strip() or len(span.text) > 1:
+        # Indentation may be typed as spaces in a span of its own.
         runs.append(Run([span], span.left, span.right, y, size))
-    elif span.text and len(span.text) > 1 and not alone:
-        # Indentation that is typed as spaces in a span of its own.
-        runs.append(Run([span], span.left, span.right, y, size))
+
+
+def _are_apart(run: Run, span: Span) -> bool:
+    """A bold mnemonic may run straight into its first operand, with only the font to part them."""
+    last = run.spans[-1]
+    if last.text.endswith(" "):
+        return False
+    unbolded = last.look.bold and not span.look.bold and len(last.text) > 2 and last.text[-1].isalnum()
+    return span.left - run.right > WORD_GAP * run.size or (unbolded and span.text[:2].isalpha())
 
 
 def _rules(page: pymupdf.Page, turn: pymupdf.Matrix | None) -> tuple[list[Rule], list[Rule]]:

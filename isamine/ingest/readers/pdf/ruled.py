@@ -49,7 +49,8 @@ def take_insets(sheet: Sheet, words: Callable[[], list[Run]], source: Source) ->
         numbers = _numbers_over(frame, sheet.runs)
         if fields := _diagram(frame, inside, numbers, words):
             block = figure(fields, source)
-            inside += numbers
+            beside = [run for run in sheet.runs if frame.ys[0] < run.middle < frame.ys[-1]]
+            inside += [*numbers, *(run for run in beside if re.fullmatch(r"\+\d+", run.text))]
         elif rows := _cells(frame, inside, words):
             block = table(rows, [source] * len(rows))
         else:
@@ -119,16 +120,10 @@ def _diagram(frame: _Frame, inside: list[Run], numbers: list[Run], words: Callab
     rows = []
     for top, bottom in bands:
         labels = [word for word in placed if top < word.y < bottom and frame.xs[0] < word.x < frame.xs[-1]]
-        if (
-            len(bands) > 1
-            and not rows
-            and not marks
-            and all(word.text.isdecimal() for word in labels)
-            and len(labels) > 3
-        ):
-            if max(int(word.text[:4]) for word in labels) > 6:
-                marks = labels
-                continue
+        counting = len(labels) > 3 and all(re.fullmatch(r"\d{1,3}", word.text) for word in labels)
+        if len(bands) > 1 and not rows and not marks and counting and any(word.text.strip("01") for word in labels):
+            marks = labels
+            continue
         rows.append(read_boxes(frame.walls((top + bottom) / 2), marks, labels))
     if not all(rows) or not (marks or any(field.label.startswith("0b") for row in rows for field in row)):
         return []

@@ -1,6 +1,7 @@
 """Reads the tables that have no vertical lines, from a header and the alignment of the text under it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from isamine.ingest.readers.grids import table
 from isamine.ingest.readers.pdf.geometry import Rule, Run
@@ -15,7 +16,7 @@ MAX_ROW_GAP = 2.9
 
 def gather_tables(items: Sequence[Item], rules: Sequence[Rule], source: Source) -> Iterator[Item]:
     """The items, with each table's lines made into one inset, and each line told of a rule above it."""
-    for above, item in zip(items, items[1:], strict=False):
+    for above, item in pairwise(items):
         if isinstance(item, Line):
             item.ruled = any(above.y < rule.at < item.y - item.look.size / 2 and _under(rule, item) for rule in rules)
     index = 0
