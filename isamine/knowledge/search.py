@@ -22,6 +22,7 @@ _REPETITION = 0.4
 _ALIKE = 0.75
 """The cosine above which two entries repeat each other."""
 _CANDIDATES = 200
+_NO_VOWELS = str.maketrans("", "", "aeiou")
 
 _Names = Mapping[str, Sequence[int]]
 
@@ -122,7 +123,8 @@ def _spells(piece: str, word: str) -> bool:
         return False
     letters = iter(word)
     abbreviates = piece[0] == word[0] and len(piece) * 2 > len(word) and all(letter in letters for letter in piece)
-    return abbreviates or word[:5] in piece
+    consonants = word[0] + word[1:].translate(_NO_VOWELS)
+    return abbreviates or word[:5] in piece or (len(consonants) > 2 and consonants in piece)
 
 
 def _varied(scores: Vectors, gists: Vectors) -> Iterator[int]:
