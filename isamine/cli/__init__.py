@@ -1,1 +1,42 @@
-"""The command line: arguments, progress and exit codes."""
+"""The command line: arguments, progress and exit codes. A command imports its libraries only when it runs."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from isamine.cli import building, manuals
+from isamine.cli.terminal import say
+from isamine.errors import InputError, IsamineError
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (building.demo, manuals.ingest, manuals.list_, manuals.search, manuals.show, building.build):
+    app.command(command.__name__.rstrip("_"))(command)
+app.command("eval", context_settings={"ignore_unknown_options": True})(building.eval_)  # An operand may be negative.
+
+
+@app.callback(invoke_without_command=True)
+def options(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Turn a hardware vendor's manual into a verified draft compiler backend."""
+    if version:
+        from importlib import metadata
+
+        say(f"isamine {metadata.version('isamine')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        say(context.get_help(), file=sys.stderr)
+        raise typer.Exit(2)
+
+
+def main() -> None:
+    try:
+        app(prog_name="isamine")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (IsamineError, OSError) as error:
+        say(f"isamine: {' '.join(str(error).split())}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -46,8 +46,10 @@ def _spell(term: Term, args: Sequence[tuple[str, int]]) -> tuple[str, int]:
         return op.spelling.format(*plain, attr=attr), ATOM
     # Only the last branch of a conditional and the left side of arithmetic may share the operator's precedence.
     loose = {integers.CONDITIONAL: 2, integers.COMPARISON: None}.get(op.precedence, 0)
+    # Few readers know how shifts and bitwise operators rank, so their arguments are always bracketed.
+    floor = integers.MUL.precedence if integers.COMPARISON < op.precedence < integers.ADD.precedence else op.precedence
     bracketed = [
-        text if precedence > op.precedence or (precedence == op.precedence and place == loose) else f"({text})"
+        text if precedence > floor or (precedence == op.precedence and place == loose) else f"({text})"
         for place, (text, precedence) in enumerate(args)
     ]
     return op.spelling.format(*bracketed, attr=attr), op.precedence

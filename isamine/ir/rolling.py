@@ -1,6 +1,6 @@
 """Rolls one term for each lane into a single lane function with index maps."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations, pairwise
 
@@ -12,9 +12,8 @@ from isamine.ir.terms import CONST, INDEX, Term, const, make
 from isamine.ir.types import TermError
 
 
-def roll(lanes: Sequence[Term]) -> Term:
-    """A term over `i` that equals `lanes[i]`."""
-    count = len(lanes)
+def roll(lanes: Mapping[int, Term], count: int) -> Term:
+    """A term over `i`, for so many lanes, that equals `lanes[i]` wherever that is given."""
     done: dict[tuple[tuple[int, ...], tuple[Term, ...]], Term] = {}
 
     def unify(numbers: tuple[int, ...], terms: tuple[Term, ...]) -> Term:
@@ -35,7 +34,7 @@ def roll(lanes: Sequence[Term]) -> Term:
         return make(terms[0].op.name, args, terms[0].attr)
 
     try:
-        return unify(tuple(range(count)), tuple(lanes))
+        return unify(tuple(lanes), tuple(lanes.values()))
     except RecursionError:
         raise TermError("the lanes are nested too deeply") from None
 
@@ -84,21 +83,29 @@ def _index_map(points: tuple[tuple[int, int], ...], count: int) -> Term:
     index, given = INDEX(attr=count), dict(points)
     if len(set(given.values())) == 1:
         return const(points[0][1])
-    if max(map(abs, given.values())) < 1 << 32:
-        lanes, wanted = np.array(points).T
-        step = int(np.gcd.reduce(wanted - wanted[0]))  # Factors that are multiples of it keep lanes aligned.
-        wanted, rest = wanted // step, int(wanted[0] % step)
-        bits = (count - 1).bit_length()
-        for cuts in (cuts for size in range(3) for cuts in combinations(range(1, bits), size)):
-            spans = list(pairwise([1 << bit for bit in (0, *cuts, bits)]))
-            digits = np.array([*(lanes % high // low for low, high in spans), np.ones_like(lanes)]).T
-            varying = np.append(np.ptp(digits[:, :-1], axis=0) > 0, True)
-            factors = np.rint(np.linalg.lstsq(digits * varying, wanted)[0]).astype(np.int64)
-            if (digits @ factors == wanted).all():
-                *multiples, constant = (factors * step).tolist()
-                terms = [_digit(index, low, high if high < count else None) for low, high in spans]
-                return linear(dict(zip(terms, multiples, strict=True)), constant + rest)
-    return TABLE(index, attr=tuple(given.get(lane, points[0][1]) for lane in range(count)))
+    fits = list(_digit_sums(points, count)) if max(map(abs, given.values())) < 1 << 32 else []
+    if not fits:
+        return TABLE(index, attr=tuple(given.get(lane, points[0][1]) for lane in range(count)))
+    factors, constant = min(fits, key=lambda fit: (len(fit[0]), bool(fit[1])))
+    return linear(
+        {_digit(index, low, high if high < count else None): k for (low, high), k in factors.items()}, constant
+    )
+
+
+def _digit_sums(points: Sequence[tuple[int, int]], count: int) -> Iterator[tuple[dict[tuple[int, int], int], int]]:
+    """The ways to meet the points with a constant and multiples of up to three digits `i % high // low`."""
+    lanes, wanted = np.array(points).T
+    step = int(np.gcd.reduce(wanted - wanted[0]))  # Factors that are multiples of it keep lanes aligned.
+    wanted, rest = wanted // step, int(wanted[0] % step)
+    bits = (count - 1).bit_length()
+    for cuts in (cuts for size in range(3) for cuts in combinations(range(1, bits), size)):
+        spans = list(pairwise([1 << bit for bit in (0, *cuts, bits)]))
+        digits = np.array([*(lanes % high // low for low, high in spans), np.ones_like(lanes)]).T
+        varying = np.append(np.ptp(digits[:, :-1], axis=0) > 0, True)
+        factors = np.rint(np.linalg.lstsq(digits * varying, wanted)[0]).astype(np.int64)
+        if (digits @ factors == wanted).all():
+            *multiples, constant = (factors * step).tolist()
+            yield {span: k for span, k in zip(spans, multiples, strict=True) if k}, constant + rest
 
 
 def linear(factors: Mapping[Term, int], constant: int) -> Term:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Literal, get_args
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -36,11 +35,10 @@ def patterns(values: Reals, format: Float, mode: Mode = "nearest") -> Array:
     """Rounds doubles to a format."""
     if format is not F64 and not (mode == "nearest" and format in (F32, F16)):
         # Rounding is done here, since ml_dtypes goes through float32 and so would round twice.
-        limits = ml_dtypes.finfo(format.dtype)
-        step = np.maximum(np.frexp(values)[1] - 1, limits.minexp) - format.fraction
+        step = np.maximum(np.frexp(values)[1] - 1, format.lowest_exponent) - format.fraction
         rounded = np.ldexp(integral(np.ldexp(values, -step), mode), step)
         inward = {"zero": True, "down": values > 0, "up": values < 0}.get(mode, False)
-        largest = float(limits.max)
+        largest = reals(np.array([format.infinity - format.ieee]), format)[0]
         overflow = np.copysign(np.where(inward & np.isfinite(values), largest, np.inf), values)
         values = np.where(np.abs(rounded) > largest, overflow, rounded)
     return values.astype(format.dtype).view(f"<i{format.bits // 8}").astype(np.int64)

@@ -88,6 +88,8 @@ def _simpler(term: Term) -> Term:
         return args[0]
     if op is READ:
         view = term.detail(View)
+        if args[0].value == 0 and isinstance(view.type, Int) and view.type.bits > view.bits:
+            return READ(args[0], attr=view._replace(type=Int(view.bits), stride=view.bits))
         if view.stride != view.type.bits and (lane := _divided(args[0], view.type.bits)) is not None:
             return READ(lane, attr=view._replace(stride=view.type.bits))
     return term
@@ -102,8 +104,12 @@ def _unwrapped(term: Term, type: Int) -> Term:
     return const(Int(type.bits).wrap(term.low)) if term.value is not None and term.width > type.bits + 1 else term
 
 
+def tidy(term: Term) -> Term:
+    return rewrite(term, _simpler)
+
+
 def simplify(output: Lanes) -> Lanes:
-    body = rewrite(output.body, _simpler)
+    body = tidy(output.body)
     if isinstance(output.type, Int):
         body = _unwrapped(body, output.type)
         return Lanes(output.operand, Int(output.type.bits, signed=body.low < 0), body)

@@ -56,16 +56,20 @@ def export_outputs(semantics: Semantics) -> dict[str, z3.BitVecRef]:
 
 def solve(signature: Signature, goal: z3.BoolRef, effort: int = EFFORT) -> Answer:
     """An input that meets the goal, as an integer for each operand."""
-    solver = z3.Solver()
-    solver.set(rlimit=effort)
-    solver.add(goal)
+    goals = [goal]
     for operand in signature.immediates:
         values, vector = operand.values or (), variable(operand)
         if values == tuple(range(len(values))):
-            solver.add(z3.ULE(vector, len(values) - 1))
+            goals.append(z3.ULE(vector, len(values) - 1))
         else:
-            solver.add(z3.Or([vector == value for value in values]))
-    outcome = solver.check()
+            goals.append(z3.Or([vector == value for value in values]))
+    # The bare solver answers most questions before the full one has set up its tactics.
+    for make, share in ((z3.SimpleSolver, 40), (z3.Solver, 1)):
+        solver = make()
+        solver.set(rlimit=effort // share)
+        solver.add(goals)
+        if (outcome := solver.check()) != z3.unknown:
+            break
     if outcome != z3.sat:
         return "never" if outcome == z3.unsat else "unknown"
     model = solver.model()

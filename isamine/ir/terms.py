@@ -87,7 +87,9 @@ class Term:
         return self.attr  # type: ignore[return-value]
 
     def __reduce__(self) -> tuple[object, ...]:
-        return make, (self.op.name, self.args, self.attr)
+        """Pickles a flat list, since a deep term would overflow the stack."""
+        place = {term: number for number, term in enumerate(postorder([self]))}
+        return _rebuilt, ([(term.op.name, [place[arg] for arg in term.args], term.attr) for term in place],)
 
     def __repr__(self) -> str:
         from isamine.ir.printer import expression
@@ -118,6 +120,13 @@ def make(name: str, args: tuple[Term, ...], attr: Hashable = None) -> Term:
         return folded
     _interned[key] = term
     return term
+
+
+def _rebuilt(nodes: Sequence[tuple[str, Sequence[int], Hashable]]) -> Term:
+    terms: list[Term] = []
+    for name, args, attr in nodes:
+        terms.append(make(name, tuple(terms[number] for number in args), attr))
+    return terms[-1]
 
 
 def _folded(term: Term) -> Term | None:

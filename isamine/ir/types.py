@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
-import ml_dtypes
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from isamine.errors import InputError
 
@@ -45,18 +45,29 @@ class Int:
         return f"{'i' if self.signed else 'u'}{self.bits}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Float:
     """A floating-point format. Its values are carried as bit patterns, so that moving one keeps a NaN's payload."""
 
     name: str
     bits: int
     fraction: int
-    dtype: DTypeLike
+    numpy_name: str
     ieee: bool = True
     """False for a format that has no infinity and spends its top exponent on numbers."""
 
+    @cached_property
+    def dtype(self) -> np.dtype[np.generic]:
+        if not hasattr(np, self.numpy_name):
+            import ml_dtypes  # noqa: F401  It teaches NumPy the narrow formats, and is slow to load.
+        return np.dtype(self.numpy_name)
+
     @property
+    def lowest_exponent(self) -> int:
+        """That of the smallest normal number."""
+        return 2 - (1 << self.bits - self.fraction - 2)
+
+    @cached_property
     def pattern(self) -> Int:
         return Int(self.bits, signed=True)
 
@@ -81,15 +92,18 @@ class Float:
     def __str__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return named, (self.name,)
+
 
 Type = Int | Float
 
-F64 = Float("f64", 64, 52, np.float64)
-F32 = Float("f32", 32, 23, np.float32)
-F16 = Float("f16", 16, 10, np.float16)
-BF16 = Float("bf16", 16, 7, ml_dtypes.bfloat16)
-E5M2 = Float("e5m2", 8, 2, ml_dtypes.float8_e5m2)
-E4M3 = Float("e4m3", 8, 3, ml_dtypes.float8_e4m3fn, ieee=False)
+F64 = Float("f64", 64, 52, "float64")
+F32 = Float("f32", 32, 23, "float32")
+F16 = Float("f16", 16, 10, "float16")
+BF16 = Float("bf16", 16, 7, "bfloat16")
+E5M2 = Float("e5m2", 8, 2, "float8_e5m2")
+E4M3 = Float("e4m3", 8, 3, "float8_e4m3fn", ieee=False)
 FLOATS = {format.name: format for format in (F64, F32, F16, BF16, E5M2, E4M3)}
 
 

@@ -41,7 +41,7 @@ def count(n):
 
 
 FORMS = {
-    **{f"({{}} {s} {{}})": eval(f"lambda x, y: int(x {s} y)") for s in "+ - * & | ^ < <= > >= == !=".split()},
+    **{f"({{}} {s} {{}})": eval(f"lambda x, y: int(x {s} y)") for s in ["+", "-", "*", "&", "|", "^", "<", "<=", ">", ">=", "==", "!="]},
     "({} // {})": lambda x, y: x // y if y else 0,
     "({} % {})": lambda x, y: x % y if y else x,
     "({} >> {})": lambda x, y: x >> count(y),
@@ -90,7 +90,9 @@ def test_integer_terms_mean_what_python_means_in_numpy_in_z3_and_after_printing(
         inputs = [[random_operand(rng) for _ in range(3)] for _ in range(12)]
         wanted = [sum(Int(bits).wrap(reference(row, i)) << i * bits for i in range(128 // bits)) for row in inputs]
         output = semantics.outputs[0]
-        rolled = simplify(Lanes(output.operand, output.type, roll([output.lane(i) for i in range(output.count)])))
+        rolled = simplify(
+            Lanes(output.operand, output.type, roll({i: output.lane(i) for i in range(output.count)}, output.count))
+        )
         for each in (semantics, semantics.mapped(lambda _, body=rolled.body: body)):
             results = evaluate(each, SIGNATURE.reads.pack(inputs))
             assert [SIGNATURE.writes.unpack(row)["r"] for row in results] == wanted, text
@@ -142,7 +144,7 @@ def test_every_eight_bit_float_survives_a_trip_through_f32(name):
 def test_lanes_roll_into_one_function_with_closed_index_maps():
     a, b, _ = SIGNATURE.inputs
     lanes = [build.read(b if i % 2 else a, Int(16), 64 + i // 2 * 16, stride=1) for i in range(8)]
-    body = simplify(Lanes(SIGNATURE.outputs[0], Int(16), roll(lanes))).body
+    body = simplify(Lanes(SIGNATURE.outputs[0], Int(16), roll(dict(enumerate(lanes)), 8))).body
     assert "[" not in repr(body).replace(".u16[", "")
     assert run(f"r.u16[i] = {body!r}", 1 << 64 | 3 << 80, 2 << 64, 0) == 0x3_0002_0001
 

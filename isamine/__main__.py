@@ -1,0 +1,5 @@
+"""Runs the command line as `python -m isamine`."""
+
+from isamine.cli import main
+
+main()

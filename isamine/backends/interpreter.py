@@ -1,0 +1,65 @@
+"""Runs the mined semantics of a build on given operands."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
+
+from isamine.backends import isa
+from isamine.errors import InputError
+from isamine.ir import evaluate as terms
+from isamine.ir.operands import Operand
+from isamine.ir.parser import parse
+from isamine.ir.semantics import Semantics
+
+
+class Interpreter:
+    """The instructions of one build's backend, as functions on integers with lane 0 in the low bits."""
+
+    def __init__(self, directory: str | PathLike[str]) -> None:
+        self.directory = Path(directory)
+        self.definitions = {each.name: each for each in isa.read(self.directory).instructions}
+        self._parsed: dict[str, Semantics] = {}
+
+    def semantics(self, name: str) -> Semantics:
+        if name not in self.definitions:
+            near = "".join(f" Did you mean {each}?" for each in get_close_matches(name[:200], self.definitions, 1, 0.8))
+            raise InputError(f"The backend in {self.directory} has no semantics for {name}.{near}")
+        if name not in self._parsed:
+            self._parsed[name] = parse(self.definitions[name].term, self.definitions[name].signature)
+        return self._parsed[name]
+
+    def check(self, name: str, arguments: Sequence[int]) -> None:
+        """Raises InputError unless these are operands of that instruction."""
+        inputs = self.semantics(name).signature.inputs
+        if len(arguments) != len(inputs):
+            names = ", ".join(operand.name for operand in inputs)
+            raise InputError(
+                f"{name} takes {len(inputs)} operand{'s' * (len(inputs) != 1)} ({names}), not {len(arguments)}."
+            )
+        for operand, value in zip(inputs, arguments, strict=True):
+            if not -(1 << operand.bits - 1) <= value < 1 << operand.bits:
+                raise InputError(
+                    f"The operand {operand.name} of {name} has {operand.bits} bits, too few for that value."
+                )
+            if operand.values is not None and value % (1 << operand.bits) not in operand.values:
+                raise InputError(f"The immediate {operand.name} of {name} takes {_runs(operand)}, not {value}.")
+
+    def run(self, name: str, calls: Sequence[Sequence[int]]) -> list[dict[str, int]]:
+        """The outputs of each call, by name."""
+        for arguments in calls:
+            self.check(name, arguments)
+        semantics = self.semantics(name)
+        results = terms.evaluate(semantics, semantics.signature.reads.pack(calls))
+        return [semantics.signature.writes.unpack(row) for row in results]
+
+
+def evaluate(directory: str | PathLike[str], name: str, *arguments: int) -> int:
+    """One instruction's result, or its first if it has several. An `Interpreter` serves many calls faster."""
+    return next(iter(Interpreter(directory).run(name, [arguments])[0].values()))
+
+
+def _runs(operand: Operand) -> str:
+    return ", ".join(
+        f"{first} to {last}" if last > first else str(first) for first, last in isa.Operand.of(operand).values or ()
+    )

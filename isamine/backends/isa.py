@@ -1,0 +1,87 @@
+"""`backend/isa.json`: the mined instruction set, which is all that a compiler needs to know of the manual."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from isamine.ir import operands, types
+from isamine.knowledge import files
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Declaration, Encoding, Record
+from isamine.knowledge.results import Evidence, Result
+from isamine.verify.instructions import Instruction
+
+PATH = Path("backend", "isa.json")
+
+
+class Operand(Record):
+    name: str
+    bits: int
+    element: str | None = None
+    values: tuple[tuple[int, int], ...] | None = None
+    """For an immediate, the runs of values that it can take, both ends included."""
+
+    @classmethod
+    def of(cls, operand: operands.Operand) -> "Operand":
+        values = set(operand.values or ())
+        starts, ends = (sorted(value for value in values if value + step not in values) for step in (-1, 1))
+        runs = tuple(zip(starts, ends, strict=True)) or None
+        return cls(name=operand.name, bits=operand.bits, element=operand.element and str(operand.element), values=runs)
+
+    def operand(self) -> operands.Operand:
+        values = self.values and tuple(value for first, last in self.values for value in range(first, last + 1))
+        return operands.Operand(self.name, self.bits, types.named(self.element or ""), values)
+
+
+class Definition(Record):
+    """An instruction with semantics. Rejected semantics never get one."""
+
+    name: str
+    source: Source
+    verdict: Literal["accepted", "untested"]
+    evidence: Evidence
+    limits: tuple[str, ...]
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    term: str
+    declaration: Declaration | None = None
+    encodings: tuple[Encoding, ...] = ()
+
+    @property
+    def signature(self) -> operands.Signature:
+        inputs, outputs = (tuple(each.operand() for each in side) for side in (self.inputs, self.outputs))
+        return operands.Signature(inputs, outputs)
+
+
+class Isa(Record):
+    format: Literal[1] = 1
+    target: str
+    instructions: tuple[Definition, ...]
+
+
+def write(out: Path, target: str, instructions: Sequence[Instruction], results: Sequence[Result]) -> None:
+    definitions = [
+        Definition(
+            name=result.name,
+            source=result.source,
+            verdict=result.verdict,
+            evidence=result.evidence,
+            limits=result.limits,
+            inputs=tuple(map(Operand.of, instruction.signature.inputs)),
+            outputs=tuple(map(Operand.of, instruction.signature.outputs)),
+            term=result.term,
+            declaration=next((each for each in instruction.entry.declarations if each.name == result.name), None),
+            encodings=tuple(each for each in instruction.entry.encodings if each.name in ("", result.name)),
+        )
+        for instruction, result in zip(instructions, results, strict=True)
+        if result.term and instruction.signature and (result.verdict == "accepted" or result.verdict == "untested")
+    ]
+    prose = {"description": True}
+    without_prose = {"instructions": {"__all__": {"declaration": {"result": prose, "parameters": {"__all__": prose}}}}}
+    files.write(
+        out / PATH, Isa(target=target, instructions=tuple(definitions)).model_dump_json(indent=1, exclude=without_prose)
+    )
+
+
+def read(out: Path) -> Isa:
+    return files.read(out / PATH, Isa)

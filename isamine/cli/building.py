@@ -1,0 +1,103 @@
+"""The commands that make a backend and run its semantics: `demo`, `build` and `eval`."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from isamine.cli.terminal import progress_bars, say
+from isamine.errors import InputError
+
+if TYPE_CHECKING:
+    from isamine.reports.report import Report
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or one of isamine's.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="A chat model's hub name or folder, or `none`.")]
+STAGES = ("timing", "kernels")
+_ERRATA_SHOWN = 12
+
+
+def demo(out: Out = Path("isamine-demo"), model: Model = None) -> None:
+    """Mine the toolchain's AVX2 header, verify it on this processor, and report."""
+    from isamine import agent
+
+    with progress_bars() as progress:
+        report = agent.demo(out, model=model, progress=progress)
+    say(*_summary(report, out))
+
+
+def build(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A built-in name or the path of a target file.")],
+    out: Out,
+    manual: Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Replaces the default manual.")] = None,
+    only: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only the names that match.")] = None,
+    skip: Annotated[str, typer.Option(metavar="STAGES", help="Stages to leave out: timing, kernels.")] = "",
+    model: Model = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same report.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only the report, as JSON.")] = False,
+) -> None:
+    """Turn a target's manual into a verified draft backend and its report."""
+    if unknown := [stage for stage in skip.replace(",", " ").split() if stage not in STAGES]:
+        raise InputError(f"--skip takes {' and '.join(STAGES)}, not {unknown[0]}.")
+    from isamine import agent
+
+    with progress_bars() as progress:
+        report = agent.build(
+            target, out, manuals=manual or (), only=only or (), model=model, seed=seed, progress=progress
+        )
+    say(*([report.model_dump_json(ensure_ascii=True)] if as_json else _summary(report, out)))
+
+
+def _summary(report: "Report", out: Path) -> Iterator[str]:
+    from isamine.reports import page
+
+    count = len(report.instructions)
+    chosen = f"{count:,}" if count == report.names else f"{count:,} of {report.names:,}"
+    yield f"{report.target}: {chosen} instructions on {report.device}, {report.human_lines} human lines"
+    yield from (f"  {total:5,} of {count:,} {kind}" for kind, total in report.totals.items())
+    yield from report.notices
+    yield f"Errata: {len(report.errata)}"
+    for each in report.errata[:_ERRATA_SHOWN]:
+        place = each.edits[0].source if each.edits else each.pseudocode and each.pseudocode.source
+        yield f"  {each.name} ({place}){', mended' if each.verdict == 'accepted' else ''}"
+    if len(report.errata) > _ERRATA_SHOWN:
+        yield f"  and {len(report.errata) - _ERRATA_SHOWN} more"
+    yield f"Report: {out / page.PATH}"
+
+
+def eval_(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="An instruction, or - for one call a line of input.")],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="ARG...", help="Lane 0 in the low bits.")] = None,
+) -> None:
+    """Run an instruction's mined semantics on operands, each one integer."""
+    from isamine.backends.interpreter import Interpreter
+
+    interpreter = Interpreter(directory)
+    if name == "-" and arguments:
+        raise InputError("With - as NAME, the operands come from standard input.")
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if name == "-" else ""
+    lines = [line.split() for line in text.splitlines()] if name == "-" else [[name, *(arguments or [])]]
+    calls: dict[str, dict[int, list[int]]] = defaultdict(dict)
+    for number, (called, *words) in ((number, line) for number, line in enumerate(lines, 1) if line):
+        try:
+            calls[called][number] = [_integer(word) for word in words]
+            interpreter.check(called, calls[called][number])
+        except InputError as error:
+            raise InputError(f"Line {number}: {error}" if name == "-" else str(error)) from None
+    results: dict[int, dict[str, int]] = {}
+    for called, each in calls.items():
+        results.update(zip(each, interpreter.run(called, list(each.values())), strict=True))
+        if interpreter.definitions[called].verdict != "accepted":
+            say(f"isamine: the semantics of {called} are an untested draft.", file=sys.stderr)
+    sys.stdout.writelines(" ".join(map(hex, results[number].values())) + "\n" for number in sorted(results))
+
+
+def _integer(word: str) -> int:
+    try:
+        return int(word, 10 if word.isdecimal() else 0)
+    except ValueError:
+        raise InputError(f"{word[:80]} is not an integer such as 0x1f or 31.") from None

@@ -1,0 +1,103 @@
+"""Target files: all that isamine knows of one target, as data."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+
+from isamine.errors import InputError
+
+BUILT_IN = Path(__file__).with_name("targets")
+MAX_BYTES = 1 << 20
+
+
+class Table(BaseModel):
+    """A table of a target file. A route or a driver declares its own."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+T = TypeVar("T", bound=Table)
+
+
+class Manual(Table):
+    """The default manual: any mix of the three."""
+
+    headers: tuple[str, ...] = ()
+    """Files in the toolchain's include folder."""
+    catalog: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    """Relative to the target file."""
+    hints: dict[str, JsonValue] = {}
+    """Corrections to the finding of entries."""
+
+
+class Toolchain(Table):
+    triple: str
+    flags: tuple[str, ...] = ()
+
+
+class Contents(Table):
+    format: Literal[1]
+    manual: Manual = Manual()
+    toolchain: Toolchain
+    probe: dict[str, JsonValue]
+    """`route`, and that route's settings."""
+    device: dict[str, JsonValue] = {"driver": "host"}
+    """`driver`, and that driver's settings."""
+
+
+class Target:
+    """A target file, read and checked."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.path, self.text, self.name = path, text, path.stem
+        try:
+            tables = tomllib.loads(text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"{path} is not valid TOML: {error}") from None
+        if isinstance(tables.get("format"), int) and tables["format"] > 1:
+            raise InputError(f"{path} has format {tables['format']}, but this isamine knows only 1. Upgrade isamine.")
+        contents = self.checked(Contents, tables)
+        self.manual, self.toolchain = contents.manual, contents.toolchain
+        self.probe, self.device = contents.probe, contents.device
+
+    @property
+    def human_lines(self) -> int:
+        return sum(bool(line.strip()) and not line.lstrip().startswith("#") for line in self.text.splitlines())
+
+    def checked(self, kind: type[T], values: Mapping[str, object], *place: str) -> T:
+        """A table's values as a record, or an error that points to the line at fault."""
+        try:
+            return kind.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise self.error(first["msg"], *place, *(key for key in first["loc"] if isinstance(key, str))) from None
+
+    def error(self, message: str, *keys: str) -> InputError:
+        """An error at the line of the innermost of these nested keys that the file has."""
+        position = 0
+        for key in keys:
+            if found := re.compile(rf"^[ \t\[]*(\w+\.)*{re.escape(key)}\b", re.MULTILINE).search(self.text, position):
+                position = found.start()
+        return InputError(f"{self.path}:{self.text.count(chr(10), 0, position) + 1}: {'.'.join(keys)}: {message}")
+
+
+def built_in() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+
+
+def load(target: str | Path) -> Target:
+    """The built-in target of this name, or else the target file at this path."""
+    path = BUILT_IN / f"{target}.toml" if target in built_in() else Path(target)
+    try:
+        if not path.is_file():
+            raise InputError(f"{target} is neither a target file nor a built-in target ({', '.join(built_in())}).")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than a target file may be ({MAX_BYTES:,} bytes).")
+        return Target(path, path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as UTF-8 text: {error}") from None

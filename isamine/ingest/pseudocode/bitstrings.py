@@ -1,0 +1,304 @@
+"""Strings of bits as pseudocode slices, joins and merges them, before anyone says which number they stand for.
+
+Keeping them apart from terms lets a lane pass through a wide temporary and still come out as a plain read.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from itertools import accumulate, pairwise
+
+from isamine.ingest.pseudocode.tree import NotUnderstood
+from isamine.ir import build
+from isamine.ir.operands import Operand
+from isamine.ir.rolling import linear
+from isamine.ir.simplify import linear_form, spacing
+from isamine.ir.terms import Term, const
+from isamine.ir.types import FLOATS, Float, Int, Type
+
+MAX_PLACES = 1024
+"""The positions that an index which depends on the operands may take."""
+
+Typing = Callable[["Bits"], Type]
+"""Says which type a leaf is read as."""
+
+
+class Bits:
+    """Some bits. Those past `width` are unset."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._slices: dict[tuple[int, int], Bits] = {}
+        self._terms: dict[Typing | Type, Term] = {}
+
+    def slice(self, low: int, width: int) -> Bits:
+        if low == 0 and width == self.width:
+            return self
+        if low >= self.width or low < 0:
+            return Unset(width)
+        if low + width > self.width:
+            return join([self.slice(low, self.width - low), Unset(low + width - self.width)])
+        if (low, width) not in self._slices:
+            self._slices[low, width] = self._slice(low, width)
+        return self._slices[low, width]
+
+    def term(self, typing: Typing | Type) -> Term:
+        """The number that the bits stand for."""
+        if typing not in self._terms:
+            self._terms[typing] = self._term(typing)
+        return self._terms[typing]
+
+    def unsigned(self) -> Term:
+        return self.term(Int(self.width))
+
+    def _slice(self, low: int, width: int) -> Bits:
+        raise NotImplementedError
+
+    def _term(self, typing: Typing | Type) -> Term:
+        return self._read(typing(self) if callable(typing) else typing)
+
+    def _read(self, type: Type) -> Term:
+        raise NotImplementedError
+
+    @property
+    def parts(self) -> Sequence[Bits]:
+        """Its pieces, the lowest first."""
+        return (self,)
+
+    @property
+    def sources(self) -> Sequence[Bits]:
+        """The bit strings that it is made from."""
+        return ()
+
+
+class Unset(Bits):
+    """Bits that nothing has written. They read as zero."""
+
+    def _slice(self, low: int, width: int) -> Bits:
+        return Unset(width)
+
+    def _read(self, type: Type) -> Term:
+        return build.reinterpret(type, 0)
+
+
+class Field(Bits):
+    """Bits of an operand, from a position that may depend on other operands."""
+
+    def __init__(self, operand: Operand, low: int | Term, width: int) -> None:
+        super().__init__(width)
+        self.operand, self.low = operand, low
+
+    @property
+    def is_whole_immediate(self) -> bool:
+        return self.operand.values is not None and self.low == 0 and self.width == self.operand.bits
+
+    def _slice(self, low: int, width: int) -> Bits:
+        return Field(self.operand, offset(self.low, low), width)
+
+    def _read(self, type: Type) -> Term:
+        low = self.low
+        if isinstance(low, Term):  # One shape for every lane, however the text came by the position.
+            factors, constant = linear_form(low)
+            low = build.binary("+", linear(factors, 0), constant)
+        return build.read(self.operand, type, low, stride=1)
+
+
+class Cut(Bits):
+    """Bits of a computed number, which the named variable holds."""
+
+    def __init__(self, number: Term, low: int, width: int, name: str = "") -> None:
+        super().__init__(width)
+        self.number, self.low, self.name = number, low, name
+
+    def _slice(self, low: int, width: int) -> Bits:
+        return Cut(self.number, self.low + low, width, self.name)
+
+    def _read(self, type: Type) -> Term:
+        number = self.number
+        if number.format and (self.low or self.width != number.format.bits):
+            number = build.reinterpret(Int(number.format.bits), number)
+        return build.reinterpret(type, build.binary(">>", number, self.low) if self.low else number)
+
+
+class Typed(Bits):
+    """Bits whose type the text states."""
+
+    def __init__(self, bits: Bits, type: Type) -> None:
+        super().__init__(type.bits)
+        self.bits, self.type = bits.slice(0, type.bits), type
+
+    def _slice(self, low: int, width: int) -> Bits:
+        return self.bits.slice(low, width)
+
+    def _term(self, typing: Typing | Type) -> Term:
+        return self.bits.term(self.type if callable(typing) else typing)
+
+    @property
+    def sources(self) -> Sequence[Bits]:
+        return (self.bits,)
+
+
+class Either(Bits):
+    """One of two bit strings of one width."""
+
+    def __init__(self, condition: Term, yes: Bits, no: Bits) -> None:
+        super().__init__(yes.width)
+        self.condition, self.yes, self.no = condition, yes, no
+
+    def _slice(self, low: int, width: int) -> Bits:
+        return Either(self.condition, self.yes.slice(low, width), self.no.slice(low, width))
+
+    def _term(self, typing: Typing | Type) -> Term:
+        yes, no = self.yes.term(typing), self.no.term(typing)
+        if format := yes.format or no.format:
+            yes, no = self.yes.term(format), self.no.term(format)
+        return build.select(self.condition, yes, no)
+
+    @property
+    def sources(self) -> Sequence[Bits]:
+        return self.yes, self.no
+
+
+class Bitwise(Bits):
+    """`&`, `|` or `^` of two bit strings of one width, or `~` of one."""
+
+    def __init__(self, symbol: str, *args: Bits) -> None:
+        super().__init__(args[0].width)
+        self.symbol, self.args = symbol, args
+
+    def _slice(self, low: int, width: int) -> Bits:
+        return Bitwise(self.symbol, *(arg.slice(low, width) for arg in self.args))
+
+    def _read(self, type: Type) -> Term:
+        args = [arg.unsigned() for arg in self.args]
+        return build.reinterpret(type, build.invert(*args) if self.symbol == "~" else build.binary(self.symbol, *args))
+
+    @property
+    def sources(self) -> Sequence[Bits]:
+        return self.args
+
+
+class Joined(Bits):
+    """Bit strings side by side."""
+
+    def __init__(self, parts: Sequence[Bits]) -> None:
+        self.starts = list(accumulate((part.width for part in parts), initial=0))
+        super().__init__(self.starts[-1])
+        self._parts = parts
+
+    @property
+    def parts(self) -> Sequence[Bits]:
+        return self._parts
+
+    @property
+    def sources(self) -> Sequence[Bits]:
+        return self._parts
+
+    def _slice(self, low: int, width: int) -> Bits:
+        first, last = bisect_right(self.starts, low) - 1, bisect_right(self.starts, low + width - 1) - 1
+        parts = list(self._parts[first : last + 1])
+        parts[-1] = parts[-1].slice(0, low + width - self.starts[last])
+        parts[0] = parts[0].slice(low - self.starts[first], parts[0].width - low + self.starts[first])
+        return parts[0] if len(parts) == 1 else Joined(parts)
+
+    def _read(self, type: Type) -> Term:
+        values = [(part.unsigned(), start) for part, start in zip(self._parts, self.starts, strict=False)]
+        placed = [build.binary("<<", value, start) if start else value for value, start in values if value.value != 0]
+        return build.reinterpret(type, reduce(lambda a, b: build.binary("|", a, b), placed or [const(0)]))
+
+
+def join(pieces: Sequence[Bits]) -> Bits:
+    """Bit strings side by side, the lowest first."""
+    parts = [part for piece in pieces if piece.width for part in piece.parts]
+    return parts[0] if len(parts) == 1 else Joined(parts)
+
+
+def offset(base: int | Term, by: int | Term) -> int | Term:
+    if isinstance(base, int) and isinstance(by, int):
+        return base + by
+    return base if by == 0 else by if base == 0 else build.binary("+", base, by)
+
+
+def stored(number: Term | int | float, width: int, name: str = "") -> Bits:
+    """A number in so many bits."""
+    if isinstance(number, float):
+        format = next((format for format in FLOATS.values() if format.bits == width), None)
+        if format is None:
+            raise NotUnderstood(f"no float is {width} bits wide")
+        number = build.number(number, format)
+    return Cut(build.term(number), 0, width, name)
+
+
+def places(index: Term) -> range:
+    """The values, from 0 up, that an index can take."""
+    step, rest = spacing(index)
+    low = max(index.low, 0)
+    values = range(low + (rest - low) % (step or 1), index.high + 1, step or 1)
+    return values[: MAX_PLACES + 1]
+
+
+def read_at(bits: Bits, low: int | Term, width: int) -> Bits:
+    """A slice whose position may depend on the operands."""
+    if isinstance(low, int):
+        return bits.slice(low, width)
+    if isinstance(bits, Field) and (bits.width == bits.operand.bits or 0 <= low.low <= low.high <= bits.width - width):
+        return Field(bits.operand, offset(bits.low, low), width)
+    inside = [place for place in places(low) if place < bits.width]
+    if len(inside) > 64 or not inside:
+        return Cut(build.binary(">>", bits.unsigned(), low), 0, width)
+    always = low.low >= 0 and low.high < bits.width
+    result = bits.slice(inside.pop(), width) if always else Unset(width)
+    for place in reversed(inside):
+        result = Either(build.binary("==", low, place), bits.slice(place, width), result)
+    return result
+
+
+def write_at(bits: Bits, low: int | Term, value: Bits) -> Bits:
+    """The bits with a slice replaced, grown if need be."""
+    if isinstance(low, int):
+        end = low + value.width
+        below = [bits.slice(0, low)] if low else []
+        return join([*below, value, *([bits.slice(end, bits.width - end)] if end < bits.width else [])])
+    if len(places(low)) > MAX_PLACES:
+        raise NotUnderstood("it writes at a position that could be almost anywhere")
+    for place in places(low):
+        bits = write_at(bits, place, merge(build.binary("==", low, place), value, bits.slice(place, value.width)))
+    return bits
+
+
+def merge(condition: Term, yes: Bits, no: Bits) -> Bits:
+    """One of two bit strings, chosen piece by piece so that the pieces they share stay as they are."""
+    cuts = sorted({0}.union(*(accumulate(part.width for part in side.parts) for side in (yes, no))))
+    starts = [
+        dict(zip(accumulate((p.width for p in side.parts), initial=0), side.parts, strict=False)) for side in (yes, no)
+    ]
+    pieces = []
+    for low, end in pairwise(cuts):
+        one, other = starts[0].get(low), starts[1].get(low)
+        if one is None or one is not other:
+            one, other = yes.slice(low, end - low), no.slice(low, end - low)
+        same = one is other or (isinstance(one, Unset) and isinstance(other, Unset))
+        pieces.append(one if same else Either(condition, one, other))
+    return join(pieces)
+
+
+def leaves(bits: Bits) -> Iterator[Bits]:
+    """Each field, cut and unset stretch that some bits are made from."""
+    seen, stack = {bits}, [bits]
+    while stack:
+        each = stack.pop()
+        if not each.sources:
+            yield each
+        stack += [source for source in each.sources if source not in seen]
+        seen.update(each.sources)
+
+
+def float_format(bits: Bits) -> Float | None:
+    """The format of a leaf that is one whole float."""
+    if isinstance(bits, Cut) and not bits.low:
+        whole: Type | None = bits.number.format
+    else:
+        whole = bits.operand.element if isinstance(bits, Field) else None
+    return whole if isinstance(whole, Float) and whole.bits == bits.width else None

@@ -1,0 +1,264 @@
+"""Symbolic evaluation of pseudocode's expressions. Whatever the text leaves open is asked of the reading."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import ClassVar
+
+from isamine.ingest.pseudocode import bitstrings, tree
+from isamine.ingest.pseudocode.bitstrings import Bits, Bitwise, Cut, Field, Typed, Unset
+from isamine.ingest.pseudocode.readings import Reading
+from isamine.ingest.pseudocode.tree import Expression, NotUnderstood
+from isamine.ir import build, floats, types
+from isamine.ir.operands import Signature
+from isamine.ir.parser import operand_name
+from isamine.ir.rounding import Mode
+from isamine.ir.simplify import linear_form
+from isamine.ir.terms import Term
+from isamine.ir.types import MAX_BITS, Int, Type
+
+Number = int | float | Term
+Value = Number | Bits
+"""Loop counters and positions stay Python integers for as long as they do not depend on an operand."""
+
+_STATIC: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add, "-": operator.sub, "&": operator.and_, "|": operator.or_, "^": operator.xor,
+    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
+
+
+def static(value: Term) -> int | Term:
+    return value if value.value is None else value.value
+
+
+def _compared(value: Value, other: Value) -> Value:
+    """Bits that are compared with a constant have a type that can hold it. No reading may make the test vacuous."""
+    if isinstance(value, Bits) and not isinstance(value, Typed) and isinstance(other, int):
+        if bitstrings.float_format(value) and abs(other) < 1 << 12:
+            return value
+        if other < 0 or other.bit_length() >= value.width or bitstrings.float_format(value):
+            return static(value.term(Int(value.width, signed=other < 0)))
+    return value
+
+
+class Evaluator:
+    """Evaluates expressions over the variables of one execution."""
+
+    views: ClassVar[Mapping[str, int]] = {"bit": 1, "nibble": 4, "byte": 8, "word": 16, "dword": 32, "qword": 64}
+    """Members that see bits as elements of some width and no stated type."""
+    constants: ClassVar[Mapping[str, int]] = {"TRUE": 1, "FALSE": 0}
+
+    def __init__(self, signature: Signature, reading: Reading) -> None:
+        self.signature, self.reading = signature, reading
+        self.variables: dict[str, Value] = {}
+        self.operands = {operand.name: Field(operand, 0, operand.bits) for operand in signature.inputs}
+        self.doubts: dict[str, None] = {}
+        """Reasons why a disagreement with the device might be our fault and not the manual's."""
+        self.mode: Mode = "nearest"
+
+    def doubt(self, reason: str) -> None:
+        self.doubts[reason] = None
+
+    def lookup(self, name: str) -> Value | None:
+        if name in self.variables:
+            return self.variables[name]
+        return self.operands.get(operand_name(name, ()), self.constants.get(name.upper()))
+
+    def value(self, node: Expression) -> Value:
+        match node:
+            case tree.Name(name):
+                if (found := self.lookup(name)) is None:
+                    raise NotUnderstood(f"`{name}` is not defined")
+                return found
+            case tree.Number(number):
+                return number
+            case tree.Binary(symbol, left, right):
+                first = self.value(left)
+                if symbol in ("&&", "&") and first == 0:
+                    return 0  # The right side may be an index that is only valid when the left holds.
+                return self.binary(symbol, first, self.value(right))
+            case tree.Unary(symbol, operand):
+                return self.unary(symbol, self.value(operand))
+            case tree.Conditional(condition, yes, no):
+                test = self.condition(condition)
+                if isinstance(test, int):
+                    return self.value(yes if test else no)
+                return self.merge(test, self.value(yes), self.value(no))
+            case tree.Call(name, args):
+                return self.call(name, [self.value(arg) for arg in args])
+        return self.part(node)
+
+    def call(self, name: str, args: list[Value]) -> Value:
+        raise NotImplementedError
+
+    def part(self, node: tree.Slice | tree.Index | tree.Member) -> Value:
+        base, low, width, type = self.place(node)
+        whole = self.value(base)
+        if isinstance(whole, Bits):
+            bits = bitstrings.read_at(whole, low, width)
+        elif isinstance(low, int):
+            bits = Cut(build.term(whole), low, width, base.name if isinstance(base, tree.Name) else "")
+        else:
+            bits = Cut(build.binary(">>", whole, low), 0, width)
+        if any(isinstance(part, Unset) for part in bits.parts):
+            self.doubt("it reads bits that nothing has set")
+        return Typed(bits, type) if type else bits
+
+    def place(self, node: tree.Slice | tree.Index | tree.Member) -> tuple[Expression, int | Term, int, Type | None]:
+        """What a part is a part of, its lowest bit, its width, and its type if the text states one."""
+        match node:
+            case tree.Slice(base, high, first):
+                low = self.position(first)
+                return base, low, self.span(self.position(high), low), None
+            case tree.Index(tree.Member(base, name), index):
+                width, type = self.view(name)
+                return base, self.position(tree.Binary("*", index, tree.Number(width))), width, type
+            case tree.Index(base, index):
+                return base, self.position(index), 1, None
+        return node.base, 0, *self.view(node.name)
+
+    def view(self, name: str) -> tuple[int, Type | None]:
+        if name.lower() in self.views:
+            return self.views[name.lower()], None
+        if type := types.named(name.lower().replace("fp", "f")):
+            return type.bits, type
+        raise NotUnderstood(f"`.{name}` is not a known view")
+
+    def position(self, node: Expression) -> int | Term:
+        value = self.value(node)
+        position = value if isinstance(value, int) else static(build.integer(self.unsigned(value)))
+        if isinstance(position, int) and abs(position) > MAX_BITS:
+            raise NotUnderstood(f"bit {position} is out of range")
+        return position
+
+    def span(self, high: int | Term, low: int | Term) -> int:
+        factors, width = (
+            ({}, high - low)
+            if isinstance(high, int) and isinstance(low, int)
+            else linear_form(build.binary("-", high, low))
+        )
+        if factors or not 0 <= width < MAX_BITS:
+            raise NotUnderstood("a slice has no fixed, positive width")
+        return width + 1
+
+    def condition(self, node: Expression) -> int | Term:
+        value = self.value(node)
+        return value if isinstance(value, int) else static(build.truth(self.unsigned(value)))
+
+    def unsigned(self, value: Value) -> Number:
+        return value.unsigned() if isinstance(value, Bits) else value
+
+    def number(self, value: Value) -> Number:
+        """A value as arithmetic sees it."""
+        return value.term(self.typing) if isinstance(value, Bits) else value
+
+    def typing(self, bits: Bits) -> Type:
+        """The type of bits that the text uses as a number without saying which kind."""
+        if format := bitstrings.float_format(bits):
+            return format
+        if bits.width not in (8, 16, 32, 64) or isinstance(bits, Unset):
+            return Int(bits.width)
+        if isinstance(bits, Field):
+            if bits.operand.values is not None:
+                return Int(bits.width)
+            name, likely = bits.operand.name, isinstance(bits.operand.element, Int) and bits.operand.element.signed
+        elif isinstance(bits, Cut):
+            if not bits.low and bits.number.low >= 0 and bits.number.width <= bits.width:
+                return Int(bits.width)
+            name, likely = bits.name or "a part", bits.number.low < 0
+        else:
+            name, likely = "a combination", False
+        options = ("signed", "unsigned") if likely else ("unsigned", "signed")
+        return Int(bits.width, self.reading.choose(f"{bits.width} bits of {name}", *options) == "signed")
+
+    def unary(self, symbol: str, value: Value) -> Value:
+        if symbol == "~" and isinstance(value, Bits):
+            return Bitwise("~", value)
+        if symbol == "!" or (symbol == "~" and isinstance(value, Term) and (value.low, value.high) == (0, 1)):
+            return static(build.binary("==", self.unsigned(value), 0))
+        number = self.number(value)
+        if symbol == "~":
+            self.doubt("it inverts a number that has no width")
+            return static(build.invert(number))
+        return number if symbol == "+" else build.negate(number) if isinstance(number, Term) else -number
+
+    def binary(self, symbol: str, left: Value, right: Value) -> Value:
+        if isinstance(left, int) and isinstance(right, int):
+            if symbol in _STATIC:
+                return int(_STATIC[symbol](left, right))
+            if symbol == "*" and left.bit_length() + right.bit_length() < MAX_BITS:
+                return left * right
+        if symbol in ("&&", "||"):
+            return static(build.binary(symbol[0], *(build.truth(self.unsigned(side)) for side in (left, right))))
+        if symbol in ("&", "|", "^"):
+            if isinstance(left, Bits) and isinstance(right, Bits) and left.width == right.width:
+                return Bitwise(symbol, left, right)
+            return static(build.binary(symbol, self.unsigned(left), self.unsigned(right)))
+        if symbol == ">>" and isinstance(left, Field) and isinstance(right, int) and left.is_whole_immediate:
+            return Field(left.operand, right, left.width)
+        if symbol in ("==", "!=", "<", "<=", ">", ">="):
+            left, right = _compared(left, right), _compared(right, left)
+        a, b = self.number(left), self.unsigned(right) if symbol in ("<<", ">>") else self.number(right)
+        if any(isinstance(side, float) or (isinstance(side, Term) and side.format) for side in (a, b)):
+            return self.float_binary(symbol, a, b)
+        result = self.integer_binary(symbol, a, b)
+        sized = [side.width for side in (left, right)[: 1 if symbol == "<<" else 2] if isinstance(side, Bits)]
+        if symbol in ("+", "-", "*", "<<") and max(sized, default=0) >= 8 and result.value is None:
+            width = self.reading.choose("intermediate results", "never overflow", "keep their operands' width")
+            return result if width == "never overflow" else Cut(result, 0, max(sized))
+        return static(result)
+
+    def integer_binary(self, symbol: str, a: Number, b: Number) -> Term:
+        if symbol == "**":
+            if a != 2:
+                raise NotUnderstood("it raises something other than 2 to a power")
+            return build.binary("<<", 1, b)
+        if symbol not in ("/", "%"):
+            return build.binary(symbol, a, b)
+        x, y = build.alike(a, b)
+        if y.low <= 0 <= y.high:
+            self.doubt("it may divide by zero")
+        floored = "//" if symbol == "/" else "%"
+        if min(x.low, y.low) >= 0 or self.reading.choose("division rounds", "toward zero", "down") == "down":
+            return build.binary(floored, x, y)
+        size, negative = build.binary(floored, build.absolute(x), build.absolute(y)), build.binary("<", x, 0)
+        if symbol == "/":
+            negative = build.binary("^", negative, build.binary("<", y, 0))
+        return build.select(negative, build.negate(size), size)
+
+    def float_binary(self, symbol: str, a: Number, b: Number) -> Value:
+        self.doubt("it leaves the details of floating point unsaid")
+        x, y = build.alike(a, b)
+        for product, addend in ((x, y), (y, x)) if symbol in ("+", "-") else ():
+            negated = product.op is floats.FNEG
+            inner = product.args[0] if negated else product
+            if inner.op is floats.FMUL and self.reading.choose("a product and a sum", "fused", "apart") == "fused":
+                factor = build.negate(inner.args[0]) if negated != (symbol == "-" and product is y) else inner.args[0]
+                addend = build.negate(addend) if symbol == "-" and product is x else addend
+                return floats.FMA(factor, inner.args[1], addend, attr=self.mode)
+        if symbol not in build.BINARY:
+            raise NotUnderstood(f"it applies `{symbol}` to a float")
+        return static(build.binary(symbol, x, y, mode=self.mode))
+
+    def merge(self, condition: Term, yes: Value | None, no: Value | None) -> Value:
+        """One of two values. None stands for a variable that one path does not set."""
+        if yes is no or (isinstance(yes, int) and yes == no):
+            return 0 if yes is None else yes
+        width = max((side.width for side in (yes, no) if isinstance(side, Bits)), default=0)
+        if width and not any(isinstance(side, Term) and not side.format for side in (yes, no)):
+            sides = [
+                side if isinstance(side, Bits) else Unset(width) if side is None else self.sized(side, width)
+                for side in (yes, no)
+            ]
+            return bitstrings.merge(condition, *sides)
+        if yes is None or no is None:
+            return yes if yes is not None else no or 0
+        return static(build.select(condition, self.number(yes), self.number(no)))
+
+    def sized(self, value: Value, width: int, name: str = "") -> Bits:
+        """A value cut or extended to a width."""
+        if isinstance(value, Bits) and value.width >= width:
+            return value.slice(0, width)
+        number = self.number(value)
+        if isinstance(number, Term) and number.format and number.format.bits != width:
+            self.doubt("it stores a float in a place of another width")
+        return bitstrings.stored(number, width, name)

@@ -1,0 +1,194 @@
+"""Symbolic execution of pseudocode's statements: both sides of a condition run, and their variables are merged."""
+
+from dataclasses import dataclass
+
+from isamine.ingest.pseudocode import bitstrings, library, tree
+from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Unset
+from isamine.ingest.pseudocode.expressions import Evaluator, Value
+from isamine.ingest.pseudocode.readings import Reading
+from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
+from isamine.ir import build
+from isamine.ir.operands import Signature
+from isamine.ir.terms import Term, const
+
+MAX_STEPS = 100_000
+MAX_TURNS = 1024
+MAX_DEPTH = 40
+RETURNED = "(returned)"
+"""The variable that holds a function's result."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    """A path that left a loop or a function early, with the variables that it had."""
+
+    kind: type[tree.Return | tree.Break]
+    path: tuple[Term, ...]
+    variables: dict[str, Value]
+
+
+class Machine(Evaluator):
+    """Runs statements. A path that leaves early is set aside, so counters stay constant on the path that goes on."""
+
+    def __init__(self, signature: Signature, reading: Reading) -> None:
+        super().__init__(signature, reading)
+        self.functions: dict[str, tree.Define] = {}
+        self.path: tuple[Term, ...] = ()
+        self.exits: list[Exit] = []
+        self.steps = self.depth = 0
+        self.writes: list[tuple[int, str, int, int]] = []
+        """The line, variable, lowest bit and width of each write to a fixed slice."""
+        self.remarks: dict[str, None] = {}
+        self.has_gap = False
+
+    def main(self, body: Body) -> None:
+        self.functions.update({each.name: each for each in body if isinstance(each, tree.Define)})
+        self.gather(tree.Return, 0, len(self.path), self.block(body))
+
+    def block(self, body: Body) -> bool:
+        """Runs statements, and tells whether any path reaches their end."""
+        return all(self.statement(statement) for statement in body)
+
+    def statement(self, node: tree.Statement) -> bool:
+        self.steps += 1
+        if self.steps > MAX_STEPS:
+            raise NotUnderstood("it runs for too long")
+        match node:
+            case tree.Assign(target, value, line):
+                self.assign(target, self.value(value), line)
+            case tree.If(condition, yes, no):
+                return self.branch(self.condition(condition), yes, no)
+            case tree.Case():
+                return self.block(self.as_conditions(node))
+            case tree.For() | tree.While():
+                mark, depth = len(self.exits), len(self.path)
+                return self.gather(tree.Break, mark, depth, self.loop(node))
+            case tree.Return() | tree.Break():
+                if isinstance(node, tree.Return) and node.value:
+                    self.variables[RETURNED] = self.value(node.value)
+                self.exits.append(Exit(type(node), self.path, dict(self.variables)))
+                return False
+            case tree.Gap():
+                self.has_gap = True
+        return True
+
+    def assign(self, target: Expression, value: Value, line: int) -> None:
+        if isinstance(target, tree.Name):
+            self.variables[target.name] = value
+            return
+        if not isinstance(target, tree.Slice | tree.Index | tree.Member):
+            raise NotUnderstood(f"line {line + 1} assigns to something that is not a variable")
+        base, low, width, type = self.place(target)
+        while isinstance(base, tree.Slice | tree.Index | tree.Member):
+            base, outer, _, _ = self.place(base)
+            low = bitstrings.offset(outer, low)
+        if not isinstance(base, tree.Name) or (isinstance(low, int) and low < 0):
+            raise NotUnderstood(f"line {line + 1} assigns to something that is not a variable")
+        if isinstance(value, Bits) and value.width == width + 1:
+            self.remarks[f"Line {line + 1} stores {value.width} bits in {width}; the extra bit is dropped."] = None
+        if type and not isinstance(value, Bits):
+            value = build.term(value, type) if isinstance(type, build.Float) else value
+        old = self.lookup(base.name)
+        if not isinstance(old, Bits):
+            old = Unset(0) if old is None else Cut(number := build.term(old), 0, max(number.width, 1024), base.name)
+        self.variables[base.name] = bitstrings.write_at(old, low, self.sized(value, width, base.name))
+        if isinstance(low, int):
+            self.writes.append((line, base.name, low, width))
+
+    def branch(self, condition: int | Term, yes: Body, no: Body) -> bool:
+        if isinstance(condition, int):
+            return self.block(yes if condition else no)
+        before, path, ends = self.variables, self.path, []
+        for test, body in ((condition, yes), (build.binary("==", condition, 0), no)):
+            self.variables, self.path = dict(before), (*path, test)
+            if self.block(body):
+                ends.append(self.variables)
+        self.path = path
+        if ends:
+            self.variables = self.merged(condition, *ends) if len(ends) == 2 else ends[0]
+        return bool(ends)
+
+    def merged(self, condition: Term, yes: dict[str, Value], no: dict[str, Value]) -> dict[str, Value]:
+        merged = {}
+        for name in yes | no:
+            self.variables = {}
+            unchanged = None if name in yes and name in no else self.lookup(name)
+            merged[name] = self.merge(condition, yes.get(name, unchanged), no.get(name, unchanged))
+        return merged
+
+    def as_conditions(self, node: tree.Case) -> Body:
+        arms, result = list(node.arms), node.default
+        subject = build.term(self.unsigned(self.value(node.subject)))
+        labels = {build.term(self.unsigned(self.value(label))).value for label, _ in arms}
+        if subject.high - subject.low < len(labels) and labels >= set(range(subject.low, subject.high + 1)):
+            result = arms.pop()[1]
+        for label, body in reversed(arms):
+            result = (tree.If(tree.Binary("==", node.subject, label), body, result),)
+        return result
+
+    def loop(self, node: tree.For | tree.While) -> bool:
+        if isinstance(node, tree.While):
+            for _ in range(MAX_TURNS):
+                if not (self.branch(self.condition(node.condition), (), (tree.Break(),)) and self.block(node.body)):
+                    return False
+            raise NotUnderstood("a loop has no fixed end")
+        first, last = self.position(node.first), build.term(self.position(node.last))
+        if not isinstance(first, int) or max(abs(last.low - first), abs(last.high - first)) > MAX_TURNS:
+            raise NotUnderstood("a loop has no fixed end")
+        # Some manuals count down with the word that others count up with.
+        step = -1 if last.value is not None and last.value < first else node.step
+        if step != node.step:
+            self.doubt("a loop's bounds are in descending order")
+        for counter in range(first, last.high + 1 if step > 0 else last.low - 1, step):
+            self.variables[node.name] = counter
+            if last.value is None:
+                more = build.binary("<=" if step > 0 else ">=", counter, last)
+                self.branch(more if more.value is None else more.value, (), (tree.Break(),))
+            if not self.block(node.body):
+                return False
+        return True
+
+    def gather(self, kind: type[tree.Return | tree.Break], mark: int, depth: int, alive: bool) -> bool:
+        """Merges in the paths that have left by this kind of statement since the mark."""
+        recent, kept = self.exits[mark:], []
+        del self.exits[mark:]
+        left = const(0)
+        for exit in recent:
+            taken = _conjunction(exit.path[depth:])
+            if exit.kind is kind:
+                left = taken if left.value == 0 else build.binary("|", left, taken)
+            else:  # It belongs to an outer construct, and is reached only by paths that had not left this one.
+                kept.append(Exit(exit.kind, (*exit.path, build.binary("==", left, 0)), exit.variables))
+        self.exits += kept
+        for exit in reversed([exit for exit in recent if exit.kind is kind]):
+            taken = _conjunction(exit.path[depth:])
+            self.variables = self.merged(taken, exit.variables, self.variables) if alive else exit.variables
+            alive = True
+        return alive
+
+    def call(self, name: str, args: list[Value]) -> Value:
+        function = self.functions.get(name)
+        if function is None:
+            return library.call(self, name, args)
+        if len(args) != len(function.parameters) or self.depth > MAX_DEPTH:
+            raise NotUnderstood(f"`{name}` is not called as it is defined")
+        outer, mark = self.variables, len(self.exits)
+        self.variables = dict(outer)
+        self.depth += 1
+        for parameter, arg in zip(function.parameters, args, strict=True):
+            if isinstance(parameter, tree.Slice) and isinstance(parameter.base, tree.Name):
+                self.variables[parameter.base.name] = Unset(0)
+            self.assign(parameter, arg, 0)
+        self.gather(tree.Return, mark, len(self.path), self.block(function.body))
+        result, self.variables = self.variables.get(RETURNED), outer
+        self.depth -= 1
+        if result is None:
+            raise NotUnderstood(f"`{name}` returns nothing")
+        return result
+
+
+def _conjunction(conditions: tuple[Term, ...]) -> Term:
+    result = conditions[0] if conditions else const(1)
+    for condition in conditions[1:]:
+        result = build.binary("&", result, condition)
+    return result

@@ -1,0 +1,152 @@
+"""From pseudocode's text to semantics: finds its notation, runs it under a reading, and rolls the lanes up."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from math import gcd
+from types import ModuleType
+
+from isamine.ingest.pseudocode import bitstrings, notations
+from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Unset
+from isamine.ingest.pseudocode.machine import RETURNED, Machine
+from isamine.ingest.pseudocode.readings import Reading
+from isamine.ingest.pseudocode.tree import Body, NotUnderstood
+from isamine.ir.operands import Operand, Signature
+from isamine.ir.parser import operand_name
+from isamine.ir.rolling import roll
+from isamine.ir.semantics import Lanes, Semantics
+from isamine.ir.simplify import simplify
+from isamine.ir.types import Int, TermError, Type
+
+RESULT_NAMES = ("result", "dst", "dest", "destination", "res", RETURNED)
+
+
+@dataclass(frozen=True)
+class Execution:
+    """What pseudocode means under one reading."""
+
+    semantics: Semantics
+    reading: Reading
+    doubts: tuple[str, ...]
+    """Why a disagreement with the device might be our fault and not the manual's."""
+    remarks: tuple[str, ...]
+    written: Mapping[str, int]
+    """For each output, a mask of the bits that the text gives a value."""
+    lines: Mapping[int, Mapping[str, int]]
+    """For each line that writes fixed bits of outputs, their masks."""
+    has_gap: bool
+
+
+@dataclass(frozen=True)
+class Program:
+    """Parsed pseudocode."""
+
+    body: Body
+    machine: type[Machine]
+    remarks: tuple[str, ...]
+
+    def run(self, signature: Signature, answers: Mapping[str, str] | None = None) -> Execution:
+        machine = self.machine(signature, Reading(answers or {}))
+        try:
+            machine.main(self.body)
+            names = {output.name: _variable(machine, output) for output in signature.outputs}
+            results = {output: _final(machine, names[output.name], output) for output in signature.outputs}
+            semantics = Semantics(signature, tuple(_lanes(output, bits) for output, bits in results.items()))
+        except TermError as error:
+            raise NotUnderstood(str(error)) from None
+        except RecursionError:
+            raise NotUnderstood("it is nested too deeply") from None
+        outputs = {variable: output for output, variable in names.items()}
+        lines: dict[int, dict[str, int]] = {}
+        for line, variable, low, width in machine.writes:
+            if variable in outputs:
+                masks = lines.setdefault(line, {})
+                masks[outputs[variable]] = masks.get(outputs[variable], 0) | (1 << width) - 1 << low
+        written = {output.name: _written(bits) for output, bits in results.items()}
+        remarks = (*self.remarks, *machine.remarks)
+        return Execution(semantics, machine.reading, tuple(machine.doubts), remarks, written, lines, machine.has_gap)
+
+    def readings(self, signature: Signature, preferred: Mapping[str, str] | None = None) -> Iterator[Execution]:
+        """The executions under every reading, those nearest to the preferred answers first."""
+        queue = [dict(preferred or {})]
+        seen: set[frozenset[tuple[str, str]]] = set()
+        for position, given in enumerate(queue):
+            try:
+                execution = self.run(signature, given)
+            except NotUnderstood:
+                if position == 0:
+                    raise
+                continue
+            answers = execution.reading.answers
+            seen.add(frozenset(answers.items()))
+            yield execution
+            for question, options in execution.reading.asked.items():
+                for other in ({**answers, question: option} for option in options):
+                    if frozenset(other.items()) not in seen:
+                        seen.add(frozenset(other.items()))
+                        queue.append(other)
+
+
+@cache
+def _notations() -> list[ModuleType]:
+    return [
+        importlib.import_module(f"{notations.__name__}.{each.name}")
+        for each in pkgutil.iter_modules(notations.__path__)
+    ]
+
+
+def understand(text: str) -> Program:
+    """Parses pseudocode in the first notation that can read all of it."""
+    failures = []
+    for notation in _notations():
+        parser = notation.Parser(text)
+        try:
+            return Program(parser.program(), notation.Machine, tuple(parser.remarks))
+        except NotUnderstood as error:
+            failures.append((parser.token.start, str(error)))
+        except RecursionError:
+            failures.append((parser.token.start, "it is nested too deeply"))
+    raise NotUnderstood(max(failures)[1])
+
+
+def _variable(machine: Machine, output: Operand) -> str:
+    """The variable that holds an output."""
+    named = [name for name in machine.variables if operand_name(name, ()) == output.name]
+    if not named and output.name in machine.operands:
+        return output.name
+    if not named and output is machine.signature.outputs[0]:
+        named = [name for name in machine.variables if name.lower() in RESULT_NAMES]
+    if not named:
+        raise NotUnderstood(f"it gives no value to {output.name}")
+    return named[0]
+
+
+def _final(machine: Machine, variable: str, output: Operand) -> Bits:
+    value = machine.lookup(variable) or 0
+    return value.slice(0, output.bits) if isinstance(value, Bits) else machine.sized(value, output.bits)
+
+
+def _written(bits: Bits) -> int:
+    mask = start = 0
+    for part in bits.parts:
+        mask |= 0 if isinstance(part, Unset) else (1 << part.width) - 1 << start
+        start += part.width
+    return mask
+
+
+def _lanes(output: Operand, bits: Bits) -> Lanes:
+    """Cuts an output into lanes as wide as the values that the text computes, or else as those that it moves."""
+    leaves = list(bitstrings.leaves(bits))
+    computed = [leaf for leaf in leaves if isinstance(leaf, Cut) and leaf.number.value is None]
+    width = max((leaf.width for leaf in computed), default=0)
+    if not width or output.bits % width:
+        width = gcd(output.bits, *(leaf.width for leaf in leaves))
+        element = output.element.bits if output.element else 64
+        width = element if width > 64 and width % element == 0 else width
+    formats = {bitstrings.float_format(leaf) for leaf in computed if leaf.width == width}
+    type: Type = (formats.pop() if len(formats) == 1 else None) or Int(width)
+    count = output.bits // width
+    body = roll({lane: bits.slice(lane * width, width).term(type) for lane in range(count)}, count)
+    return simplify(Lanes(output, type, body))

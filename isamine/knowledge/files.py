@@ -1,0 +1,47 @@
+"""Writes and reads the versioned files of an output folder."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from isamine.errors import InputError, IsamineError
+from isamine.knowledge.entries import Record
+
+R = TypeVar("R", bound=Record)
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+def write(path: Path, text: str) -> None:
+    """Replaces a file in one step, so that a reader finds the old one or the new one."""
+    unfinished = path.with_name(f".{path.name}.unfinished")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished.write_text(text, encoding="utf-8", errors="replace")
+        unfinished.replace(path)
+    except OSError as error:
+        unfinished.unlink(missing_ok=True)
+        raise IsamineError(f"{path} cannot be written: {error.strerror}") from error
+
+
+def read(path: Path, kind: type[R]) -> R:
+    """A record whose `format` this version knows."""
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path} does not exist. Make it with: isamine build TARGET --out DIR") from None
+    except (OSError, ValidationError):
+        refuse_newer(path, kind)
+        raise InputError(f"{path} is damaged or cannot be read. Build again to replace it.") from None
+
+
+def refuse_newer(path: Path, kind: type[Record]) -> None:
+    """Raises InputError if a later version of isamine wrote the file."""
+    known = kind.model_fields["format"].default
+    with suppress(OSError, ValidationError):
+        if (found := _Versioned.model_validate_json(path.read_bytes()).format) > known:
+            raise InputError(f"{path} has format {found}, but this isamine knows only {known}. Upgrade isamine.")

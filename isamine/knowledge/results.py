@@ -1,0 +1,65 @@
+"""What a build finds out about each instruction. The report and the backend are both written from these records."""
+
+from typing import Literal
+
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Passage, Record
+
+Verdict = Literal["accepted", "rejected", "inconclusive", "untested", "unproposed"]
+Evidence = Literal["silicon", "simulator", "compiler", "none"]
+Origin = Literal["manual", "repair", "analogy", "llm", "search", "user"]
+Standing = Literal["confirmed", "contradicted", "unchecked", "absent"]
+"""What became of an entry's pseudocode."""
+
+
+class Counterexample(Record):
+    """One input on which the device disagrees. Values are hexadecimal, lane 0 in the low bits."""
+
+    inputs: dict[str, str]
+    device: dict[str, str]
+    claimed: dict[str, str]
+
+
+class Edit(Record):
+    """A line of pseudocode and what it should be. An empty `new` deletes it."""
+
+    source: Source
+    old: str
+    new: str
+
+
+class Attempt(Record):
+    """A proposal and what became of it."""
+
+    origin: Origin
+    term: str
+    note: str = ""
+    verdict: Verdict
+    reason: str = ""
+    counterexample: Counterexample | None = None
+
+
+class Result(Record):
+    """The record of one name of the manual."""
+
+    name: str
+    source: Source
+    verdict: Verdict
+    evidence: Evidence
+    origin: Origin | None
+    manual: Standing
+    limits: tuple[str, ...]
+    reason: str | None
+    term: str | None
+    """The semantics in the text form, if they are accepted or an untested draft."""
+    reading: dict[str, str] = {}
+    """What the device chose where the pseudocode is silent."""
+    inputs: int = 0
+    """The rows of the deciding run."""
+    counterexample: Counterexample | None = None
+    """A minimal one, against contradicted pseudocode."""
+    edits: tuple[Edit, ...] = ()
+    remarks: tuple[str, ...] = ()
+    description: str = ""
+    pseudocode: Passage | None = None
+    attempts: tuple[Attempt, ...] = ()

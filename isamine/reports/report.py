@@ -1,0 +1,48 @@
+"""`report.json`: a record for each name of the manual, and what the build ran on."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+from isamine.knowledge import files
+from isamine.knowledge.entries import Record
+from isamine.knowledge.results import Result
+
+PATH = Path("report.json")
+
+
+class Report(Record):
+    format: Literal[1] = 1
+    target: str
+    manuals: tuple[str, ...]
+    device: str
+    toolchain: str
+    model: str | None
+    seed: int
+    human_lines: int
+    """The hand-written lines that serve this target: its target file, and the prompt if a model was asked."""
+    names: int
+    """All the names in the manuals. `--only` makes `instructions` fewer."""
+    notices: tuple[str, ...] = ()
+    """What the reader must know of the whole build, such as a missing device or an unreadable file."""
+    instructions: tuple[Result, ...]
+
+    @property
+    def totals(self) -> dict[str, int]:
+        """Counts by verdict, the accepted being kept apart by their evidence."""
+        kinds = Counter(
+            f"accepted on {each.evidence}" if each.verdict == "accepted" else each.verdict for each in self.instructions
+        )
+        return dict(sorted(kinds.items()))
+
+    @property
+    def errata(self) -> list[Result]:
+        return [each for each in self.instructions if each.manual == "contradicted"]
+
+
+def write(out: Path, report: Report) -> None:
+    files.write(out / PATH, report.model_dump_json(indent=1))
+
+
+def read(out: Path) -> Report:
+    return files.read(out / PATH, Report)

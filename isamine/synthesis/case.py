@@ -1,0 +1,93 @@
+"""The proposer seam, and the record of the work on one instruction."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from isamine.ir.operands import Signature
+from isamine.ir.semantics import Semantics
+from isamine.knowledge.results import Attempt, Counterexample, Edit, Origin
+from isamine.verify.instructions import Instruction, Obstacle
+from isamine.verify.trial import Judgement, Trial
+
+if TYPE_CHECKING:
+    from isamine.synthesis.library import Library
+    from isamine.synthesis.wiring import Wiring
+
+
+@dataclass(frozen=True)
+class Proposal:
+    semantics: Semantics
+    note: str = ""
+    """Where it came from, for the report."""
+    reading: Mapping[str, str] = field(default_factory=dict)
+    edits: tuple[Edit, ...] = ()
+    """The changes to the manual's pseudocode that make it mean this."""
+    alternatives: tuple[Semantics, ...] = ()
+    """Others that fit the examples as well."""
+
+
+@dataclass(frozen=True)
+class Refutation:
+    """What is known of pseudocode that the device disagrees with under every reading tried."""
+
+    counterexample: Counterexample | None
+    doubts: tuple[str, ...]
+    """Why that might be our fault and not the manual's."""
+
+
+@dataclass
+class Case:
+    """One instruction, and all that has been learnt about it."""
+
+    instruction: Instruction
+    trial: Trial | None = None
+    """None where the device cannot judge it. The first proposal then becomes its draft."""
+    obstacle: Obstacle | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+    chosen: Proposal | None = None
+    origin: Origin | None = None
+    judgement: Judgement | None = None
+    refutation: Refutation | None = None
+    remarks: list[str] = field(default_factory=list)
+    """What a reviewer should know about the manual's text."""
+    sketches: list[str] = field(default_factory=list)
+    """What the language model has said of it. Search favours the operators in these."""
+    seen: set[str] = field(default_factory=set)
+    """The instructions that analogy has already tried."""
+    wiring: "Wiring | None" = None
+
+    @property
+    def name(self) -> str:
+        return self.instruction.name
+
+    @property
+    def signature(self) -> Signature:
+        assert self.instruction.signature
+        return self.instruction.signature
+
+    @property
+    def open(self) -> bool:
+        """Whether a proposal could still change its record."""
+        faulted = self.obstacle is not None and self.obstacle.verdict != "untested"
+        return self.instruction.signature is not None and self.chosen is None and not faulted
+
+    @property
+    def family(self) -> tuple[str, ...]:
+        """The words of its name that say what it does. A word with a digit gives a type or a size."""
+        words = re.findall(r"[A-Za-z0-9]+", self.name)
+        plain = [word for word in words if word.isalpha() and (len(word) > 2 or word != words[0])]
+        return tuple(plain or [re.sub(r"\d+", "", word) for word in words])
+
+
+Plan = Callable[[Case], Iterator[Proposal]]
+"""Proposals for one case, best first. It runs in a worker, and sees each rejection before it goes on."""
+
+
+class Proposer(Protocol):
+    @property
+    def origin(self) -> Origin: ...
+
+    def plan(self, cases: Sequence[Case], library: "Library") -> Sequence[Plan | None]:
+        """A plan for each case, or None where it has nothing to offer. Work that batches well is done here."""

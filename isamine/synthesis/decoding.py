@@ -1,0 +1,85 @@
+"""Greedy decoding under a grammar, in batches that share the work on their prompts' common start."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
+
+import llguidance
+import llguidance.hf
+import torch
+import transformers
+
+from isamine.knowledge.hub import snapshot
+from isamine.synthesis.model import Question
+
+MAX_TOKENS = 32
+_BATCH = 16
+
+
+class Decoder:
+    def __init__(self, name: str) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        folder = snapshot(name)
+        # Without bfloat16 instructions, torch emulates the format at a small fraction of float32's speed.
+        dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True)
+        self.vocabulary = llguidance.hf.from_tokenizer(self.tokenizer, n_vocab=self.model.config.vocab_size, slices=[])
+        self.tokens(({"role": "user", "content": "?"},))  # A model with no chat template fails here.
+
+    def tokens(self, messages: Sequence[dict[str, str]]) -> list[int]:
+        text = self.tokenizer.apply_chat_template(
+            list(messages), tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+        return list(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def answers(self, questions: Sequence[Question]) -> Iterator[tuple[int, str]]:
+        """Each question's number and its answer, as they are finished."""
+        prompts = [self.tokens(question.messages) for question in questions]
+        shared = max(len(commonprefix(prompts)) - 1, 1)
+        order = sorted(range(len(prompts)), key=lambda number: len(prompts[number]))
+        with torch.inference_mode():
+            cache = self.model(torch.tensor([prompts[0][:shared]]), logits_to_keep=1).cache
+        for start in range(0, len(order), _BATCH):
+            batch = order[start : start + _BATCH]
+            with torch.inference_mode():
+                texts = self.batch(
+                    copy.deepcopy(cache),
+                    shared,
+                    [prompts[n][shared:] for n in batch],
+                    [questions[n].grammar for n in batch],
+                )
+            yield from zip(batch, texts, strict=True)
+
+    def batch(
+        self, cache: transformers.DynamicCache, shared: int, prompts: Sequence[list[int]], grammars: Sequence[str]
+    ) -> list[str]:
+        longest = max(map(len, prompts))
+        tokens = torch.tensor([[0] * (longest - len(prompt)) + prompt for prompt in prompts])
+        mask = torch.tensor([[1] * shared + [0] * (longest - len(prompt)) + [1] * len(prompt) for prompt in prompts])
+        cache.batch_repeat_interleave(len(prompts))
+        matchers = [llguidance.LLMatcher(self.vocabulary, grammar, log_level=0) for grammar in grammars]
+        said: list[list[int]] = [[] for _ in prompts]
+        complete = [0] * len(prompts)
+        live = list(range(len(prompts)))
+        for _ in range(MAX_TOKENS):
+            positions = (mask.cumsum(1) - 1)[:, -tokens.shape[1] :]
+            logits = self.model(
+                tokens, attention_mask=mask, position_ids=positions, cache=cache, logits_to_keep=1
+            ).logits[:, -1]
+            going = []
+            for row, number in enumerate(live):
+                allowed = torch.frombuffer(bytearray(matchers[number].compute_logit_bias()), dtype=torch.uint8)
+                token = int(logits[row].masked_fill(allowed[: logits.shape[1]] == 0, -torch.inf).argmax())
+                if token != self.vocabulary.eos_token and matchers[number].consume_token(token):
+                    said[number].append(token)
+                    complete[number] = len(said[number]) if matchers[number].is_accepting() else complete[number]
+                    going.append(row)
+            if not going:
+                break
+            if len(going) < len(live):
+                cache.batch_select_indices(torch.tensor(going))
+            live, mask = [live[row] for row in going], torch.nn.functional.pad(mask[going], (0, 1), value=1)
+            tokens = torch.tensor([said[number][-1:] for number in live])
+        return [self.tokenizer.decode(each[:length]).strip() for each, length in zip(said, complete, strict=True)]

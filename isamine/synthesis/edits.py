@@ -1,0 +1,183 @@
+"""Small edits to pseudocode's text, of the kinds that its authors get wrong, likeliest first."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from isamine.ingest.pseudocode.grammar import Parser, Token
+
+Change = tuple[tuple[int, int, str], ...]
+"""Replacements of the text between two offsets."""
+
+_KINDRED = ["+ -", "< <= > >=", "== !=", "<< >>", "& | ^", "AND OR XOR", "MIN MAX", "SignExtend ZeroExtend", "* +"]
+_OPENS = re.compile(r"\s*(IF|FOR|CASE)\b", re.IGNORECASE)
+_ENDS = re.compile(r".*\b(FI|END\s?IF|ENDFOR|ESAC)\b[\s;]*$|\s*}\s*$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Range:
+    """A slice whose bounds differ by a constant."""
+
+    high: Token
+    low: Token | None
+    width: int
+
+
+def applied(text: str, change: Change) -> str:
+    """The changed text. It has as many lines as before, so that citations stay true."""
+    for start, end, new in sorted(change, reverse=True):
+        text = text[:start] + new + "\n" * text.count("\n", start, end) + text[end:]
+    return text
+
+
+def changes(text: str, cleared: Collection[int], observed: Sequence[int]) -> Iterator[Change]:
+    """Edits outside the lines that are cleared of suspicion. `observed` holds values that the device returned."""
+    every = Parser(text).tokens[:-1]
+    tokens = [token for token in every if token.line not in cleared]
+    numbers = [token for token in tokens if _value(token) is not None]
+    bounds = [
+        token
+        for before, token in zip(every, every[1:], strict=False)
+        if token in numbers and before.text.upper() in ("TO", "DOWNTO")
+    ]
+    yield from _odd_slices(_ranges(tokens), _ranges(every))
+    yield from (_set(token, value) for token in bounds for value in _nearby(_value(token) or 0, 4))
+    yield from _resized_slices(_ranges(every))
+    yield from _without_branches(text)
+    yield from _other_names(tokens, every)
+    for rank in range(12):
+        for token in sorted(numbers, key=lambda token: _depth(every, token)):
+            options = list(
+                dict.fromkeys([*_nearby(_value(token) or 0, 2), *observed, *_nearby(_value(token) or 0, 12)])
+            )
+            yield from (_set(token, value) for value in options[rank : rank + 1])
+        if rank == 1:
+            yield from _other_operators(tokens)
+    yield from _repeated_numbers(numbers)
+
+
+def _value(token: Token) -> int | None:
+    if token.kind != "number" or "." in token.text or len(token.text) > 40:
+        return None
+    return int(token.text.replace("_", ""), 10 if token.text.isdecimal() else 0)
+
+
+def _set(token: Token, value: int) -> Change:
+    return ((token.start, token.end, f"0x{value:X}" if token.text.lower().startswith("0x") else str(value)),)
+
+
+def _nearby(value: int, count: int) -> list[int]:
+    options = [
+        value + 1,
+        value - 1,
+        value * 2 + 1,
+        value // 2,
+        value * 2,
+        value + 2,
+        value - 2,
+        value + 8,
+        value - 8,
+        0,
+        1,
+    ]
+    return [option for option in dict.fromkeys(options) if option >= 0 and option != value][:count]
+
+
+def _depth(tokens: Sequence[Token], token: Token) -> int:
+    """How many brackets it is inside. A slice's bound that is off shows in the slice's width, and is tried apart."""
+    return sum((each.text == "[") - (each.text == "]") for each in tokens if each.start < token.start)
+
+
+def _ranges(tokens: Sequence[Token]) -> list[_Range]:
+    found = []
+    for position in (k for k, token in enumerate(tokens) if token.text == "["):
+        inside = tokens[position + 1 : position + 16]
+        texts = [token.text for token in inside]
+        if "]" in texts and ":" in (texts := texts[: texts.index("]")]) and not {"[", "*", "-"} & set(texts):
+            sides = inside[: texts.index(":")], inside[texts.index(":") + 1 : len(texts)]
+            high, low = ([token for token in side if _value(token) is not None] for side in sides)
+            if high:
+                width = sum(_value(token) or 0 for token in high) - sum(_value(token) or 0 for token in low) + 1
+                found.append(_Range(high[-1], low[-1] if low else None, width))
+    return found
+
+
+def _moved(token: Token | None, by: int) -> Change:
+    return _set(token, (_value(token) or 0) + by) if token and by and (_value(token) or 0) + by >= 0 else ()
+
+
+def _odd_slices(suspects: Sequence[_Range], ranges: Sequence[_Range]) -> Iterator[Change]:
+    """Gives a slice the width of its fellows, and puts it on a multiple of that width."""
+    widths = Counter(each.width for each in ranges)
+    common = [width for width, _ in widths.most_common(3) if width > 0 and width.bit_count() == 1]
+    for each in sorted(suspects, key=lambda each: (each.width.bit_count() == 1, widths[each.width]))[:8]:
+        for width in common:
+            stray = (_value(each.low) or 0) % width if each.low else 0
+            options = [_moved(each.high, width - each.width), _moved(each.low, each.width - width)]
+            options += [
+                _moved(each.high, by + width - each.width) + _moved(each.low, by)
+                for by in (-stray, width - stray, -width, width)
+                if each.low
+            ]
+            yield from filter(None, options)
+
+
+def _resized_slices(ranges: Sequence[_Range]) -> Iterator[Change]:
+    """Doubles or halves every slice of one width, as when an entry was copied from a sibling."""
+    for width in dict.fromkeys(each.width for each in ranges):
+        for by in (width, -(width // 2), 3 * width):
+            yield tuple(step for each in ranges if each.width == width for step in _moved(each.high, by))
+
+
+def _without_branches(text: str) -> Iterator[Change]:
+    """Keeps one side of a condition, or drops a line."""
+    lines = list(re.finditer(r"^.*$", text, re.MULTILINE))
+    for first, opening in enumerate(lines):
+        if re.match(r"\s*IF\b", opening[0], re.IGNORECASE):
+            depth, middle = 0, None
+            for line in lines[first:]:
+                depth += bool(_OPENS.match(line[0])) - bool(_ENDS.match(line[0]))
+                middle = line if depth == 1 and line[0].strip().upper() == "ELSE" else middle
+                if depth == 0:
+                    yield (opening.start(), (middle or line).end(), ""), *([(*line.span(), "")] if middle else [])
+                    yield (*opening.span(), ""), ((middle or line).start(), line.end(), "")
+                    break
+    for choice in re.finditer(r"(?<== )[^?\n]+\?[^:\n\[]*(?:\[[^\]\n]*\][^:\n\[]*)*:\s*", text):
+        yield ((*choice.span(), ""),)
+
+
+def _other_names(tokens: Sequence[Token], every: Sequence[Token]) -> Iterator[Change]:
+    """Puts one variable in the place of another that is used in the same way."""
+    following = {token: after.text for token, after in zip(every, every[1:], strict=False)}
+    plain = [
+        token
+        for token in every
+        if token.kind == "name" and following.get(token) != "(" and (len(token.text) < 3 or not token.text.isupper())
+    ]
+    for token in (token for token in plain if token in tokens):
+        sliced = following.get(token) == "["
+        for name in dict.fromkeys(other.text for other in plain if (following.get(other) == "[") == sliced):
+            if name != token.text:
+                yield ((token.start, token.end, name),)
+
+
+def _other_operators(tokens: Sequence[Token]) -> Iterator[Change]:
+    for token in tokens:
+        for group in (group.split() for group in _KINDRED):
+            if token.text.upper() in (each.upper() for each in group):
+                yield from (
+                    ((token.start, token.end, other),) for other in group if other.upper() != token.text.upper()
+                )
+        if sized := re.fullmatch(r"([A-Za-z_]+?)(U?)(8|16|32|64)(U?)", token.text):
+            stem, bits = sized[1], int(sized[3])
+            names = [f"{stem}{sized[2]}{size}{sized[4]}" for size in (bits * 2, bits // 2)]
+            names += [f"{stem}{bits}"] if sized[2] or sized[4] else [f"{stem}{bits}U"]
+            yield from (((token.start, token.end, name),) for name in names)
+
+
+def _repeated_numbers(numbers: Sequence[Token]) -> Iterator[Change]:
+    """Changes a number wherever it stands."""
+    for value, count in Counter(_value(token) or 0 for token in numbers).items():
+        for other in _nearby(value, 5) if count > 1 else ():
+            yield tuple(step for token in numbers if _value(token) == value for step in _set(token, other))

@@ -1,0 +1,60 @@
+"""The work on one case, as a worker does it: observes the device, and puts a plan's proposals to the verifier."""
+
+from dataclasses import replace
+from itertools import islice
+
+from isamine.ir.floats import NAN_RULES
+from isamine.ir.printer import show
+from isamine.ir.semantics import Semantics
+from isamine.knowledge.results import Attempt, Origin
+from isamine.synthesis.case import Case, Plan
+from isamine.verify.comparison import differences
+from isamine.verify.devices import Device, DeviceFault
+from isamine.verify.instructions import Instruction, Obstacle
+from isamine.verify.trial import Judgement, Trial
+
+MAX_PROPOSALS = 8
+"""From one plan. Each gets a deciding run, and enough of those would let a wrong one through by luck."""
+
+
+def opened(instruction: Instruction, device: Device, seed: int) -> Case:
+    """A new case, with the device's first examples if it can give any."""
+    if instruction.obstacle:
+        return Case(instruction, obstacle=instruction.obstacle)
+    try:
+        return Case(instruction, Trial(instruction, device, seed))
+    except DeviceFault as fault:
+        return Case(instruction, obstacle=Obstacle("inconclusive", str(fault)))
+
+
+def settled(case: Case, plan: Plan, origin: Origin) -> Case:
+    """The case after a plan has run, up to its first accepted proposal."""
+    try:
+        for proposal in islice(plan(case), MAX_PROPOSALS):
+            if case.trial:
+                proposal = replace(proposal, semantics=_with_nan_rule(proposal.semantics, case.trial))
+                judgement = case.trial.judge(proposal.semantics, proposal.alternatives)
+            else:
+                judgement = Judgement("untested")
+            outcome = {
+                "verdict": judgement.verdict,
+                "reason": judgement.reason,
+                "counterexample": judgement.counterexample,
+            }
+            case.attempts.append(Attempt(origin=origin, term=show(proposal.semantics), note=proposal.note, **outcome))
+            if judgement.verdict in ("accepted", "untested"):
+                case.chosen, case.origin, case.judgement = proposal, origin, judgement
+                break
+    except DeviceFault as fault:
+        case.obstacle = Obstacle("inconclusive", str(fault))
+    return case
+
+
+def _with_nan_rule(semantics: Semantics, trial: Trial) -> Semantics:
+    """The semantics under the NaN rule that the examples bear out. No proposer has to know it."""
+    if semantics.rounds and semantics.signature == trial.signature:
+        for each in (semantics, *(replace(semantics, nan=rule) for rule in NAN_RULES)):
+            wrong, other_nans = differences(each, trial.inputs, trial.answers)
+            if wrong.any() or not other_nans:
+                return semantics if wrong.any() else each
+    return semantics

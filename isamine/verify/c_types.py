@@ -1,0 +1,56 @@
+"""Asks the compiler what a manual's C types are, so that no target file has to list them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from isamine.errors import InputError
+from isamine.ir import types
+from isamine.ir.types import Int, Type
+from isamine.verify.toolchain import Compiler
+
+_FLOATS = {"half": types.F16, "bfloat": types.BF16, "float": types.F32, "double": types.F64}
+_WORDS = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class CType:
+    size: int
+    element: Type | None
+    """The type of a scalar, or of a vector's lanes where the C type tells."""
+
+
+def plain(spelling: str) -> str:
+    """A type without its qualifiers."""
+    return " ".join(word for word in spelling.split() if word not in ("const", "constexpr", "volatile"))
+
+
+def measure(spellings: Iterable[str], prelude: str, compiler: Compiler) -> dict[str, CType]:
+    """The types that the compiler knows. Only plain words reach it, since they come from a manual."""
+    names = sorted({name for name in spellings if _WORDS.fullmatch(name)})
+    while True:
+        lines = [
+            f'#line 1 "part {name}"\n{name} t{n}; const int s{n} = sizeof({name});\n'
+            f"const int u{n} = _Generic(t{n}, unsigned char: 1, unsigned short: 1, unsigned: 1, unsigned long: 1,"
+            " unsigned long long: 1, default: 0);"
+            for n, name in enumerate(names)
+        ]
+        outcome = compiler.run("\n".join([prelude, *lines]), "-S", "-emit-llvm", "-o", "-")
+        if not outcome.errors:
+            break
+        names = [name for name in names if name not in outcome.errors]
+    if outcome.failure:
+        raise InputError(f"The target's flags or headers do not compile: {outcome.failure}")
+    found = dict(re.findall(r"^@(\w+) = .*?(?:global|constant) (.*?),", outcome.output, re.MULTILINE))
+    return {
+        name: CType(int(found[f"s{n}"].split()[1]), _element(found.get(f"t{n}", ""), found[f"u{n}"].endswith("1")))
+        for n, name in enumerate(names)
+    }
+
+
+def _element(declaration: str, unsigned: bool) -> Type | None:
+    match = re.match(r"(<\d+ x )?(?:i(\d+)|(\w+))", declaration)
+    if match is None or match[3]:
+        return match and _FLOATS.get(match[3])
+    # Untyped integer registers are declared as vectors of 64-bit lanes, so that says nothing.
+    return None if match[1] and match[2] == "64" else Int(int(match[2]), signed=not unsigned)

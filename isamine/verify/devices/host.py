@@ -1,0 +1,50 @@
+"""The driver of the host's own processor. Probes run in a child process that can only read, write and exit."""
+
+import platform
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import PositiveFloat
+
+from isamine.corpora.target import Table, Target
+from isamine.ir.types import Rows
+from isamine.knowledge.results import Evidence
+from isamine.verify import executable
+from isamine.verify.instructions import Instruction
+
+
+class Settings(Table):
+    driver: Literal["host"]
+    timeout: PositiveFloat = 10
+    """Seconds that one batch of inputs may take."""
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    absence: str | None
+    flags: tuple[str, ...]
+    timeout: float
+    evidence: Evidence = "silicon"
+
+    def run(self, instruction: Instruction, rows: Rows) -> Rows:
+        return executable.run((), instruction, rows, self.timeout)
+
+
+def connect(target: Target) -> Host:
+    settings = target.checked(Settings, target.device, "device")
+    wanted, machine = target.toolchain.triple.split("-")[0], platform.machine()
+    if (sys.platform, machine) != ("linux", wanted):
+        absence = f"This host is {sys.platform} on {machine}, and probes run only on linux on {wanted}."
+        return Host(f"{machine} host", absence, (), settings.timeout)
+    return Host(_model(), None, ("-march=native" if machine == "x86_64" else "-mcpu=native",), settings.timeout)
+
+
+def _model() -> str:
+    """The processor, named closely enough to tell two cores apart under a virtual machine's vague label."""
+    facts = dict(re.findall(r"^(.*?)\s*: (.*)$", Path("/proc/cpuinfo").read_text().split("\n\n")[0], re.MULTILINE))
+    keys = [key for key in ("cpu family", "model", "stepping", "CPU implementer", "CPU part") if key in facts]
+    return f"{facts.get('model name', platform.machine())} ({', '.join(f'{key} {facts[key]}' for key in keys)})"

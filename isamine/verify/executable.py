@@ -1,0 +1,100 @@
+"""Builds probes into Linux executables, many to a file, and runs them."""
+
+import json
+import signal
+import struct
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from joblib import cpu_count
+
+from isamine.ir.operands import Signature
+from isamine.ir.types import Rows
+from isamine.progress import Progress
+from isamine.verify.devices import DeviceFault
+from isamine.verify.instructions import Instruction, Probe
+from isamine.verify.toolchain import TEMPLATES, Compiler, first_error, zig
+
+_LINES = 12_000
+"""Lines of probes in one compilation: enough that reading the headers is a small part of it."""
+
+
+@dataclass(frozen=True)
+class Snippet:
+    """The body of a C function that reads one row from `in` and writes its result to `out`."""
+
+    signature: Signature
+    body: str
+    attributes: str = ""
+
+
+def build(
+    snippets: Sequence[Snippet], prelude: str, compiler: Compiler, device: str, progress: Progress
+) -> list[Probe | str]:
+    """A probe for each snippet, or the compiler's reason for refusing it."""
+    sizes = np.cumsum([snippet.body.count("\n") + 4 for snippet in snippets])
+    batches: dict[int, list[Snippet]] = {}
+    for snippet, size in zip(snippets, sizes, strict=True):
+        batches.setdefault(size // min(_LINES, max(sizes[-1] // 2 + 1, 500)), []).append(snippet)
+    probes: list[Probe | str] = []
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        for built in pool.map(lambda batch: _build(batch, prelude, compiler, device), batches.values()):
+            probes += built
+            progress("Compiling probes", len(probes), len(snippets))
+    return probes
+
+
+def _build(snippets: Sequence[Snippet], prelude: str, compiler: Compiler, device: str) -> list[Probe | str]:
+    if not snippets:
+        return []
+    source = TEMPLATES.get_template("executable.c.j2").render(prelude=prelude, snippets=snippets)
+    image = compiler.cached(source, device)
+    errors, failure = ({}, None) if image.exists() else _link(source, compiler, image)
+    if errors:
+        kept = iter(_build([s for n, s in enumerate(snippets) if str(n) not in errors], prelude, compiler, device))
+        return [errors.get(str(number)) or next(kept) for number in range(len(snippets))]
+    if failure and len(snippets) > 1:  # The error names no probe, as when the compiler or the linker gives up.
+        halves = snippets[: len(snippets) // 2], snippets[len(snippets) // 2 :]
+        return [probe for half in halves for probe in _build(half, prelude, compiler, device)]
+    return [failure or Probe(image, slot) for slot in range(len(snippets))]
+
+
+def _link(source: str, compiler: Compiler, image: Path) -> tuple[dict[str, str], str | None]:
+    refusals = image.with_suffix(".json")
+    if refusals.exists():
+        return json.loads(refusals.read_bytes()), None
+    with TemporaryDirectory(dir=image.parent) as scratch:
+        code, made = Path(scratch, "probes.o"), Path(scratch, "made")
+        outcome = compiler.run(source, "-O1", "-fno-stack-protector", "-c", "-o", code)
+        if outcome.errors:
+            made.write_text(json.dumps(outcome.errors))
+            made.replace(refusals)
+        failure = outcome.failure or first_error(zig("ld.lld", "-static", "-o", made, code))
+        if not failure:
+            made.replace(image)
+    return outcome.errors, failure
+
+
+def run(runner: Sequence[str], instruction: Instruction, rows: Rows, timeout: float) -> Rows:
+    """Runs a probe's executable, under a runner command if there is one."""
+    probe, signature = instruction.probe, instruction.signature
+    assert probe and signature
+    request = struct.pack("<II", probe.slot, len(rows)) + rows.tobytes()
+    try:
+        done = subprocess.run(
+            [*runner, probe.image], input=request, capture_output=True, timeout=timeout, env=None if runner else {}
+        )
+    except subprocess.TimeoutExpired:
+        raise DeviceFault(f"The probe did not finish in {timeout:g} s.") from None
+    except OSError as error:
+        raise DeviceFault(f"The probe could not be started: {error.strerror}.") from None
+    if done.returncode < 0:
+        raise DeviceFault(f"The probe was killed by a signal: {signal.strsignal(-done.returncode)}.")
+    if done.returncode or len(done.stdout) != len(rows) * signature.writes.size:
+        raise DeviceFault(f"The probe ended with status {done.returncode} and an incomplete answer.")
+    return np.frombuffer(done.stdout, np.uint8).reshape(len(rows), signature.writes.size)

@@ -1,0 +1,38 @@
+"""An instruction as the verifier knows it: its operands, and the probe that reaches it or the reason why none does."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from isamine.ir.operands import Signature
+from isamine.knowledge.entries import Entry
+from isamine.knowledge.results import Verdict
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Compiled code that runs an instruction on rows of inputs. Many share one image."""
+
+    image: Path
+    slot: int = 0
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why the device cannot judge an instruction."""
+
+    verdict: Verdict
+    reason: str
+
+
+@dataclass(frozen=True)
+class Instruction:
+    name: str
+    entry: Entry
+    signature: Signature | None = None
+    """None where its operands cannot be expressed, so that nothing can be proposed."""
+    probe: Probe | None = None
+    obstacle: Obstacle | None = None
+    limits: tuple[str, ...] = ()
+    """What its probe leaves out."""
+    compiled: bool = False
+    """Whether a compiler stands between the probe and the instruction, and may reorder its operands."""

@@ -1,0 +1,129 @@
+"""Makes sure that the inputs take both sides of each condition, in a way that shows in the result.
+
+A rival is the term with one condition forced or its boundary moved. Inputs that cannot tell the term from a rival
+have not tested that condition, so the solver is asked for one that can.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from isamine.ir import build, integers, smt
+from isamine.ir.evaluate import lane_values, values
+from isamine.ir.operands import READ, View, scatter
+from isamine.ir.semantics import Lanes, Semantics
+from isamine.ir.terms import Term, const, postorder, substitute
+from isamine.ir.types import Rows
+from isamine.verify.inputs import combinations
+
+_ORDERINGS = (integers.LT, integers.LE, integers.GT, integers.GE)
+_GLANCE = 256
+"""Most rivals fall to this many rows, so the rest are evaluated only for those that do not."""
+
+
+@dataclass
+class Coverage:
+    """Inputs for the conditions that the others miss, and the conditions that stay open."""
+
+    inputs: list[tuple[int, ...]] = field(default_factory=list)
+    unreached: list[Term] = field(default_factory=list)
+    """The solver could neither make these change sides nor prove that they never do."""
+    unobserved: list[Term] = field(default_factory=list)
+    """These change sides, but the solver could not say whether that ever shows in the result."""
+
+
+def _rivals(term: Term) -> Iterator[Term]:
+    op, args = term.op, term.args
+    if op.precedence == integers.COMPARISON or op.name == "isnan":
+        yield from (const(0), const(1))
+        if op in _ORDERINGS:
+            yield from (op(args[0], build.binary("+", args[1], step)) for step in (1, -1))
+    elif op is integers.SELECT and args[0].op.precedence != integers.COMPARISON:
+        yield from args[1:]
+    elif op in (integers.MIN, integers.MAX):
+        yield from args
+    elif op is integers.SATURATE:
+        yield from (integers.MIN(args[0], const(term.high)), integers.MAX(args[0], const(term.low)))
+    elif op is integers.ABS:
+        yield from (args[0], build.negate(args[0]))
+
+
+def dynamic(output: Lanes, but: Collection[str] = ()) -> dict[Term, None]:
+    """The terms that depend on an operand other than the named ones, each after its arguments."""
+    found: dict[Term, None] = {}
+    for term in postorder([output.body]):
+        if (term.op is READ and term.detail(View).name not in but) or any(arg in found for arg in term.args):
+            found[term] = None
+    return found
+
+
+def lane_classes(output: Lanes) -> list[list[int]]:
+    """Groups the lanes that compute one function and differ only in where they read."""
+    varying = dynamic(output)
+    fixed = {arg for term in varying if term.op is not READ for arg in term.args if arg not in varying and arg.args}
+    fixed |= {output.index} & {arg for term in varying if term.op is not READ for arg in term.args}
+    columns = [np.broadcast_to(values(term), (1, output.count))[0].tolist() for term in fixed]
+    classes: dict[tuple[int, ...], list[int]] = {}
+    for lane in range(output.count):
+        classes.setdefault(tuple(column[lane] for column in columns), []).append(lane)
+    return list(classes.values())
+
+
+def cover(semantics: Semantics, rows: Rows) -> Coverage:
+    """What must be added to some rows for them to test every condition in every class of lanes."""
+    coverage, signature = Coverage(), semantics.signature
+    # The rows have every value of the immediates, and so both sides of any condition on those alone.
+    swept = [operand.name for operand in signature.immediates] if 8 * combinations(signature) <= len(rows) else []
+    for output in semantics.outputs:
+        checker = _Checker(semantics, output, rows, coverage)
+        for term in dynamic(output, swept):
+            for rival in _rivals(term):
+                checker.check(term, rival)
+    return coverage
+
+
+class _Checker:
+    def __init__(self, semantics: Semantics, output: Lanes, rows: Rows, coverage: Coverage) -> None:
+        self.signature, self.nan, self.output, self.coverage = semantics.signature, semantics.nan, output, coverage
+        self.batches = [rows[:_GLANCE], rows[_GLANCE:]]
+        self.results: dict[int, Rows] = {}
+        self.classes = lane_classes(output)
+
+    def lanes(self, output: Lanes, rows: Rows) -> Rows:
+        found = lane_values(output, self.signature.reads, rows, self.nan)
+        return scatter(found.reshape(-1, 1), output.type.bits).reshape(len(rows), output.count, -1)
+
+    def check(self, term: Term, rival: Term) -> None:
+        output = self.output
+        changed = Lanes(output.operand, output.type, substitute(output.body, {term: rival}))
+        untold = self.classes
+        for number, rows in enumerate(self.batches):
+            if untold and len(rows):
+                if number not in self.results:
+                    self.results[number] = self.lanes(output, rows)
+                told = (self.results[number] != self.lanes(changed, rows)).any(axis=(0, 2))
+                untold = [
+                    lanes
+                    for lanes in untold
+                    if not told[lanes].any() and output.lane(lanes[0]) is not changed.lane(lanes[0])
+                ]
+        for lane, *_ in untold:
+            answer = smt.separate_terms(
+                self.signature, output.lane(lane), changed.lane(lane), output.type.bits, self.nan
+            )
+            if answer == "never" or (answer != "unknown" and self.added(answer, changed)):
+                continue
+            sides = [substitute(side, {output.index: const(lane)}) for side in (term, rival)]
+            answer = smt.separate_terms(self.signature, sides[0], sides[1], max(side.width for side in sides), self.nan)
+            if answer == "unknown":
+                self.coverage.unreached.append(term)
+            elif answer != "never" and not self.added(answer, changed):
+                self.coverage.unobserved.append(term)
+
+    def added(self, operands: tuple[int, ...], changed: Lanes) -> bool:
+        """Keeps an input, and tells whether it really separates the rival: the solver's floats may be opaque."""
+        self.coverage.inputs.append(operands)
+        row = self.signature.reads.pack([operands])
+        self.batches.append(row)
+        return bool((self.lanes(self.output, row) != self.lanes(changed, row)).any())

@@ -1,0 +1,94 @@
+"""The C compiler and linker that ziglang ships, and the cache of what they make."""
+
+import hashlib
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import jinja2
+from platformdirs import user_cache_path
+
+from isamine.errors import IsamineError
+
+TIME_LIMIT = 900
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("isamine.verify"), undefined=jinja2.StrictUndefined, trim_blocks=True
+)
+
+
+@cache
+def home() -> Path:
+    spec = find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise IsamineError("The C toolchain is missing. Install it with: pip install ziglang")
+    return Path(spec.origin).parent
+
+
+def headers() -> Path:
+    return home() / "lib" / "include"
+
+
+def zig(*arguments: str | Path, source: str = "") -> subprocess.CompletedProcess[str]:
+    try:
+        command = [home() / "zig", *arguments]
+        return subprocess.run(
+            command, input=source, capture_output=True, encoding="utf-8", errors="replace", timeout=TIME_LIMIT
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise IsamineError(f"The C toolchain could not be run: {error}") from error
+
+
+@cache
+def version() -> str:
+    return zig("clang", "--version").stdout.partition("\n")[0]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one run of the compiler made of a source whose parts are marked with `#line 1 "part NAME"`."""
+
+    output: str
+    errors: dict[str, str]
+    """The first error of each part that has one."""
+    failure: str | None
+    """The first error of all, which may belong to no part."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """Clang for one target, with no C library."""
+
+    triple: str
+    flags: Sequence[str] = ()
+
+    def run(self, source: str, *arguments: str | Path) -> Outcome:
+        done = zig(
+            *("clang", f"--target={self.triple}", "-ffreestanding", "-nostdinc", "-isystem", headers()),
+            *("-ferror-limit=0", "-fno-caret-diagnostics", "-fno-crash-diagnostics", "-ffp-contract=off"),
+            *self.flags,
+            *arguments,
+            *("-x", "c", "-"),
+            source=source,
+        )
+        errors: dict[str, str] = {}
+        for part, message in re.findall(r"^part (.*?):\d+:\d+: (?:fatal )?error: (.*)", done.stderr, re.MULTILINE):
+            errors.setdefault(part, re.sub(r" \[-W.*", "", message))
+        return Outcome(done.stdout, errors, first_error(done))
+
+    def cached(self, *contents: str) -> Path:
+        """The place in the user's cache for what this compiler makes of these contents."""
+        key = hashlib.sha256(repr((version(), self.triple, tuple(self.flags), contents)).encode()).hexdigest()
+        folder = user_cache_path("isamine") / "probes"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / key[:32]
+
+
+def first_error(done: subprocess.CompletedProcess[str]) -> str | None:
+    if done.returncode == 0:
+        return None
+    found = re.search(r"error: (.*)", done.stderr, re.IGNORECASE)
+    return found[1] if found else f"the toolchain ended with status {done.returncode}"

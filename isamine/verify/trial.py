@@ -1,0 +1,175 @@
+"""The verifier: puts proposals for one instruction to the device, and accepts or rejects them."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from isamine.ir import floats, smt
+from isamine.ir.evaluate import evaluate
+from isamine.ir.operands import READ, Signature
+from isamine.ir.semantics import Semantics
+from isamine.ir.terms import CONST, literal
+from isamine.ir.types import Rows
+from isamine.knowledge.results import Counterexample, Verdict
+from isamine.verify import inputs, rivals
+from isamine.verify.comparison import differences, failing
+from isamine.verify.devices import Device, DeviceFault
+from isamine.verify.instructions import Instruction
+
+EXAMPLES = 512
+DECIDING = 4096
+ROWS_PER_IMMEDIATE = 32
+_GLANCE = 24
+_UNDEFINED = re.compile(r"[^.]*\b(undefined|unspecified|indeterminate|unpredictable)\b[^.]*\.?", re.IGNORECASE)
+
+Refutes = Callable[[Rows, Rows], NDArray[np.bool_]]
+"""From inputs and the device's answers, which rows refute a claim."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reason: str = ""
+    counterexample: Counterexample | None = None
+    limits: tuple[str, ...] = ()
+    inputs: int = 0
+    """How many rows the deciding run had."""
+
+
+class Trial:
+    """Holds the examples that proposers may see. A deciding run draws its own inputs, anew each time."""
+
+    def __init__(self, instruction: Instruction, device: Device, seed: int) -> None:
+        assert instruction.signature
+        self.instruction, self.device, self.seed = instruction, device, seed
+        self.signature: Signature = instruction.signature
+        self.decisions = 0
+        self.inputs = inputs.generate(self.signature, EXAMPLES, self.random("examples"))
+        self.answers = self.observe(self.inputs)
+        if (self.observe(self.inputs[::-1])[::-1] != self.answers).any():
+            raise DeviceFault("The device gives different results for the same operands.")
+
+    def random(self, *purpose: object) -> Generator:
+        return inputs.generator(self.seed, self.instruction.name, *purpose)
+
+    def observe(self, rows: Rows) -> Rows:
+        return self.device.run(self.instruction, rows)
+
+    def fits(self, semantics: Semantics) -> bool:
+        """Whether semantics agree with the examples. Counterexamples come first among those, so most fail fast."""
+        parts = (slice(_GLANCE), slice(_GLANCE, None))
+        return not any(failing(semantics, self.inputs[part], self.answers[part]).any() for part in parts)
+
+    def error(self, semantics: Semantics, rows: int = 64) -> float:
+        """The share of result bytes that semantics get wrong on the first examples."""
+        return float(differences(semantics, self.inputs[:rows], self.answers[:rows])[0].astype(bool).mean())
+
+    def judge(self, semantics: Semantics, alternatives: Sequence[Semantics] = ()) -> Judgement:
+        """The verdict on semantics. Alternatives that fit the examples as well steer inputs to where they differ."""
+        if semantics.signature != self.signature:
+            return Judgement("rejected", "It is for other operands.")
+        wrong = failing(semantics, self.inputs, self.answers)
+        if wrong.any():
+            return self._rejection(semantics, self.inputs[wrong], self.answers[wrong])
+        self.decisions += 1
+        rows = deciding_inputs(semantics, self.random("deciding", self.decisions))
+        limits, count = list(self._limits(semantics)), 0
+        coverage = rivals.Coverage()
+        for solved in (False, True):  # The solver is spared a proposal that plain inputs refute.
+            if solved:
+                coverage = rivals.cover(semantics, rows)
+                rows = self.signature.reads.pack([*coverage.inputs, *_separating(semantics, alternatives, rows)])
+            answers = self.observe(rows) if len(rows) else self.answers[:0]
+            wrong_bits, other_nans = differences(semantics, rows, answers)
+            if (wrong := wrong_bits.any(axis=1)).any():
+                self.inputs = np.concatenate([rows[wrong][:4], self.inputs])
+                self.answers = np.concatenate([answers[wrong][:4], self.answers])
+                return self._rejection(semantics, rows[wrong], answers[wrong])
+            limits += ["Where the result is a NaN, its sign and payload may differ from the device's."] * other_nans
+            count += len(rows)
+        if coverage.unreached:
+            return Judgement("inconclusive", f"No input could be found to test `{repr(coverage.unreached[0])[:200]}`.")
+        limits += [f"No input showed the effect of `{repr(term)[:200]}`." for term in coverage.unobserved]
+        return Judgement("accepted", limits=tuple(dict.fromkeys(limits)), inputs=count)
+
+    def _limits(self, semantics: Semantics) -> Iterator[str]:
+        yield from self.instruction.limits
+        entry = self.instruction.entry
+        said = [entry.description, *(each.result.description for each in entry.declarations)]
+        if any(_UNDEFINED.search(text) for text in said):
+            yield "The manual leaves some results undefined. The term gives what this device and toolchain returned."
+        computing = [term for term in semantics.terms if any(each.format for each in (term, *term.args))]
+        if any(term.op.rounds or term.op is floats.TO_INTEGER or term.high == 1 for term in computing):
+            yield "Only the default floating-point mode was probed, and exception flags were not checked."
+        if self.instruction.compiled and any(term.op in (floats.FADD, floats.FMUL, floats.FMA) for term in computing):
+            yield "Where several operands are NaNs, the one returned depends on the order that the compiler chose."
+
+    def _rejection(self, semantics: Semantics, rows: Rows, answers: Rows) -> Judgement:
+        lightest = _weights(rows).argmin()
+        example = self.describe(semantics, rows[lightest], answers[lightest])
+        return Judgement("rejected", "The device gives another result.", example)
+
+    def describe(self, semantics: Semantics, row: Rows, answer: Rows) -> Counterexample:
+        reads, writes = self.signature.reads, self.signature.writes
+        parts = reads.unpack(row), writes.unpack(answer), writes.unpack(evaluate(semantics, row[None])[0])
+        given, device, claimed = ({name: hex(value) for name, value in part.items()} for part in parts)
+        return Counterexample(inputs=given, device=device, claimed=claimed)
+
+    def minimal(self, semantics: Semantics, refutes: Refutes) -> Counterexample | None:
+        """A refuting example in which no set bit can be cleared."""
+        found = refutes(self.inputs, self.answers)
+        if not found.any():
+            return None
+        rows, answers = self.inputs[found], self.answers[found]
+        while len(rows):
+            row, answer = (each[_weights(rows).argmin()] for each in (rows, answers))
+            rows = _lighter(self.signature, row)
+            answers = self.observe(rows) if len(rows) else self.answers[:0]
+            found = refutes(rows, answers)
+            rows, answers = rows[found], answers[found]
+        return self.describe(semantics, row, answer)
+
+
+def deciding_inputs(semantics: Semantics, rng: Generator) -> Rows:
+    """Inputs in the lane types of the semantics and around their constants, with every immediate."""
+    signature = semantics.signature
+    types = [term.type for term in semantics.terms if term.op is READ]
+    constants = [literal(term) for term in semantics.terms if term.op is CONST]
+    count = max(DECIDING, ROWS_PER_IMMEDIATE * min(inputs.combinations(signature), 4096))
+    return inputs.generate(signature, count, rng, types, constants)
+
+
+def _separating(semantics: Semantics, alternatives: Sequence[Semantics], rows: Rows) -> list[tuple[int, ...]]:
+    """Inputs on which alternatives differ, for those that the rows do not already tell apart."""
+    untold = [each for each in alternatives if (evaluate(each, rows) == evaluate(semantics, rows)).all()]
+    return [answer for each in untold if isinstance(answer := smt.separate(semantics, each), tuple)]
+
+
+def _weights(rows: Rows) -> NDArray[np.int64]:
+    return np.asarray(np.bitwise_count(rows).sum(axis=1, dtype=np.int64))
+
+
+def _lighter(signature: Signature, row: Rows) -> Rows:
+    """The row with each aligned run of bits cleared, at every scale, as far as the immediates stay valid."""
+    bits = np.unpackbits(row, bitorder="little")
+    set_bits = np.flatnonzero(bits)
+    runs = [
+        (bit >> scale << scale, 1 << scale)
+        for scale in range(len(bits).bit_length())
+        for bit in np.unique(set_bits >> scale << scale)
+    ]
+    candidates = np.tile(bits, (min(len(runs), 2048), 1))
+    for candidate, (start, length) in zip(candidates, reversed(runs), strict=False):
+        candidate[start : start + length] = 0
+    rows = np.packbits(candidates, axis=1, bitorder="little")
+    for operand in signature.immediates:
+        valid = [
+            int.from_bytes(each.tobytes(), "little") in (operand.values or ())
+            for each in rows[:, signature.reads.columns[operand.name]]
+        ]
+        rows = rows[np.array(valid, bool)]
+    return rows
