@@ -1,5 +1,6 @@
 """Finds the layout that a manual repeats for each instruction, and with it the entries, chapters and timings."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -10,6 +11,7 @@ from isamine.ingest.layout.drafts import Draft
 from isamine.ingest.layout.encodings import OpcodeTables
 from isamine.ingest.layout.hints import Hints, Layout, matches, matches_file
 from isamine.ingest.layout.labels import Labels
+from isamine.ingest.layout.operations import one_for_each_name
 from isamine.ingest.layout.outline import Outline
 from isamine.ingest.layout.pages import arrange
 from isamine.ingest.layout.rows import table_rows
@@ -39,17 +41,18 @@ def find_entries(blocks: Sequence[Block], hints: Hints | None = None) -> Finding
     layouts: dict[Layout, list[Draft]] = {
         "sections": sections.under_headings(),
         "records": sections.under_labels(),
-        "rows": table_rows(pages.blocks, labels, outline),
+        "rows": _defining_rows(table_rows(pages.blocks, labels, outline), pages.blocks),
         "listings": listed_syntax(pages.blocks, outline),
     }
     drafts = layouts[hints.layout] if hints.layout else _prevailing(layouts)
     published = [draft for draft in drafts if draft.source.file not in pages.strays]
     drafts = published if len(published) * 2 > len(drafts) else drafts
     follow_deferrals(drafts)
+    unlabelled = sum(any(draft.blocks("operation")) for draft in drafts) * 2 < len(drafts)
     chapters = Chapters(pages.blocks, outline, drafts)
     rows = timings(pages.blocks, drafts)
-    unlabelled = sum(any(draft.blocks("operation")) for draft in drafts) * 2 < len(drafts)
-    entries = [assemble(draft, labels, tables, chapters, unlabelled=unlabelled) for draft in drafts]
+    singles = [single for draft in drafts for single in one_for_each_name(draft)]
+    entries = [assemble(draft, labels, tables, chapters, unlabelled=unlabelled) for draft in singles]
     listed = _only_listed(entries, rows, tables)
     entries = listed if len(listed) > 20 * len(entries) else entries + listed
     return Findings(entries=_corrected(entries, hints), chapters=chapters.all(), timings=tuple(rows))
@@ -60,7 +63,11 @@ def _names(drafts: Sequence[Draft]) -> set[str]:
 
 
 def _prevailing(layouts: dict[Layout, list[Draft]]) -> list[Draft]:
-    ranked = sorted(layouts, key=lambda layout: -len(_names(layouts[layout])) * _WEIGHTS[layout])
+    sectioned = {index for draft in layouts["sections"] for index in draft.span}
+    loose = [draft for draft in layouts["listings"] if draft.span.start not in sectioned]
+    if len(loose) * 2 < len(layouts["listings"]):
+        layouts = {**layouts, "listings": loose}
+    ranked = sorted(layouts, key=lambda layout: -len({draft.names for draft in layouts[layout]}) * _WEIGHTS[layout])
     fuller = next(layout for layout in ranked if layout in ("sections", "records"))
     if ranked[0] == "rows" and len(_names(layouts[fuller])) >= MINORITY * len(_names(layouts["rows"])):
         # Rows may only sum up the sections, or add to them.
@@ -71,6 +78,16 @@ def _prevailing(layouts: dict[Layout, list[Draft]]) -> list[Draft]:
         if len(_names(new)) >= max(FEWEST.get(layout, 1), MINORITY * len(_names(chosen))):
             chosen += new
     return sorted(chosen, key=lambda draft: draft.span.start)
+
+
+def _defining_rows(drafts: list[Draft], blocks: Sequence[Block]) -> list[Draft]:
+    """The commonest kind of table defines instructions. Other kinds may only add to it."""
+    kinds: dict[tuple[str, ...], list[Draft]] = defaultdict(list)
+    for draft in drafts:
+        kinds[blocks[draft.span.start].rows[0]].append(draft)
+    main = max(kinds.values(), key=len, default=[])
+    others = [draft for kind in kinds.values() if kind is not main for draft in kind]
+    return sorted(main + _additions(others, main), key=lambda draft: draft.span.start)
 
 
 def _stems(drafts: Sequence[Draft]) -> set[str]:

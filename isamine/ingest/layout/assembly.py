@@ -44,7 +44,10 @@ def _description(draft: Draft) -> str:
         for block in draft.blocks("description")
         if block.kind == "prose" or (block.kind == "code" and is_prose(block.text) and not is_code(block.text))
     ]
-    return text_of(block for block in blocks if flow(block.text) not in draft.syntax) or unnumbered(draft.title)
+    syntax = tuple(line for line in draft.syntax if " " in line)
+    return text_of(
+        block for block in blocks if is_prose(block.text) or not flow(block.text).startswith(syntax)
+    ) or unnumbered(draft.title)
 
 
 def _declarations(draft: Draft) -> tuple[Declaration, ...]:

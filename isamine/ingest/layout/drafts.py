@@ -71,7 +71,21 @@ def divide(blocks: Iterable[Block], labels: Labels) -> list[Stretch]:
             current = stretch
     for stretch in stretches:
         _settle(stretch)
+    if not any(stretch.role == "description" and stretch.label for stretch in stretches):
+        stretches = [piece for stretch in stretches for piece in _with_prose_apart(stretch)]
     return [stretch for stretch in stretches if stretch.blocks]
+
+
+def _with_prose_apart(stretch: Stretch) -> list[Stretch]:
+    """A description that has no label of its own follows the syntax."""
+    if stretch.role == "syntax":
+        for at, block in enumerate(stretch.blocks[1:], 1):
+            if block.kind == "prose" and is_prose(flow(block.text)) and block.text.rstrip().endswith("."):
+                return [
+                    Stretch("syntax", stretch.label, stretch.blocks[:at]),
+                    Stretch("description", "", stretch.blocks[at:]),
+                ]
+    return [stretch]
 
 
 def _settle(stretch: Stretch) -> None:

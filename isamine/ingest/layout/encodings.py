@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from isamine.ingest.layout.drafts import Draft, flow
-from isamine.ingest.layout.fields import constant, layout_of
+from isamine.ingest.layout.fields import constant, layout_of, spelt_out
 from isamine.ingest.layout.labels import key_of
 from isamine.ingest.layout.names import number
 from isamine.ingest.layout.outline import Outline
@@ -148,6 +148,16 @@ def _own_numbers(block: Block) -> Iterator[Encoding]:
         yield from (Encoding(source=source, text=flow(row[column])) for row, source in body(block) if row[column])
 
 
+def _spelt_words(block: Block, *, labelled: bool) -> Iterator[Encoding]:
+    if block.kind == "table":
+        for row, _ in body(block):
+            for cell in row[1:]:
+                if fields := spelt_out(cell) or spelt_out(cell.strip().partition(" ")[0]):
+                    yield _encoding(block, fields).model_copy(update={"text": flow(row[0])})
+    elif labelled:
+        yield from (_encoding(block, fields) for line in block.text.splitlines() if (fields := spelt_out(line)))
+
+
 def encodings_of(draft: Draft, tables: OpcodeTables) -> tuple[Encoding, ...]:
     found: list[Encoding] = []
     numbered: list[Encoding] = []
@@ -159,6 +169,8 @@ def encodings_of(draft: Draft, tables: OpcodeTables) -> tuple[Encoding, ...]:
                     _fill(layout, one) if one.opcode is not None else one for one in numbered if _opcode_field(fields)
                 ] or [layout]
                 numbered = [] if _opcode_field(fields) else numbered
+            elif words := list(_spelt_words(block, labelled=stretch.role == "encoding")):
+                found += words
             elif stated := _STATED.search(block.text):
                 numbered.append(Encoding(source=block.source, format=stated[1] or "", opcode=number(stated[2])))
             elif own := list(_own_numbers(block)):
@@ -166,9 +178,9 @@ def encodings_of(draft: Draft, tables: OpcodeTables) -> tuple[Encoding, ...]:
             elif stretch.role == "encoding" and block.text and block.kind != "figure":
                 opcode = number(block.text.rpartition("=")[2])
                 numbered.append(Encoding(source=block.source, opcode=opcode, text=block.text))
-    found += numbered
     if any(encoding.fields for encoding in found):
-        return tuple(found)
+        return (*found, *(encoding for encoding in numbered if encoding.opcode is not None))
+    found += numbered
     listed = [encoding for name in draft.names for encoding in tables.encodings.get(name, ())]
     listed += [tables.formats[name].model_copy(update={"name": name}) for name in draft.names if name in tables.formats]
     if draft.opcode is not None:
@@ -177,6 +189,8 @@ def encodings_of(draft: Draft, tables: OpcodeTables) -> tuple[Encoding, ...]:
         listed = [encoding for encoding in listed if encoding.opcode == draft.opcode]
         listed = listed or [Encoding(source=draft.source, opcode=draft.opcode)]
     known = {encoding.opcode for encoding in listed}
+    laid_out = {encoding.opcode for encoding in listed if encoding.fields}
+    listed = [encoding for encoding in listed if encoding.fields or encoding.opcode not in laid_out]
     return (*listed, *(encoding for encoding in found if encoding.opcode is None or encoding.opcode not in known))
 
 

@@ -21,7 +21,7 @@ _CONSTANT = re.compile(
 def layout_of(block: Block) -> list[BitField]:
     """The fields, most significant first. Empty unless the block lays out a word with no bit claimed twice."""
     if len(block.rows) < 2:
-        return []
+        return spelt_out(" ".join(block.rows[0])) if block.rows else []
     fields = sorted(_by_rows(block) or _by_columns(block), key=lambda field: -field.high)
     fields = [field for field in fields if field.name or field.value is not None]
     if not fields or fields[0].high >= MAX_BITS:
@@ -43,6 +43,19 @@ def _merged(fields: list[BitField]) -> list[BitField]:
     return merged
 
 
+def spelt_out(text: str) -> list[BitField]:
+    """The fields of a word that is written a character to a bit, as in `0110nnnnmmmm0011`."""
+    bits = re.sub(r"[ _]", "", text.strip()[:200])
+    if len(bits) not in (8, 16, 24, 32, 48, 64) or not re.fullmatch(r"[01A-Za-z]+", bits):
+        return []
+    runs = list(re.finditer(r"[01]+|(.)\1*", bits))
+    constants = sum(bit in "01" for bit in bits)
+    if constants < 3 or sum(len(run[0]) == 1 and run[0].isalpha() for run in runs) > len(bits) / 4:
+        return []
+    top = len(bits) - 1
+    return [_field(run[1] or run[0], top - run.start(), top + 1 - run.end()) for run in runs]
+
+
 def constant(text: str, width: int) -> int | None:
     """The value that a label or a remark fixes a field to."""
     match = _CONSTANT.fullmatch(text.strip()[:100])
@@ -61,6 +74,9 @@ def _field(label: str, high: int, low: int, remark: str = "") -> BitField:
         and (both := re.fullmatch(rf"(\D\S*)\s+([01 ]{{{width},}})|([01 ]{{{width},}})\s+(\D\S*)", label))
     ):
         name, value = both[1] or both[4], constant(both[2] or both[3], width)
+    if value is None and (named := re.fullmatch(r"(\D\w*) ?[ =] ?(0x\w+)|(\D\w*) ?= ?(\w+)", label)):
+        value = constant(named[2] or named[4], width)
+        name = label if value is None else named[1] or named[3]
     if value is None and remark:
         value = constant(remark, width)
         # Where a constant has more digits than its range has bits, the range is the slip.

@@ -17,18 +17,22 @@ HABIT = 5
 """A phrase that no vocabulary knows is a label once it has been used this often."""
 
 _EXACT: dict[Role, str] = {
-    "example": r"(?:\w+ )?examples?(?: \w+)?|sample code",
+    "example": r"(?!pseudo)(?:\w+ ){0,2}examples?(?: \w+)?|sample code",
     "definitions": r"(?:supporting|helper|auxiliary) (?:definitions?|functions?)",
     "operation": (
         r"(?:instruction |formal |operational |functional |sail )?"
-        r"(?:operation|semantics?|pseudo[- ]?code|behaviou?r|rtl)|functional model|execution|algorithm|sail code"
+        r"(?:operation|semantics?|pseudo[- ]?code(?: example)?|behaviou?r|rtl)"
+        r"|functional model|execution|algorithm|sail code"
         r"|(?:\d+-bit |reference )implementation|action|effect"
     ),
     "syntax": (
         r"(?:assembly |assembler |asm |instruction |c )?(?:language )?(?:syntax|forms?|formats?|prototypes?|mnemonics?)"
-        r"|text|usage|synopsis|asm|assembly|signature|declaration|intrinsics?"
+        r"|text|assembler|usage|synopsis|asm|assembly|signature|declaration|intrinsics?"
     ),
-    "encoding": r"(?:instruction |binary |\d+-bit )?(?:encodings?|op ?codes?)|microcode|machine code|instruction word",
+    "encoding": (
+        r"(?:instruction |binary |\d+-bit )?(?:encodings?(?: [a-z]\d)?|op ?codes?)"
+        r"|instruction (?:code|word)|microcode|machine code"
+    ),
     "operands": r"operands?|arguments?|parameters?|inputs?|outputs?|returns?|results?|assembler symbols|where",
     "description": r"(?:brief |short |detailed |functional )?description|summary|purpose|brief|meaning|function",
     "timing": r"latency|throughput|cycles|timing|(?:instruction )?scheduling|performance|hazards?",
@@ -43,7 +47,7 @@ _LOOSE: dict[Role, str] = {
     "requires": r"cpuid|features?|supported architectures?|required|target",
     "description": r"description",
     "encoding": r"encodings?|opcodes?",
-    "notes": r"notes?|exceptions?|flags|affected|altered|restrictions?|condition codes?",
+    "notes": r"related|attributes|notes?|exceptions?|flags|affected|altered|restrictions?|condition codes?",
 }
 _NAMING = re.compile(r"(?:instruction|intrinsic|mnemonic|opcode)(?: name)?|name")
 _RUN_IN = re.compile(r"([A-Z][\w/+ -]{1,40}):(?:\s|$)")

@@ -155,4 +155,4 @@ def mnemonics(line: str) -> list[str]:
     match = _MNEMONIC.match(line)
     if not match or re.match(r"\s*(?:=|←|:=)", line[match.end() :]) or case_of(match[1]) == "word":
         return []
-    return spell(re.sub(r"\.?\[\..*|\.\[.*", "", match[1]))
+    return spell(re.sub(r"\.?\[\..*|\.\[.*|\{[.,].*", "", match[1]))

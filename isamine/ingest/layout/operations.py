@@ -1,11 +1,12 @@
 """Separates an entry's pseudocode from the prose, syntax and worked examples around it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from isamine.ingest.layout.drafts import Draft
+from isamine.ingest.layout.drafts import Draft, Stretch
 from isamine.ingest.listings import assigns, is_code, is_prose, is_statement, tidy, without_comment
 from isamine.knowledge.documents import Block
 from isamine.knowledge.entries import Passage
@@ -13,6 +14,7 @@ from isamine.knowledge.entries import Passage
 _ANNOUNCES_EXAMPLE = re.compile(r"\b(?:examples?|e\.g\.|for instance)\b[^.]*$", re.IGNORECASE)
 _WORKED = re.compile(r"\(\s*[-+]?(?:0x)?[\da-fA-F.]+[^()]*\)\s*(?:=>|⇒|→|==? ?[-+]?\d)")
 _FORMULA = re.compile(r"\s*[A-Za-z{][\w.,{}]*(?:\[[^]]*\]+[\w.]*)? ?(?:=|←|:=) ")
+_ENUMERATOR = re.compile(r"^ *\([ivx]+\) {2}", re.MULTILINE)
 _LOST_ARROW = re.compile(r"^([^=←\n]*?[\w\])]) *\(cid:\d+\) *", re.MULTILINE)
 """What PDF converters leave of an assignment arrow that they cannot map."""
 MAX_CAPTION = 120
@@ -20,13 +22,51 @@ MAX_CAPTION = 120
 
 def pseudocode(draft: Draft, *, unlabelled: bool) -> Passage | None:
     """`unlabelled` says that this manual's entries put their code straight after the description."""
-    pieces = _labelled(list(draft.blocks("operation")), draft.names)
+    versions: dict[str, list[Block]] = defaultdict(list)
+    for stretch in draft.stretches:
+        if stretch.role == "operation":
+            versions[stretch.label] += stretch.blocks
+    # Parts with different labels are alternatives, such as a summary and the full code.
+    pieces = max(map(_labelled, versions.values()), key=_fullness, default=[])
     if not pieces and unlabelled:
         pieces = _unlabelled(list(draft.blocks("description")), draft.syntax)
     if not pieces:
         return None
     text = _LOST_ARROW.sub(r"\1 ← ", "\n".join(piece.text for piece in pieces))
+    text = _ENUMERATOR.sub(lambda match: " " * len(match[0]), text)
     return Passage(text=tidy(text), source=pieces[0].source)
+
+
+def _fullness(pieces: list[Block]) -> tuple[bool, int]:
+    return any(piece.kind == "code" for piece in pieces), sum(piece.text.count("\n") + 1 for piece in pieces)
+
+
+def one_for_each_name(draft: Draft) -> list[Draft]:
+    """A section whose listings each open with one of its names, as a label, is really an entry for each."""
+    spelt = {name.lower(): name for name in draft.names}
+    own: dict[str, list[Block]] = defaultdict(list)
+    for block in draft.blocks("description", "operation") if len(spelt) > 1 else ():
+        pieces = re.split(r"^([\w.]+):$", block.text, flags=re.MULTILINE) if block.kind == "code" else []
+        for label, code in zip(pieces[1::2], pieces[2::2], strict=True):
+            if label.lower() in spelt and code.strip():
+                own[spelt[label.lower()]].append(replace(block, text=tidy(code)))
+    if not own:
+        return [draft]
+    shared = [
+        replace(stretch, blocks=[block for block in stretch.blocks if block.kind != "code"])
+        if stretch.role in ("description", "operation")
+        else stretch
+        for stretch in draft.stretches
+    ]
+    return [
+        replace(
+            draft,
+            names=(name,),
+            stretches=[stretch for stretch in (*shared, Stretch("operation", "", own[name])) if stretch.blocks],
+            syntax=[line for line in draft.syntax if line.split()[0] == name] or draft.syntax,
+        )
+        for name in draft.names
+    ]
 
 
 def _without_examples(blocks: Sequence[Block]) -> Iterator[Block]:
@@ -46,7 +86,7 @@ def _opens_example(line: str) -> bool:
     return bool(re.fullmatch(r"\s*(?:\w+ )?[Ee]xamples?:\s*", line) or _WORKED.search(without_comment(line)))
 
 
-def _labelled(blocks: list[Block], names: tuple[str, ...]) -> list[Block]:
+def _labelled(blocks: list[Block]) -> list[Block]:
     """Under an operation's label a listing is code whatever it looks like, and so is a paragraph of statements."""
     pieces = []
     for block in _without_examples(blocks):
@@ -55,6 +95,8 @@ def _labelled(blocks: list[Block], names: tuple[str, ...]) -> list[Block]:
             # The caption of one of several variants has to stay, or they would read as one program.
             pieces.append(replace(block, kind="heading", text=f"// {' '.join(block.text.split())}"))
         elif block.kind == "code":
+            if block.text.strip().lower() in ("n/a", "none"):
+                continue
             if is_code(block.text) or not all(map(is_prose, filter(str.strip, block.text.splitlines()))):
                 pieces.append(block)
         elif block.kind == "prose" and not block.links:
@@ -71,6 +113,9 @@ def _statements(block: Block, *, continuing: bool) -> list[Block]:
             line for line in lines if not is_prose(line) or (is_code(block.text) and line[0].isspace()) or assigns(line)
         ]
         return [replace(block, text="\n".join(kept))]
+    continuing = continuing or bool(
+        re.search(r"\w\)? ?[-+*&|^] ?\(?\w+\)?$", block.text) and len(block.text.split()) < 8
+    )
     return [block] if continuing and not any(map(is_prose, lines)) and not block.text.endswith((".", ":")) else []
 
 

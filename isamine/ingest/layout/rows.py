@@ -14,6 +14,7 @@ from isamine.ingest.listings import is_code, is_prose, is_statement, tidy, witho
 from isamine.knowledge.documents import Block, Source
 from isamine.knowledge.entries import Role
 
+_CODE_AFTER_PROSE = re.compile(r"(?<=[a-z)]\.) (?=[A-Za-z][\w.]*(?:\[[^]]*\][\w.]*)? (?:=|←|:=) )")
 _TELLING: frozenset[Role] = frozenset({"description", "operation", "syntax"})
 
 
@@ -79,6 +80,9 @@ def _cell_blocks(cell: str, role: Role, source: Source) -> Iterator[Block]:
     if role not in ("description", "operation"):
         yield Block("prose", cell, source)
         return
+    if "\n" not in cell and (start := _CODE_AFTER_PROSE.search(cell)):
+        # A converter has run the cell's lines together.
+        cell = f"{cell[: start.start()]}\n" + cell[start.end() :].replace("; ", ";\n")
     in_code = False
 
     def continues_code(line: str) -> bool:

@@ -170,6 +170,7 @@ def _accepted(candidates: list[_Candidate]) -> list[_Candidate]:
     for family in (family for family in families.values() if family is not main):
         sound = [
             member.evidence >= max(bar, LONE)
+            and (member.family[1] == main[0].family[1] or member.evidence >= usual)
             and len(pattern & member.marks)
             >= (0.7 if member.title.names or member.evidence >= usual else 0.9) * len(pattern)
             for member in family

@@ -80,7 +80,7 @@ def _placeholders(lines: list[_Line]) -> set[str]:
     """The words that stand for operands: instructions share them, and they are not numbered like registers."""
     users: dict[str, set[str]] = defaultdict(set)
     numbers: dict[str, set[int]] = defaultdict(set)
-    for line in lines:
+    for line in (line for line in lines if len(line.operands) > 1):
         for operand in line.operands:
             users[operand].add(line.name)
             if match := re.fullmatch(r"([A-Za-z]+)(\d{1,3})", operand):

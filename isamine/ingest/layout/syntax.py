@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import pairwise, takewhile
 
 from isamine.ingest.layout.drafts import Draft
 from isamine.ingest.layout.labels import key_of
@@ -11,43 +12,70 @@ from isamine.ingest.layout.names import case_of, declarations, mnemonics, withou
 from isamine.ingest.listings import assigns, is_prose, without_comment
 from isamine.knowledge.documents import Block
 
-_FORMS_HEADER = re.compile(r"(?:opcode\W*)?(?:instruction|mnemonic|(?:assembl\w+ )?syntax|assembly)s?")
+_FORMS_HEADER = re.compile(r"(?:opcode\W*)?(?:instruction|mnemonic|(?:assembl\w+ )?syntax|assembly|format)s?")
 _PLACEHOLDERS = re.compile(r"\S+\s+[\w<>{}\[\]#$%@().+-]+(?:, ?[\w<>{}\[\]#$%@().+-]+)+(?:\s+[(\[].*)?")
+_COLUMNED = re.compile(r"\S+\s{3,}\S")
 OPENING_BLOCKS = 4
 
 
 def name_from_syntax(draft: Draft) -> None:
-    """A table of forms has the last word on names, then a title that the entry bears out, then the syntax."""
-    titled = draft.names
+    """Gives the draft its syntax. A table of forms has the last word on its names, unless the syntax disowns it."""
     forms = list(_tabled_forms(draft))
     lines = list(_syntax_lines(draft))
-    tabled_lines = [line for name, line in forms if line != name or not lines]
-    draft.syntax = list(dict.fromkeys(" ".join(line.split()) for line in [*tabled_lines, *lines]))
     assembly = [line for line in lines if not declarations(line) and not _is_intrinsic(line, draft)]
-    invoked = [name for line in assembly for name in mnemonics(line)]
-    if assembly and assembly[0].lstrip().startswith((".", "%")):
-        invoked = []  # A directive or a register.
-    echoes = [*lines, *(block.text for block in draft.blocks("encoding"))]
+    is_directive = bool(assembly) and assembly[0].lstrip().startswith((".", "%"))
+    invoked = [] if is_directive else _alike([name for line in assembly for name in mnemonics(line)])
+    stems = tuple(name.lower() for name, _ in forms)
+    if invoked and not any(name.lower().startswith(stems) for name in invoked):
+        forms = []
+    tabled = [line for name, line in forms if line != name or not lines]
+    draft.syntax = list(dict.fromkeys(" ".join(line.split()) for line in [*tabled, *lines]))
     if forms:
-        tabled = {word for block in draft.stretches[0].blocks if block.rows for word in re.findall(r"\w+", block.text)}
         names = [name for name, _ in forms]
-        names += [name for name in titled if name in tabled and len(name) > 2 and len(titled) > 1]
-    elif titled and (not invoked or any(_mentions(line, name) for line in echoes for name in titled)):
-        stems = tuple(name for name in titled if name in invoked)
-        names = [*titled, *(name for name in invoked if name.startswith(stems) and "." not in name)]
-    elif titled and not any(stretch.role == "syntax" for stretch in draft.stretches):
-        names = list(titled)
+        if len(draft.names) > 1 and not any("/" in name for name in names):
+            words = {
+                word for block in draft.stretches[0].blocks if block.rows for word in re.findall(r"\w+", block.text)
+            }
+            names += [name for name in draft.names if name in words and len(name) > 2]
+    elif draft.names:
+        names = _reconciled(draft, invoked)
     else:
-        names = (
-            invoked
-            or list(titled)
-            or [found.name for block in draft.blocks("syntax") for found in declarations(block.text)]
-        )
+        names = invoked or [found.name for block in draft.blocks("syntax") for found in declarations(block.text)]
     draft.names = tuple(dict.fromkeys(names))
 
 
+def _reconciled(draft: Draft, invoked: list[str]) -> list[str]:
+    """The names of an entry whose title has some. The syntax often adds options to a name, which are no part of it."""
+    titled = draft.names
+    spelt = {name.lower(): name for name in invoked}
+    if len(titled) > 1 and sum(name.lower() in spelt for name in titled) * 2 >= len(titled):
+        return [name for name in invoked if name.rpartition(".")[0] not in titled]
+    echoes = [*draft.syntax, *(block.text for block in draft.blocks("encoding", "syntax") if block.kind != "figure")]
+    if any(_mentions(line, name) for line in echoes for name in titled):
+        own = [spelt.get(name.lower(), name) for name in titled]
+        initials = tuple(name[0] for name in own if name in invoked)
+        return [*own, *(name for name in invoked if name.startswith(initials) and "." not in name.rstrip("."))]
+    # The title may name a family, or be English. The syntax may be no more than a pattern.
+    akin = [name for name in invoked if name.isupper() == titled[0].isupper() or name.islower()]
+    return akin if any(name[0].lower() == titled[0][0].lower() for name in akin) else list(titled)
+
+
+def _alike(names: list[str]) -> list[str]:
+    """Stray words among the syntax are spelt unlike its first mnemonic, or end a sentence."""
+    alike = [name for name in names if case_of(name) == case_of(names[0]) and name.isupper() <= names[0].isupper()]
+    return [name for name in alike if not name.endswith(".") or name[:-1] in alike or name == names[0]]
+
+
+def _without_remark(line: str) -> str:
+    """On a page, a wide gap after the operands sets off a remark."""
+    columns = re.split(r"\s{3,}", line.strip())
+    keep = 1 if " " in columns[0] else 2
+    rest = takewhile(lambda pair: pair[0].endswith(",") or pair[1].startswith(","), pairwise(columns[keep - 1 :]))
+    return " ".join([*columns[:keep], *(column for _, column in rest)])
+
+
 def is_borne_out(draft: Draft) -> bool:
-    return any(_mentions(line, name) for line in draft.syntax for name in draft.names)
+    return any(_mentions(line, name) or name in line.split()[0] for line in draft.syntax for name in draft.names)
 
 
 def _is_intrinsic(line: str, draft: Draft) -> bool:
@@ -76,7 +104,8 @@ def _statements(text: str) -> Iterator[str]:
 def _syntax_lines(draft: Draft) -> Iterator[str]:
     for block in draft.blocks("syntax"):
         if block.kind in ("code", "prose"):
-            for line in _statements(block.text):
+            for whole in _statements(block.text):
+                line = _without_remark(whole) if block.source.page and block.kind == "prose" else whole
                 if without_comment(line) and not line.endswith(":") and not is_prose(line):
                     yield line
     if draft.stretches and not draft.stretches[0].label:
@@ -88,6 +117,11 @@ def _syntax_lines(draft: Draft) -> Iterator[str]:
 def _unlabelled_syntax(block: Block, names: tuple[str, ...], position: int) -> list[str]:
     """Lines that invoke the title's name, or that open a section with nothing but a mnemonic and its operands."""
     lines = [line.strip() for line in block.text.splitlines() if without_comment(line)]
+    if block.kind == "prose":
+        columned = list(map(_without_remark, takewhile(_COLUMNED.match, lines)))
+        if block.source.page and position == 0 and columned and all(map(mnemonics, columned)):
+            return columned
+        lines = list(map(_without_remark, lines))
     if not lines or any("=>" in line or is_prose(line) or not mnemonics(line) for line in lines):
         return lines if block.kind == "code" and any(d.name in names for d in declarations(block.text)) else []
     formal = [line for line in lines if _PLACEHOLDERS.fullmatch(without_comment(line)) and not assigns(line)]
@@ -101,12 +135,15 @@ def _tabled_forms(draft: Draft) -> Iterator[tuple[str, str]]:
     """Each name and line of syntax in the tables that list an entry's forms."""
     is_entry = bool(draft.names) or any(stretch.role == "operation" for stretch in draft.stretches)
     for stretch in draft.stretches:
-        if stretch.role not in ("syntax", "encoding") and (stretch.label or not is_entry):
+        if stretch.role in ("example", "notes", "timing") or not (is_entry or stretch.role in ("syntax", "encoding")):
             continue
+        anywhere = stretch.role in ("syntax", "encoding") or not stretch.label
         for block in stretch.blocks:
             headers = [key_of(cell) for cell in block.rows[0]] if block.kind == "table" else []
             column = next((at for at, header in enumerate(headers) if _FORMS_HEADER.fullmatch(header)), None)
             if column is None or any("latency" in header for header in headers):
+                continue
+            if not anywhere and "syntax" not in headers[column]:
                 continue
             for row in block.rows[1:]:
                 if row != block.rows[0]:
@@ -118,7 +155,8 @@ def _cell_forms(cell: str, titled: tuple[str, ...], *, shared: bool) -> Iterator
     text = " ".join(without_footnotes(cell).split())
     if not shared:
         lines = [line for line in cell.splitlines() if line.strip()]
-        for name in mnemonics(lines[0].replace("*", "")) if lines else []:
+        slashed = re.findall(r"^[A-Z]+/[A-Z]+\b", text)
+        for name in slashed or (mnemonics(lines[0].replace("*", "")) if lines else []):
             if not titled or case_of(name) == case_of(titled[0]) or name.lower() in map(str.lower, titled):
                 yield name, text
         return

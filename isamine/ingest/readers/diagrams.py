@@ -34,12 +34,16 @@ def figure(fields: Sequence[Field], source: Source, caption: str = "") -> Block:
 def read_boxes(walls: Sequence[float], numbers: Sequence[Word], labels: Sequence[Word]) -> list[Field]:
     """The fields of one row of boxes, from the bit numbers along it or else from the boxes' widths."""
     boxes = list(pairwise(walls))
+    numbers = [word for word in numbers if re.search(r"\d", word.text)]
     marks = [sorted(word for word in numbers if left <= word.x < right) for left, right in boxes]
     if sum(map(len, marks)) >= 2:
         # Unused bits at either end go unnumbered.
         used = [index for index, box in enumerate(marks) if box]
         boxes = boxes[used[0] : used[-1] + 1]
         ranges = _numbered(boxes, marks[used[0] : used[-1] + 1])
+        if ranges and ranges[0] < ranges[-1] and ranges[0][1] == 0:
+            # Some vendors count from the most significant bit, which is still drawn on the left.
+            ranges = [(ranges[-1][0] - low, ranges[-1][0] - high) for high, low in ranges]
     else:
         ranges = _measured(boxes)
     if not ranges:
@@ -66,13 +70,15 @@ def _numbered(boxes: list[tuple[float, float]], marks: list[list[Word]]) -> list
     flat = [value for box in values for value in box]
     if flat not in (sorted(flat), sorted(flat, reverse=True)) or flat[0] == flat[-1] or max(flat) >= MAX_BITS:
         return []
+    pitch = (boxes[-1][1] - boxes[0][0]) / (abs(flat[-1] - flat[0]) + 1)
     step = 1 if flat[0] < flat[-1] else -1
     if step == 1 and all(len(box) == 1 for box in values[:-1]) and values[-1]:
         # Only the first bit of each box is numbered, and the last bit of the word.
         starts = [box[0] for box in values]
+        if len(values[-1]) == 1 and boxes[-1][1] - boxes[-1][0] > 2.5 * pitch and len(boxes) > 1:
+            starts[-1] = flat[-1] + 1 - round((boxes[-1][1] - boxes[-1][0]) / pitch)
         ends = [start - 1 for start in starts[1:]] + [flat[-1]]
         return list(zip(ends, starts, strict=True))
-    pitch = (boxes[-1][1] - boxes[0][0]) / (abs(flat[-1] - flat[0]) + 1)
     ranges, first = [], flat[0]
     for index, ((left, right), box) in enumerate(zip(boxes, values, strict=True)):
         following = values[index + 1] if index + 1 < len(values) else []

@@ -1,6 +1,7 @@
 """Reads PDF from raw spans and drawn lines, which is some hundred times faster than a table finder."""
 
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, partial
 
 import pymupdf
 
@@ -8,8 +9,8 @@ from isamine.errors import InputError
 from isamine.ingest.readers.pdf.flow import Flow, squash
 from isamine.ingest.readers.pdf.fonts import Fonts
 from isamine.ingest.readers.pdf.furniture import Page, strip_furniture
-from isamine.ingest.readers.pdf.geometry import read_sheet
-from isamine.ingest.readers.pdf.lines import Line, in_reading_order
+from isamine.ingest.readers.pdf.geometry import Run, read_sheet
+from isamine.ingest.readers.pdf.lines import Line, gutter_of, in_reading_order
 from isamine.ingest.readers.pdf.ruled import take_insets
 from isamine.ingest.readers.pdf.unruled import gather_tables
 from isamine.knowledge.documents import Block, Source
@@ -26,7 +27,7 @@ def read(data: bytes, name: str) -> list[Block]:
     pymupdf.TOOLS.mupdf_display_errors(False)
     try:
         with _open(data, name) as document:
-            pages = [_read_page(document[index], name) for index in range(document.page_count)]
+            pages = list(_read_pages(document, name))
             _check_has_text(document, pages, name)
             outline = {(page, squash(title)): level for level, title, page in document.get_toc()}
     except (RuntimeError, pymupdf.mupdf.FzErrorBase) as error:
@@ -55,12 +56,20 @@ def _open(data: bytes, name: str) -> pymupdf.Document:
     return document
 
 
-def _read_page(page: pymupdf.Page, name: str) -> Page:
-    source = Source(name, page=page.number + 1)
-    sheet = read_sheet(page)
-    insets = take_insets(sheet, cache(lambda: read_sheet(page, by_word=True).runs), source)
-    items = in_reading_order(sheet.runs, insets, sheet.width)
-    return Page(page.number + 1, sheet.height, list(gather_tables(items, sheet.across, source)))
+def _read_pages(document: pymupdf.Document, name: str) -> Iterator[Page]:
+    gutters: list[float | None] = [None, None]
+    for index in range(document.page_count):
+        page, source = document[index], Source(name, page=index + 1)
+        sheet = read_sheet(page)
+        insets = take_insets(sheet, cache(partial(_words, page)), source)
+        gutter = gutter_of(sheet.runs, sheet.width, gutters[index % 2])
+        gutters[index % 2] = gutter or gutters[index % 2]
+        items = in_reading_order(sheet.runs, insets, gutter)
+        yield Page(index + 1, sheet.height, gather_tables(items, sheet.across, source))
+
+
+def _words(page: pymupdf.Page) -> list[Run]:
+    return read_sheet(page, by_word=True).runs
 
 
 def _check_has_text(document: pymupdf.Document, pages: list[Page], name: str) -> None:

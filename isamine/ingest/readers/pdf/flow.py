@@ -8,12 +8,12 @@ from itertools import pairwise, takewhile
 from statistics import mode
 from typing import Literal
 
-from isamine.ingest.listings import tidy
+from isamine.ingest.listings import is_statement, tidy, without_comment
 from isamine.ingest.readers.diagrams import listing
 from isamine.ingest.readers.grids import table
 from isamine.ingest.readers.pdf.fonts import LARGER, Fonts
 from isamine.ingest.readers.pdf.furniture import Page
-from isamine.ingest.readers.pdf.geometry import Look
+from isamine.ingest.readers.pdf.geometry import Look, Run
 from isamine.ingest.readers.pdf.lines import Inset, Line, indented
 from isamine.knowledge.documents import Block, Source
 
@@ -73,7 +73,12 @@ class Flow:
                 continue
             if block.kind == "heading":
                 listed = (block.source.page, squash(block.text)) in self._outline
-                if opens_page and titles.get(block.style) == block.text and not listed and varied[block.style]:
+                if (
+                    opens_page
+                    and _repeats(block.text, titles.get(block.style, ""))
+                    and not listed
+                    and varied[block.style]
+                ):
                     continue  # The title of an entry, repeated on its next page.
                 titles[block.style] = block.text
             if blocks and opens_page and (joined := _continued_table(blocks[-1], block)):
@@ -107,6 +112,7 @@ class Flow:
         prominent = all(fonts.is_prominent(span.look) for span in line.spans if re.search(r"\w\w", span.text))
         prominent = prominent and fonts.is_prominent(line.look) and (line.look.bold or not line.text.endswith("."))
         larger = line.look.size > fonts.body.size * LARGER
+        prominent = prominent and (larger or line.look.bold or len(line.runs) == 1)
         listed = (page, squash(line.text)) in self._outline and line.look != fonts.body
         if len(line.text) < MAX_HEADING and (listed or (prominent and (larger or not mid_sentence))):
             yield line, "heading", ""
@@ -168,7 +174,7 @@ class Flow:
         source = Source(self._name, page=passage.page)
         look = passage.lines[0][1].look
         if passage.kind == "heading":
-            text = " ".join(" ".join(line.text for _, line in passage.lines).split())
+            text = _title([run for _, line in passage.lines for run in line.runs])
             spans = [span for _, line in passage.lines for span in line.spans]
             marked = tuple(span.text.strip() for span in spans if span.look.font in self._fonts.monospaced)
             style = f"{look.font} {look.size:g} #{look.colour:06x}"
@@ -185,19 +191,35 @@ class Flow:
         for (last_page, last), (page, line) in pairwise([lines[0], *lines]):
             space = self._fonts.space(line.look)
             own = indented(line, self._margins[page % 2] + margin, space)
-            room = self._code_edge[last.look] - last.right
-            full = len(last.text) > 80 and room < (len(line.text.split()[0]) + 1) * space
-            if (
-                last is not line
-                and full
-                and not own[0].isspace()
-                and not last.text.endswith((";", "{", "}", "then", "do"))
-            ):
+            full = self._code_edge[last.look] - last.right < (len(line.text.split()[0]) + 1) * space
+            if last is not line and full and len(last.text) > 60 and _is_wrapped(last.text, own):
                 text += f" {own}"
                 continue
             blank = page == last_page and line.y - last.y > 1.7 * self._leading(line.look)
             text += "\n" * (1 + blank) + own
         return tidy(text)
+
+
+def _title(runs: list[Run]) -> str:
+    """A name that stands in both corners of the page is read once, and first."""
+    texts = [" ".join(run.text.split()) for run in runs]
+    corner = " ".join(min(runs, key=lambda run: run.left).text.split())
+    if texts.count(corner) > 1:
+        return f"{corner} — {' '.join(text for text in texts if text != corner)}".rstrip("— ")
+    return " ".join(texts)
+
+
+def _repeats(title: str, earlier: str) -> bool:
+    return title == earlier or (" — " in title and title.startswith(f"{earlier} ("))
+
+
+def _is_wrapped(full: str, following: str) -> bool:
+    """Whether a line that reaches the edge of its box goes on at the margin of the next."""
+    if following[0].isspace():
+        return False
+    if without_comment(full) != full:
+        return not is_statement(following) and without_comment(following) == following and "  " not in following
+    return full.count("(") > full.count(")") or full.endswith(tuple(",+-*/&|=?"))
 
 
 def _usual_leading(counts: Counter[float]) -> float:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from isamine.ingest.readers.pdf.lines import Item, Line
 
-EDGE = 0.14
+EDGE = 0.2
 """The share of a page's height, at its top and at its bottom, where they may stand."""
 MAX_LINES = 4
 _NUMBER = re.compile(r"\b(?:\d+|[ivxl]+)\b")

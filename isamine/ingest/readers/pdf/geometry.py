@@ -104,7 +104,7 @@ def read_sheet(page: pymupdf.Page, *, by_word: bool = False) -> Sheet:
                     box, origin = tuple(pymupdf.Rect(box) * turn), tuple(pymupdf.Point(origin) * turn)
                 placed = Span(text.translate(translation(look.font)), look, box[0], box[2])
                 _place(runs, placed, origin[1] if upright else (box[1] + box[3]) / 2, alone=by_word)
-    across, down = _rules(page, turn)
+    across, down = ([], []) if by_word else _rules(page, turn)
     return Sheet(runs, across, down, frame.width, frame.height)
 
 
@@ -121,9 +121,10 @@ def _words(characters: list[dict[str, Box]]) -> Iterator[tuple[str, Box, Box]]:
 def _place(runs: list[Run], span: Span, y: float, *, alone: bool) -> None:
     size = span.look.size
     run = runs[-1] if runs and not alone else None
-    if run and abs(y - run.y) < 0.62 * run.size and -run.size < span.left - run.right < COLUMN_GAP * run.size:
+    reach = COLUMN_GAP * min(run.size, 1.3 * size) if run else 0
+    if run and abs(y - run.y) < 0.62 * run.size and -run.size < span.left - run.right < reach:
         text, shift = span.text, y - run.y
-        if size < 0.92 * run.size and abs(shift) > 0.1 * run.size and text.strip():
+        if size < 0.92 * run.size and abs(shift) > 0.1 * run.size and text.strip() and text.count(" ") < 4:
             mark = "^{" if shift < 0 else "_{"
             last = run.spans[-1]
             if last.text.endswith("}") and last.text.rfind(mark) >= 0 and last.look.size < 0.92 * run.size:

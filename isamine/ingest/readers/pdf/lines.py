@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from isamine.ingest.readers.pdf.geometry import Look, Run, Span
 from isamine.knowledge.documents import Block
 
-COLUMN_LINES = 5
+COLUMN_LINES = 2
 """The long lines that each half of a page needs for the page to have two columns."""
 
 
@@ -80,9 +80,8 @@ def indented(line: Line, margin: float, unit: float) -> str:
     return text
 
 
-def in_reading_order(runs: list[Run], insets: list[Inset], width: float) -> list[Item]:
+def in_reading_order(runs: list[Run], insets: list[Inset], gutter: float | None) -> list[Item]:
     """Top to bottom, but where the page has two columns, each in turn between the things that span both."""
-    gutter = _gutter(runs, width)
     if gutter is None:
         return sorted([*lines_of(runs), *insets], key=lambda item: item.y)
     things: list[Run | Inset] = [*runs, *insets]
@@ -101,12 +100,15 @@ def in_reading_order(runs: list[Run], insets: list[Inset], width: float) -> list
     return items
 
 
-def _gutter(runs: list[Run], width: float) -> float | None:
-    long = [run for run in runs if run.right - run.left > 0.28 * width and run.text.count(" ") > 3]
+def gutter_of(runs: list[Run], width: float, usual: float | None) -> float | None:
+    """Where the second column starts. A page too sparse to tell follows the `usual` of those before it."""
+    long = [run for run in runs if run.right - run.left > 0.27 * width and run.text.count(" ") > 3]
     starts = [run.left for run in long if 0.45 * width < run.left < 0.6 * width]
     if len(starts) < COLUMN_LINES:
-        return None
-    gutter = min(starts) - 4
+        crossing = sum(run.left < usual < run.right - 3 for run in runs) if usual else 0
+        aligned = sum(0 <= run.left - usual < 8 for run in runs) if usual else 0
+        return usual if long and crossing <= 2 and aligned >= 4 else None
+    gutter = min(run.left for run in runs if min(starts) - 24 < run.left) - 4
     on_left = sum(run.right < gutter + 3 for run in long)
-    crossing = sum(run.left < gutter < run.right - 3 for run in long)
-    return gutter if on_left >= COLUMN_LINES and crossing < on_left + len(starts) else None
+    crossing = sum(run.left < gutter < run.right - 3 for run in runs)
+    return gutter if on_left >= COLUMN_LINES and crossing < (on_left + len(starts)) * 0.7 else None

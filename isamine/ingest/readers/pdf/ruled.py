@@ -19,7 +19,7 @@ MAX_CROSSINGS = 100_000
 MAX_WORDS = 4
 """The rows of boxes that one instruction may take."""
 NUMBER_REACH = 16
-_NUMBERS = re.compile(r"[\d\s:.–-]+")
+_NUMBERS = re.compile(r"\s*\d[\d\s:.–-]*")
 Place = tuple[int, int]
 
 
@@ -46,11 +46,12 @@ def take_insets(sheet: Sheet, words: Callable[[], list[Run]], source: Source) ->
         inside = [run for run in sheet.runs if frame.holds(run)]
         if not inside:
             continue
-        numbers = _numbers_over(frame, sheet.runs)
+        numbers = _numbers_over(frame, sheet.runs) or _numbers_within(inside)
         if fields := _diagram(frame, inside, numbers, words):
             block = figure(fields, source)
             beside = [run for run in sheet.runs if frame.ys[0] < run.middle < frame.ys[-1]]
-            inside += [*numbers, *(run for run in beside if re.fullmatch(r"\+\d+", run.text))]
+            widths = [run for run in sheet.runs if 0 < run.middle - frame.ys[-1] < NUMBER_REACH and run.text.isdigit()]
+            inside += [*numbers, *widths, *(run for run in beside if re.fullmatch(r"\+\d+", run.text))]
         elif rows := _cells(frame, inside, words):
             block = table(rows, [source] * len(rows))
         else:
@@ -104,6 +105,17 @@ def _numbers_over(frame: _Frame, runs: Sequence[Run]) -> list[Run]:
     return above or [run for run in near if 0 < run.middle - frame.ys[-1] < NUMBER_REACH]
 
 
+def _numbers_within(inside: list[Run]) -> list[Run]:
+    """The bit numbers along the floor or the ceiling of the boxes themselves."""
+    lines = lines_of(inside) if len(inside) < 100 else []
+    for line in (lines[-1], lines[0]) if 2 <= len(lines) <= 4 else ():
+        bits = [int(bit) for bit in re.findall(r"\d{1,4}", line.text)]
+        counts = len(bits) >= 3 and 0 in bits and max(bits) > 6 and bits in (sorted(set(bits)), sorted(set(bits))[::-1])
+        if counts and _NUMBERS.fullmatch(line.text):
+            return line.runs
+    return []
+
+
 def _diagram(frame: _Frame, inside: list[Run], numbers: list[Run], words: Callable[[], list[Run]]) -> list[Field]:
     # A line that crosses only part of the frame divides a box, not the word.
     whole = [rule.at for rule in frame.across if rule.end - rule.start > 0.9 * (frame.xs[-1] - frame.xs[0])]
@@ -120,12 +132,9 @@ def _diagram(frame: _Frame, inside: list[Run], numbers: list[Run], words: Callab
     rows = []
     for top, bottom in bands:
         labels = [word for word in placed if top < word.y < bottom and frame.xs[0] < word.x < frame.xs[-1]]
-        counting = len(labels) > 3 and all(re.fullmatch(r"\d{1,3}", word.text) for word in labels)
-        if len(bands) > 1 and not rows and not marks and counting and any(word.text.strip("01") for word in labels):
-            marks = labels
-            continue
-        rows.append(read_boxes(frame.walls((top + bottom) / 2), marks, labels))
-    if not all(rows) or not (marks or any(field.label.startswith("0b") for row in rows for field in row)):
+        if labels := [word for word in labels if all(abs(word.y - mark.y) >= 2 for mark in marks)]:
+            rows.append(read_boxes(frame.walls((top + bottom) / 2), marks, labels))
+    if not rows or not all(rows) or not (marks or any(field.label.startswith("0b") for row in rows for field in row)):
         return []
     if len(rows) > 1 and marks and not any(field.label.startswith("0b") for field in rows[0] + rows[-1]):
         return rows[0]

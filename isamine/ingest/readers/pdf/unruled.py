@@ -1,6 +1,6 @@
 """Reads the tables that have no vertical lines, from a header and the alignment of the text under it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from isamine.ingest.readers.grids import table
@@ -14,21 +14,33 @@ MAX_ROW_GAP = 2.9
 """In ems, from one baseline to the next."""
 
 
-def gather_tables(items: Sequence[Item], rules: Sequence[Rule], source: Source) -> Iterator[Item]:
+def gather_tables(items: Sequence[Item], rules: Sequence[Rule], source: Source) -> list[Item]:
     """The items, with each table's lines made into one inset, and each line told of a rule above it."""
     for above, item in pairwise(items):
         if isinstance(item, Line):
             item.ruled = any(above.y < rule.at < item.y - item.look.size / 2 and _under(rule, item) for rule in rules)
+    gathered: list[Item] = []
     index = 0
     while index < len(items):
         header = items[index]
         body = _body(header, items[index + 1 :]) if isinstance(header, Line) and len(header.runs) > 1 else []
         if isinstance(header, Line) and body:
             rows = _rows(header, body)
-            yield Inset(table(rows, [source] * len(rows)), header.y, header.left, header.right)
+            while gathered and isinstance(top := gathered[-1], Line) and _tops(top, header):
+                gathered.pop()
+                for run in top.runs:
+                    rows[0][_column(run, header)] = f"{run.text.strip()} {rows[0][_column(run, header)]}"
+            gathered.append(Inset(table(rows, [source] * len(rows)), header.y, header.left, header.right))
         else:
-            yield header
+            gathered.append(header)
         index += 1 + len(body)
+    return gathered
+
+
+def _tops(line: Line, header: Line) -> bool:
+    """Whether the line is the upper half of headers that take two."""
+    close = 0 < header.y - line.y < 1.4 * header.look.size and not header.ruled
+    return close and line.look == header.look and all(len(run.text) < MAX_HEADER / 2 for run in line.runs)
 
 
 def _under(rule: Rule, line: Line) -> bool:
@@ -47,7 +59,7 @@ def _column(run: Run, header: Line) -> int:
 def _body(header: Line, following: Sequence[Item]) -> list[Line]:
     if any(len(run.text) > MAX_HEADER or not run.text.strip()[:1].isalpha() for run in header.runs):
         return []
-    if len({run.spans[0].look for run in header.runs}) > 1:
+    if len({run.spans[0].look for run in header.runs}) > 1 or header.runs[0].text == header.runs[-1].text:
         return []
     body: list[Line] = []
     last = header
@@ -65,9 +77,11 @@ def _body(header: Line, following: Sequence[Item]) -> list[Line]:
         body.append(line)
         last = line
     aligned = sum(len({_column(run, header) for run in line.runs}) > 1 for line in body)
-    if not body or not aligned:
+    if not body or not aligned or header.look.size > 1.25 * body[0].look.size:
         return []
-    stands_out = header.look.bold and not body[0].look.bold and aligned >= 2 and len(body[0].runs) > 1
+    stands_out = (
+        header.look.bold and not body[0].look.bold and aligned + len(header.runs) >= 4 and len(body[0].runs) > 1
+    )
     return body if stands_out or (body[0].ruled and len(body[0].runs) > 1) else []
 
 
