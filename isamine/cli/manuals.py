@@ -1,7 +1,6 @@
 """The commands that read manuals and look things up in them: `ingest`, `list`, `search` and `show`."""
 
 import json
-import re
 import shutil
 import sys
 import textwrap
@@ -11,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from isamine.cli.terminal import progress_bars, say
+
 if TYPE_CHECKING:
     from isamine.ingest.manual import Summary
     from isamine.knowledge.entries import Declaration, Encoding, Entry, Record
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that ingest or build has written.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
 
 def ingest(
     manuals: Annotated[list[Path], typer.Argument(metavar="MANUAL...", help="Files, folders or zip archives.")],
@@ -28,7 +27,6 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Find the instructions of any manual, and make them searchable."""
-    from isamine.cli.terminal import progress_bars
     from isamine.ingest import manual
 
     with progress_bars() as progress:
@@ -36,7 +34,7 @@ def ingest(
     if as_json:
         _print_json(summary)
     else:
-        _print(*_summary(summary, out))
+        say(*_summary(summary, out))
 
 
 def list_(directory: Directory, as_json: AsJson = False) -> None:
@@ -70,13 +68,7 @@ def show(
     if as_json:
         _print_json(definition)
     else:
-        _print(*_definition(definition))
-
-
-def _print(*lines: str) -> None:
-    """A manual's text must not drive the terminal, nor fail on one that lacks its characters."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(_CONTROL.sub("\ufffd", "\n".join(lines)).encode(encoding, "replace").decode(encoding))
+        say(*_definition(definition))
 
 
 def _print_json(records: "Record | Sequence[Record]") -> None:
@@ -96,7 +88,7 @@ def _print_instructions(instructions: "Sequence[Instruction]", as_json: bool) ->
     for found in instructions:
         cited = f"{found.name:{names}}  {found.source!s:{sources}}  "
         room = max(width - len(cited), 20)
-        _print((cited + textwrap.shorten(found.summary, room, placeholder="...")).rstrip())
+        say((cited + textwrap.shorten(found.summary, room, placeholder="...")).rstrip())
 
 
 def _counted(count: int, one: str, many: str = "") -> str:

@@ -21,7 +21,7 @@ _FILLERS = frozenset(
 _WORD = re.compile(r"[^\W_]+")
 
 Wording = tuple[str, ...]
-"""Words that must all be there, in any order."""
+"""Words that must all be there, in any order. Those joined by a hyphen count as one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +48,7 @@ def parse_query(text: str) -> Query:
         raise InputError(f"The query is longer than the limit of {MAX_QUERY:,} characters")
     jargon = [(found[0], glosses) for pattern, glosses in _glossary() if (found := pattern.search(text))]
     notions = [
-        Notion(_telling(phrase), tuple(tuple(_WORD.findall(gloss.lower())) for gloss in glosses))
-        for phrase, glosses in jargon
+        Notion(_telling(phrase), tuple(tuple(gloss.lower().split()) for gloss in glosses)) for phrase, glosses in jargon
     ]
     covered = {word for notion in notions for word in notion.words}
     # A query may be nothing but small words, since some of those are instructions too.

@@ -21,7 +21,7 @@ _FURTHER_WORDINGS = 0.3
 _REPETITION = 0.4
 _ALIKE = 0.75
 """The cosine above which two entries repeat each other."""
-_CANDIDATES = 200
+_CANDIDATES = 1000
 _NO_VOWELS = str.maketrans("", "", "aeiou")
 
 _Names = Mapping[str, Sequence[int]]
@@ -124,7 +124,7 @@ def _spells(piece: str, word: str) -> bool:
     letters = iter(word)
     abbreviates = piece[0] == word[0] and len(piece) * 2 > len(word) and all(letter in letters for letter in piece)
     consonants = word[0] + word[1:].translate(_NO_VOWELS)
-    return abbreviates or word[:5] in piece or (len(consonants) > 2 and consonants in piece)
+    return abbreviates or word.startswith(piece) or word[:5] in piece or (len(consonants) > 2 and consonants in piece)
 
 
 def _varied(scores: Vectors, gists: Vectors) -> Iterator[int]:
@@ -134,12 +134,12 @@ def _varied(scores: Vectors, gists: Vectors) -> Iterator[int]:
     """
     order = np.argsort(-scores, kind="stable")
     best = order[:_CANDIDATES]
-    left, repetition = scores[best], np.zeros(len(best))
+    left, said, repetition = scores[best], gists[best], np.zeros(len(best))
     for _ in best:
         chosen = int(np.argmax(left - _REPETITION * repetition))
         yield int(best[chosen])
         left[chosen] = -np.inf
-        repetition += np.maximum(gists[best] @ gists[best[chosen]] - _ALIKE, 0)
+        repetition += np.maximum(said @ said[chosen] - _ALIKE, 0)
     yield from map(int, order[_CANDIDATES:])
 
 

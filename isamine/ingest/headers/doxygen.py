@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 
 @dataclass(slots=True)
@@ -102,6 +103,7 @@ def _opened(command: str, rest: str, number: int) -> Paragraph:
     return Paragraph(_SYNONYMS.get(command, command), argument, [(number, rest)])
 
 
+@lru_cache(maxsize=256)  # A group asks for the same paragraphs once for each of its declarations.
 def _prose(raw: str) -> str:
     text = " ".join(_ITEM.sub(r"\\n - ", raw).split())
     text = re.sub(r"<c> ?| ?</c>", "", text)

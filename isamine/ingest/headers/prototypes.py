@@ -7,7 +7,7 @@ from isamine.knowledge.entries import Declaration, Parameter
 
 _LONGEST = 4000
 _ATTRIBUTE = re.compile(
-    r"\b(?:__attribute__|__attribute|__declspec|__asm__|__asm)\s*\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|\[\[[^]]*]]"
+    r"\b(?:__attribute__|__attribute|__declspec|__asm__|__asm)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\[\[[^]]*]]"
 )
 _PROTOTYPE = re.compile(r"(?P<result>[\w\s*&:<>,]*[\s*&])(?P<name>[A-Za-z_]\w*)\s*\((?P<parameters>.*)\)[\w\s]*;?")
 _PARAMETER = re.compile(r"(?:[^,()<>]|\([^()]*\)|<[^<>]*>)+")

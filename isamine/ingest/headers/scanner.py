@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from isamine.errors import InputError
+
 
 @dataclass(frozen=True, slots=True)
 class Comment:
@@ -28,10 +30,10 @@ class Head:
 _TOKEN = re.compile(
     r"""(?P<line>//[^\n]*)
       | (?P<block>/\*.*?(?:\*/|\Z))
-      | (?P<directive>\#(?:\\[ \t]*\n|/\*.*?(?:\*/|\Z)|[^\n])*+)
-      | (?P<literal>"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n]){1,8}')
+      | (?P<directive>\#(?:\\[ \t]*\n|/\*.*?(?:\*/|\Z)|[^\n])*)
+      | (?P<literal>"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n]){1,8}')
       | (?P<mark>[{};])
-      | (?P<text>[^/\#"'{};]++|.)""",
+      | (?P<text>[^/\#"'{};]+|.)""",
     re.VERBOSE | re.DOTALL,
 )
 _DIRECTIVE = re.compile(r"#\s*(?P<word>\w*)(?:\s+(?P<head>\w+(?:\([^()]*\))?))?")
@@ -40,11 +42,11 @@ _LINE_MARKER = re.compile(r"//[/!]?")
 _BLOCK_MARGIN = re.compile(r"^\s*\*+(?=\s|$)")
 
 
-def scan(source: str) -> Iterator[Comment | Head]:
+def scan(source: str, name: str) -> Iterator[Comment | Head]:
     """The comments and declarations that stand outside all bodies, in order."""
     run: list[tuple[int, str]] = []
     documents = False
-    for piece in _pieces(source):
+    for piece in _pieces(source, name):
         # Lines that only `#if` and the like keep apart are one comment.
         if isinstance(piece, _Line) and piece.adjacent and piece.documents == documents and run:
             run.append((piece.number, piece.text))
@@ -68,7 +70,7 @@ class _Line:
     adjacent: bool
 
 
-def _pieces(source: str) -> Iterator[_Line | Comment | Head]:
+def _pieces(source: str, name: str) -> Iterator[_Line | Comment | Head]:
     line, depth, adjacent = 1, 0, False
     statement: list[str] = []
     branches: list[tuple[int, int]] = []
@@ -109,6 +111,9 @@ def _pieces(source: str) -> Iterator[_Line | Comment | Head]:
             if statement or not text.isspace():
                 statement.append(text)
         line += text.count("\n")
+    # A cut file would otherwise lose its later instructions without a word.
+    if depth or branches:
+        raise InputError(f"{name} is truncated: it ends inside {'a body' if depth else 'an #if'}")
 
 
 def _block_comment(text: str, line: int) -> Comment:

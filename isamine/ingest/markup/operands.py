@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from isamine.ingest.markup.fields import Field, pick, properties, words
 from isamine.ingest.markup.tree import Node
+from isamine.ingest.readers.diagrams import MAX_BITS
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import BitField, Declaration, Encoding, Parameter
 
@@ -66,7 +67,7 @@ def _bit_field(node: Node) -> BitField | None:
             return None
         low = high - width + 1
     high = low + width - 1 if high is None else high
-    if not 0 <= low <= high:
+    if not 0 <= low <= high < MAX_BITS:
         return None
     digits = "".join((pick(found, "value") or node.text).split())
     value = int(digits, 2) if re.fullmatch(r"[01]+", digits) and len(digits) == high - low + 1 else _number(digits)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from isamine.errors import InputError
 from isamine.ingest.headers.doxygen import TITLES, Paragraph, paragraphs
 from isamine.ingest.headers.entries import entry_of, quoted_prototypes
 from isamine.ingest.headers.prototypes import parse_prototype
@@ -28,10 +29,13 @@ class _Documented:
 
 def read(data: bytes, name: str) -> list[Entry | Chapter]:
     """The entries of a header, and its general comments as chapters."""
-    pieces = list(scan(decode(data, name)))
+    pieces = list(scan(decode(data, name), name))
     macros = {piece.text for piece in pieces if isinstance(piece, Head) and piece.kind == "macro"}
+    documented = _documented(pieces)
+    if documented and isinstance(pieces[-1], Comment) and _lacks_its_subject(documented[-1]):
+        raise InputError(f"{name} is truncated: its last comment has no declaration")
     items: list[Entry | Chapter] = []
-    for found in _with_stray_prototypes(_documented(pieces), pieces):
+    for found in _with_stray_prototypes(documented, pieces):
         if found.commands == {"fn"}:
             continue  # It only points at a function that is documented elsewhere.
         source = Source(name, line=found.line)
@@ -70,6 +74,13 @@ def _documented(pieces: list[Comment | Head]) -> list[_Documented]:
             groups.append(waiting)
             waiting = None
     return found
+
+
+def _lacks_its_subject(found: _Documented) -> bool:
+    about_a_function = found.commands & {"param", "return", "code"} and not found.commands & (
+        _GENERAL | TITLES | {"fn"}
+    )
+    return bool(about_a_function) and not found.heads
 
 
 def _with_stray_prototypes(found: list[_Documented], pieces: list[Comment | Head]) -> list[_Documented]:

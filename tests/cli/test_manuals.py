@@ -1,0 +1,60 @@
+"""The commands ingest, list, search and show, as a user runs them."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+HEADER = """/// Adds two vectors \x1b[31m[bold]with saturation → no wrap.
+/// \\code{.operation}
+/// result := SATURATE(a + b)
+/// \\endcode
+/// \\param a A vector.
+quad q_adds(quad a, quad b);
+
+/// Waits for an interrupt.
+void q_wait(void);
+"""
+
+
+def isamine(*arguments):
+    command = [sys.executable, "-c", "from isamine.cli import main; main()", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    root = tmp_path_factory.mktemp("my manual")
+    (root / "q.h").write_text(HEADER)
+    (root / "bad.xml").write_text("<a>")
+    assert isamine("ingest", root, "--out", root / "out").returncode == 0
+    return root / "out"
+
+
+def test_ingest_prints_what_it_found_and_what_it_could_not_read(out):
+    found, unread, stored = isamine("ingest", out.parent, "--out", out).stdout.splitlines()
+    assert found.startswith("Found 2 instructions in 1 file: 2 entries, 1 with pseudocode")
+    assert unread.startswith("Not read: bad.xml is truncated")
+    assert stored.endswith("was up to date.")
+
+
+def test_list_and_search_print_the_same_records(out):
+    adds, wait = json.loads(isamine("list", out, "--json").stdout)
+    assert (adds["source"], adds["pseudocode"]) == ({"file": "q.h", "line": 1}, "result := SATURATE(a + b)")
+    assert (wait["name"], wait["pseudocode"]) == ("q_wait", None)
+    assert json.loads(isamine("search", out, "go to", "sleep", "--json").stdout) == [wait, adds]
+
+
+def test_show_cites_each_part_and_prints_the_manuals_text_as_text(out):
+    shown = isamine("show", out, "q_adds").stdout
+    assert "quad q_adds(quad a, quad b)" in shown
+    assert "Operation (q.h:3)\n    result := SATURATE(a + b)" in shown
+    assert "[bold]" in shown
+    assert "\x1b" not in shown
+
+
+def test_bad_input_gets_one_line_and_status_2(out, tmp_path):
+    for arguments in (["show", out, "q_none"], ["list", tmp_path], ["ingest", tmp_path / "no.h", "--out", tmp_path]):
+        result = isamine(*arguments)
+        assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
