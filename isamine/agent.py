@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from isamine.ingest.layout import Hints
 from isamine.ingest.manual import ingest
 from isamine.knowledge import files, folder
 from isamine.knowledge.embeddings import Vectors
-from isamine.knowledge.entries import Entry
+from isamine.knowledge.entries import Entry, Findings
 from isamine.knowledge.store import Store
 from isamine.progress import Progress, silent
 from isamine.reports import page, report
@@ -50,13 +51,16 @@ def build(
         files.refuse_newer(out / report.PATH, Report)
         paths = [Path(manual) for manual in manuals] or _default_manuals(chosen, progress)
         summary = ingest(paths, out, progress, hints)
-        entries, vectors = _entries(out, only)
-        instructions = routes.reach(entries, chosen, device, progress)
+        findings, entries, vectors = _entries(out, only)
+        request = routes.Request(entries, findings, chosen, device, progress)
+        instructions = routes.reach(request)
         proposer = _language_model(model, progress)
         rounds = Rounds(vectors, progress)
         rounds.open(instructions, device, seed)
         rounds.settle(proposer)
-        results = [outcome.result(case) for case in rounds.cases.values()]
+        rounds.corroborate(partial(routes.corroborate, request))
+        forms = [outcome.result(case) for case in rounds.cases.values()]
+        results = outcome.by_name(forms)
         failure = proposer and proposer.failure
         built = Report(
             target=chosen.name,
@@ -74,7 +78,7 @@ def build(
             ),
             instructions=tuple(results),
         )
-        isa.write(out, chosen.name, instructions, results)
+        isa.write(out, chosen.name, instructions, forms)
         report.write(out, built)
         page.write(out, built)
     if failure:
@@ -98,10 +102,11 @@ def _default_manuals(target: Target, progress: Progress) -> list[Path]:
     return paths
 
 
-def _entries(out: Path, only: Iterable[str]) -> tuple[dict[str, Entry], dict[str, Vectors]]:
+def _entries(out: Path, only: Iterable[str]) -> tuple[Findings, dict[str, Entry], dict[str, Vectors]]:
     """The entry and the embedding for each wanted name. Of several entries, the one that says most counts."""
     with Store.open(out) as store:
         entries, vectors, names = store.entries(), store.vectors(), store.names()
+        findings = Findings(entries=tuple(entries), chapters=tuple(store.chapters()), timings=tuple(store.timings()))
     for glob in only:
         if not any(fnmatchcase(name, glob) for name in names):
             raise InputError(f"No instruction of the manual matches {glob}.")
@@ -110,7 +115,11 @@ def _entries(out: Path, only: Iterable[str]) -> tuple[dict[str, Entry], dict[str
         for name, among in names.items()
         if not only or any(fnmatchcase(name, glob) for glob in only)
     }
-    return {name: entries[n] for name, n in numbers.items()}, {name: vectors[n] for name, n in numbers.items()}
+    return (
+        findings,
+        {name: entries[n] for name, n in numbers.items()},
+        {name: vectors[n] for name, n in numbers.items()},
+    )
 
 
 def _language_model(model: str | LanguageModel | None, progress: Progress) -> llm.Llm | None:

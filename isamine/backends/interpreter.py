@@ -18,10 +18,19 @@ class Interpreter:
 
     def __init__(self, directory: str | PathLike[str]) -> None:
         self.directory = Path(directory)
-        self.definitions = {each.name: each for each in isa.read(self.directory).instructions}
+        every = isa.read(self.directory).instructions
+        self.definitions = {each.key: each for each in every}
+        self._forms: dict[str, list[isa.Definition]] = {}
+        for each in every:
+            for spelling in dict.fromkeys([each.name, each.form] if each.form else []):
+                self._forms.setdefault(spelling, []).append(each)
+        # A name or a form will do alone where it leaves no doubt.
+        self.definitions = {name: forms[0] for name, forms in self._forms.items() if len(forms) == 1} | self.definitions
         self._parsed: dict[str, Semantics] = {}
 
     def semantics(self, name: str) -> Semantics:
+        if name not in self.definitions and name in self._forms:
+            raise InputError(f"{name} has several forms. Name one: {', '.join(f.key for f in self._forms[name][:12])}")
         if name not in self.definitions:
             near = "".join(f" Did you mean {each}?" for each in get_close_matches(name[:200], self.definitions, 1, 0.8))
             raise InputError(f"The backend in {self.directory} has no semantics for {name}.{near}")

@@ -8,7 +8,7 @@ from isamine.ir import operands, types
 from isamine.knowledge import files
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Declaration, Encoding, Record
-from isamine.knowledge.results import Evidence, Result
+from isamine.knowledge.results import Evidence, Result, key
 from isamine.verify.instructions import Instruction
 
 PATH = Path("backend", "isa.json")
@@ -26,10 +26,12 @@ class Operand(Record):
         values = set(operand.values or ())
         starts, ends = (sorted(value for value in values if value + step not in values) for step in (-1, 1))
         runs = tuple(zip(starts, ends, strict=True)) or None
-        return cls(name=operand.name, bits=operand.bits, element=operand.element and str(operand.element), values=runs)
+        return cls(
+            name=operand.name, bits=operand.bits, element=str(operand.element) if operand.element else None, values=runs
+        )
 
     def operand(self) -> operands.Operand:
-        values = self.values and tuple(value for first, last in self.values for value in range(first, last + 1))
+        values = tuple(value for first, last in self.values or () for value in range(first, last + 1)) or None
         return operands.Operand(self.name, self.bits, types.named(self.element or ""), values)
 
 
@@ -37,6 +39,7 @@ class Definition(Record):
     """An instruction with semantics. Rejected semantics never get one."""
 
     name: str
+    form: str = ""
     source: Source
     verdict: Literal["accepted", "untested"]
     evidence: Evidence
@@ -46,6 +49,10 @@ class Definition(Record):
     term: str
     declaration: Declaration | None = None
     encodings: tuple[Encoding, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return key(self.name, self.form)
 
     @property
     def signature(self) -> operands.Signature:
@@ -63,6 +70,7 @@ def write(out: Path, target: str, instructions: Sequence[Instruction], results: 
     definitions = [
         Definition(
             name=result.name,
+            form=result.form,
             source=result.source,
             verdict=result.verdict,
             evidence=result.evidence,
@@ -70,17 +78,24 @@ def write(out: Path, target: str, instructions: Sequence[Instruction], results: 
             inputs=tuple(map(Operand.of, instruction.signature.inputs)),
             outputs=tuple(map(Operand.of, instruction.signature.outputs)),
             term=result.term,
-            declaration=next((each for each in instruction.entry.declarations if each.name == result.name), None),
+            declaration=_bare(instruction),
             encodings=tuple(each for each in instruction.entry.encodings if each.name in ("", result.name)),
         )
         for instruction, result in zip(instructions, results, strict=True)
         if result.term and instruction.signature and (result.verdict == "accepted" or result.verdict == "untested")
     ]
-    prose = {"description": True}
-    without_prose = {"instructions": {"__all__": {"declaration": {"result": prose, "parameters": {"__all__": prose}}}}}
-    files.write(
-        out / PATH, Isa(target=target, instructions=tuple(definitions)).model_dump_json(indent=1, exclude=without_prose)
-    )
+    files.write(out / PATH, Isa(target=target, instructions=tuple(definitions)).model_dump_json(indent=1))
+
+
+def _bare(instruction: Instruction) -> Declaration | None:
+    """An instruction's declaration without the manual's prose."""
+    for declaration in instruction.entry.declarations:
+        if declaration.name == instruction.name:
+            result, *parameters = (
+                each.model_copy(update={"description": ""}) for each in (declaration.result, *declaration.parameters)
+            )
+            return Declaration(name=declaration.name, result=result, parameters=tuple(parameters))
+    return None
 
 
 def read(out: Path) -> Isa:

@@ -1,19 +1,28 @@
-"""The command line: arguments, progress and exit codes. A command imports its libraries only when it runs."""
+"""The command line: arguments, progress and exit codes.
+
+A module here lists its commands in `COMMANDS`. A command imports its libraries only when it runs.
+"""
 
 import os
+import pkgutil
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from isamine.cli import building, manuals
+from isamine.cli import manuals
 from isamine.cli.terminal import say
 from isamine.errors import InputError, IsamineError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (building.demo, manuals.ingest, manuals.list_, manuals.search, manuals.show, building.build):
+for module in pkgutil.iter_modules(__path__):
+    for command in getattr(import_module(f"{__name__}.{module.name}"), "COMMANDS", ()):
+        # An operand of `eval` may be negative, and so look like an option.
+        settings = {"ignore_unknown_options": command.__name__ == "eval_"}
+        app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
+for command in (manuals.ingest, manuals.list_, manuals.search, manuals.show):
     app.command(command.__name__.rstrip("_"))(command)
-app.command("eval", context_settings={"ignore_unknown_options": True})(building.eval_)  # An operand may be negative.
 
 
 @app.callback(invoke_without_command=True)

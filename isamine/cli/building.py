@@ -101,3 +101,6 @@ def _integer(word: str) -> int:
         return int(word, 10 if word.isdecimal() else 0)
     except ValueError:
         raise InputError(f"{word[:80]} is not an integer such as 0x1f or 31.") from None
+
+
+COMMANDS = (demo, build, eval_)

@@ -99,7 +99,7 @@ ROUND = Operator(
     "fround",
     "round({0})",
     _same_format,
-    lambda t, a: rounding.patterns(rounding.integral(*_reals(t, a), t.attr), t.format),  # type: ignore[call-arg]
+    lambda t, a: rounding.patterns(rounding.integral(reals(a, t.format), t.attr), t.format),
     _theory(lambda t, a: z3.fpRoundToIntegral(_MODES[t.attr](), a)),
     rounds=True,
 )

@@ -91,7 +91,7 @@ COUNT = Operator(
     lambda t, n: z3.If(z3.Or(n < 0, resize(n, n.size() + 12) > MAX_SHIFT), MAX_SHIFT, resize(n, 12)),
     reduce=lambda attr, n: n if _is_count(n) else None,
 )
-SHL = Operator(
+SHL: Operator = Operator(
     "shl",
     "{0} << {1}",
     _corners(operator.lshift),
@@ -101,7 +101,7 @@ SHL = Operator(
     lambda t, bits: [bits, t.args[1].width],
     lambda attr, a, n: None if _is_count(n) else SHL(a, COUNT(n)),
 )
-SHR = Operator(
+SHR: Operator = Operator(
     "shr",
     "{0} >> {1}",
     _corners(operator.rshift),
@@ -181,7 +181,7 @@ POPCOUNT = Operator(
     "popcount",
     "popcount({0})",
     _magnitude_bits,
-    lambda t, a: np.frompyfunc(int.bit_count, 1, 1)(a) if a.dtype == object else np.bitwise_count(a),
+    lambda t, a: np.asarray(np.frompyfunc(int.bit_count, 1, 1)(a) if a.dtype == object else np.bitwise_count(a)),
     _popcount_vector,
 )
 BIT_LENGTH = Operator(
@@ -235,7 +235,7 @@ SELECT = Operator(
     "select",
     "{1} if {0} else {2}",
     _select_type,
-    lambda t, condition, yes, no: np.where(condition != 0, yes, no),
+    lambda t, condition, yes, no: np.asarray(np.where(condition != 0, yes, no)),
     lambda t, condition, yes, no: z3.If(condition != 0, yes, no),
     CONDITIONAL,
     lambda t, bits: [t.args[0].width, bits, bits],

@@ -171,7 +171,8 @@ class _Scope:
                 name not in self.names
             ):
                 parts = []
-                for self.names[name] in range(self.constant(stop)):
+                for turn in range(self.constant(stop)):
+                    self.names[name] = turn
                     parts.append(self.value(item))
                 self.names.pop(name, None)
                 return reduce(lambda a, b: build.binary("+", a, b), parts) if parts else 0

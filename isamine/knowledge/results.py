@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Passage, Record
 
@@ -10,6 +12,11 @@ Evidence = Literal["silicon", "simulator", "compiler", "none"]
 Origin = Literal["manual", "repair", "analogy", "llm", "search", "user"]
 Standing = Literal["confirmed", "contradicted", "unchecked", "absent"]
 """What became of an entry's pseudocode."""
+
+
+def key(name: str, form: str) -> str:
+    """What tells one form of an instruction from all others."""
+    return f"{name}@{form}" if form else name
 
 
 class Counterexample(Record):
@@ -40,7 +47,7 @@ class Attempt(Record):
 
 
 class Result(Record):
-    """The record of one name of the manual."""
+    """The record of one name of the manual, or of one of its forms."""
 
     name: str
     source: Source
@@ -52,7 +59,7 @@ class Result(Record):
     reason: str | None
     term: str | None
     """The semantics in the text form, if they are accepted or an untested draft."""
-    reading: dict[str, str] = {}
+    reading: dict[str, str] = Field(default_factory=dict)
     """What the device chose where the pseudocode is silent."""
     inputs: int = 0
     """The rows of the deciding run."""
@@ -63,3 +70,6 @@ class Result(Record):
     description: str = ""
     pseudocode: Passage | None = None
     attempts: tuple[Attempt, ...] = ()
+    form: str = ""
+    forms: tuple["Result", ...] = ()
+    """The variants that were verified apart. The name's own record then sums them up, and has no term."""

@@ -60,7 +60,8 @@ class Case:
 
     @property
     def name(self) -> str:
-        return self.instruction.name
+        """Unique in a build: the manual's name, and the form if there are several."""
+        return self.instruction.key
 
     @property
     def signature(self) -> Signature:
@@ -76,7 +77,7 @@ class Case:
     @property
     def family(self) -> tuple[str, ...]:
         """The words of its name that say what it does. A word with a digit gives a type or a size."""
-        words = re.findall(r"[A-Za-z0-9]+", self.name)
+        words = re.findall(r"[A-Za-z0-9]+", self.instruction.name)
         plain = [word for word in words if word.isalpha() and (len(word) > 2 or word != words[0])]
         return tuple(plain or [re.sub(r"\d+", "", word) for word in words])
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
 
 import llguidance
 import llguidance.hf
@@ -37,7 +36,8 @@ class Decoder:
     def answers(self, questions: Sequence[Question]) -> Iterator[tuple[int, str]]:
         """Each question's number and its answer, as they are finished."""
         prompts = [self.tokens(question.messages) for question in questions]
-        shared = max(len(commonprefix(prompts)) - 1, 1)
+        differing = (n for n, tokens in enumerate(zip(*prompts, strict=False)) if len(set(tokens)) > 1)
+        shared = max(next(differing, min(map(len, prompts)) - 1), 1)
         order = sorted(range(len(prompts)), key=lambda number: len(prompts[number]))
         with torch.inference_mode():
             cache = self.model(torch.tensor([prompts[0][:shared]]), logits_to_keep=1).cache

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from isamine.ingest.pseudocode.grammar import Parser, Token
 
@@ -37,9 +38,7 @@ def changes(text: str, cleared: Collection[int], observed: Sequence[int]) -> Ite
     tokens = [token for token in every if token.line not in cleared]
     numbers = [token for token in tokens if _value(token) is not None]
     bounds = [
-        token
-        for before, token in zip(every, every[1:], strict=False)
-        if token in numbers and before.text.upper() in ("TO", "DOWNTO")
+        token for before, token in pairwise(every) if token in numbers and before.text.upper() in ("TO", "DOWNTO")
     ]
     yield from _odd_slices(_ranges(tokens), _ranges(every))
     yield from (_set(token, value) for token in bounds for value in _nearby(_value(token) or 0, 4))
@@ -149,7 +148,7 @@ def _without_branches(text: str) -> Iterator[Change]:
 
 def _other_names(tokens: Sequence[Token], every: Sequence[Token]) -> Iterator[Change]:
     """Puts one variable in the place of another that is used in the same way."""
-    following = {token: after.text for token, after in zip(every, every[1:], strict=False)}
+    following = {token: after.text for token, after in pairwise(every)}
     plain = [
         token
         for token in every

@@ -19,12 +19,12 @@ from isamine.ir.types import Array, Float, Int, TermError, Type
 
 # x and y are integers, and f, g and h floats of one format. W is the result's width, and V a leaf's.
 _INTEGER = """x + y; x - y; x * y; x & y; x | y; x ^ y; ~x & y; x << y; x >> y; min(x, y); max(x, y); abs(x); -x; ~x
-x < y; x == y; not x; sat_iW(x); sat_uW(x); x >> V; x >> 1; (x + 1) >> 1; x & V - 1; popcount(x); bit_length(x)"""
+x < y; x == y; not x; -(x < y); -(x == y); sat_iW(x); sat_uW(x); x >> V; x >> 1; (x + 1) >> 1; x & V - 1; popcount(x); bit_length(x)"""
 _FLOAT = """f + g; f - g; f * g; f / g; sqrt(f); -f; abs(f); min(f, g); max(f, g); floor(f); ceil(f); trunc(f); round(f)
 f < g; f <= g; f == g; f != g; isnan(f) or isnan(g); not f < g; not f <= g; f < g or f > g
 fma(f, g, h); fma(-f, g, h); fma(f, g, -h); fma(-f, g, -h)"""
-_TO_INTEGER = """iW(f); iW(f, mode=nearest); uW(f); uW(f, mode=nearest); iW(f) if f < 2.0 * 2**(W - 2) else -2**(W - 1)
-iW(f, mode=nearest) if round(f) < 2.0 * 2**(W - 2) else -2**(W - 1)"""
+_TO_INTEGER = """iW(f); iW(f, mode=nearest); uW(f); uW(f, mode=nearest); iW(f) if f < TOP else -2**(W - 1)
+iW(f, mode=nearest) if round(f) < TOP else -2**(W - 1)"""
 _COMMUTATIVE = re.compile(r"(x ([+*&|^]|==) y|m(in|ax)\(x, y\))")
 _BATCH = 4096
 MAX_COST = 11
@@ -81,7 +81,9 @@ def productions(result: Type, widths: frozenset[int], formats: frozenset[Float])
     found: dict[Term, Production] = {}
     for text, kind in texts:
         holes = {name: HOLE(attr=(name, whole if name in "xy" else kind)) for name in ("xyfgh" if kind else "xy")}
-        template = parse_expression(text.strip().replace("W", str(result.bits)), holes)
+        template = parse_expression(
+            text.strip().replace("W", str(result.bits)).replace("TOP", repr(2.0 ** (result.bits - 1))), holes
+        )
         used = tuple(hole for hole in holes.values() if hole in postorder([template]))
         found.setdefault(template, Production(template, used, words(text), bool(_COMMUTATIVE.fullmatch(text.strip()))))
     return [each for each in found.values() if each.holes]
@@ -116,7 +118,9 @@ class Enumerator:
         self.bank: dict[tuple[Float | None, int], _Level] = {}
         for format in dict.fromkeys(term.format for term, _ in atoms):
             terms = [(term, array) for term, array in atoms if term.format is format]
-            table = np.stack([np.broadcast_to(array, wanted.shape).astype(self.dtype(format)) for _, array in terms])
+            table: Array = np.stack(
+                [np.broadcast_to(array, wanted.shape).astype(self.dtype(format)) for _, array in terms]
+            )
             fresh = self.fresh(table, format)
             self.bank[format, 1] = _Level(table[fresh], [terms[k][0] for k in fresh])
 
@@ -178,7 +182,7 @@ class Enumerator:
             known = {
                 hole: level.values[pick] for hole, level, pick in zip(production.holes, levels, picks, strict=True)
             }
-            table = values(production.template, 200 if self.wide else 64, known=known).astype(self.dtype(format))
+            table: Array = values(production.template, 200 if self.wide else 64, known=known).astype(self.dtype(format))
             fresh = self.fresh(table, format)
             chosen = zip(*(pick[fresh].tolist() for pick in picks), strict=True)
             yield _Level(table[fresh], [(production, tuple(zip(levels, each, strict=True))) for each in chosen])

@@ -20,14 +20,14 @@ class Library:
         self.families: dict[tuple[str, ...], list[Case]] = {}
         for case in self.accepted:
             self.families.setdefault(case.family, []).append(case)
-        self._matrix = np.array([vectors[case.name] for case in self.accepted])
+        self._matrix = np.array([vectors[case.instruction.name] for case in self.accepted])
 
     def similar(self, case: Case) -> list[Case]:
         """Accepted instructions with as many operands, the most alike in name and description first."""
         if not self.accepted:
             return []
         closeness = dict(
-            zip((each.name for each in self.accepted), self._matrix @ self.vectors[case.name], strict=True)
+            zip((each.name for each in self.accepted), self._matrix @ self.vectors[case.instruction.name], strict=True)
         )
         fitting = [each for each in self.accepted if _arity(each) == _arity(case)]
         shortlist = sorted(fitting, key=lambda each: -closeness[each.name])[:_SHORTLIST]

@@ -21,7 +21,7 @@ from isamine.knowledge.results import Attempt, Origin
 from isamine.synthesis.case import Case, Plan, Proposal
 from isamine.synthesis.library import Library
 from isamine.synthesis.model import LanguageModel, Message, Question
-from isamine.synthesis.sketch import completions
+from isamine.synthesis.sketch import completions, renamed
 from isamine.synthesis.wiring import Leaf, Shape
 
 PROMPT = Path(__file__).with_name("prompt.toml").read_text(encoding="utf-8")
@@ -33,7 +33,8 @@ _GRAMMAR = r"""
 start: choice
 choice: logic (" if " logic " else " choice)?
 logic: unary (OPERATOR unary)*
-unary: /-|~|not /? (NAME | NUMBER | "(" choice ")" | ONE "(" choice ")" | TWO "(" choice ", " choice ")" | "fma(" choice ", " choice ", " choice ")")
+unary: /-|~|not /? (NAME | NUMBER | "(" choice ")" | call)
+call: ONE "(" choice ")" | TWO "(" choice ", " choice ")" | "fma(" choice ", " choice ", " choice ")"
 OPERATOR: / (\+|-|\*|\/|\/\/|%|&|\||\^|<<|>>|<|<=|>|>=|==|!=|and|or) /
 NUMBER: /0|[1-9][0-9]{0,9}|0x[0-9a-fA-F]{1,16}/
 ONE: /abs|sat|sqrt|round|floor|ceil|trunc|isnan|float|int|popcount/
@@ -168,14 +169,13 @@ def _texts(case: Case, shape: Shape, answer: str) -> Iterator[str]:
                 kind = (floats and leaf.format) or Int(leaf.bits, signed and leaf.operand.values is None)
                 reads = {lane: leaves[position].read(kind) for lane, leaves in shape.leaves.items()}
                 names[name] = _rolled(reads, count)
-            body = re.sub(
-                r"(?<![.\w])[A-Za-z]\w*(?![.\w])", lambda match, names=names: names.get(match[0], match[0]), answer
-            )
+            body = renamed(answer, names)
             if shape.moved:
                 moves = {
                     lane: leaf.read(type) if leaf else build.reinterpret(type, 0) for lane, leaf in shape.moved.items()
                 }
-                body = f"({body}) if {among(INDEX(attr=count), frozenset(shape.leaves), frozenset(moves))!r} else {_rolled(moves, count)}"
+                computed = among(INDEX(attr=count), frozenset(shape.leaves), frozenset(moves))
+                body = f"({body}) if {computed!r} else {_rolled(moves, count)}"
             yield f"{shape.output.name}.{type}[i] = {body}"
 
 

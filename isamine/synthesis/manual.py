@@ -8,13 +8,12 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from isamine.ingest.pseudocode.program import Execution, understand
+from isamine.ingest.pseudocode.program import Execution
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir.types import Rows
 from isamine.knowledge.results import Origin
 from isamine.synthesis.case import Case, Plan, Proposal, Refutation
 from isamine.synthesis.library import Library
-from isamine.verify.comparison import differences
 from isamine.verify.trial import Trial
 
 MAX_READINGS = 96
@@ -47,7 +46,8 @@ def propose(case: Case, preferred: Mapping[str, str]) -> Iterator[Proposal]:
     tried: list[Execution] = []
     try:
         for execution in islice(
-            understand(case.instruction.entry.pseudocode.text).readings(case.signature, preferred), MAX_READINGS
+            case.instruction.understand(case.instruction.entry.pseudocode.text).readings(case.signature, preferred),
+            MAX_READINGS,
         ):
             case.remarks += [remark for remark in execution.remarks if remark not in case.remarks]
             tried.append(execution)
@@ -69,9 +69,9 @@ def closest(trial: Trial, executions: Sequence[Execution]) -> list[Execution]:
     return [each for _, each in sorted(zip(ranks, executions, strict=True), key=lambda pair: pair[0])]
 
 
-def wrong_bits(execution: Execution, inputs: Rows, answers: Rows, written_only: bool) -> Rows:
+def wrong_bits(trial: Trial, execution: Execution, inputs: Rows, answers: Rows, written_only: bool) -> Rows:
     """The result bits that an execution gets wrong, perhaps only among those that its text writes."""
-    wrong = differences(execution.semantics, inputs, answers)[0]
+    wrong = trial.compare(execution.semantics, inputs, answers).wrong
     layout = execution.semantics.signature.writes
     return wrong & layout.pack([[execution.written[name] for name in layout.columns]]) if written_only else wrong
 
@@ -85,7 +85,7 @@ def _refutation(trial: Trial, best: Execution, tried: Sequence[Execution]) -> Re
     def refuting(inputs: Rows, answers: Rows, executions: Sequence[Execution], written_only: bool) -> NDArray[np.bool_]:
         found = np.ones(len(inputs), bool)
         for each in executions:
-            found[found] = wrong_bits(each, inputs[found], answers[found], written_only).any(axis=1)
+            found[found] = wrong_bits(trial, each, inputs[found], answers[found], written_only).any(axis=1)
         return found
 
     explicit = all(refuting(trial.inputs, trial.answers, [each], True).any() for each in distinct)

@@ -17,9 +17,11 @@ def result(case: Case) -> Result:
     if case.refutation and not blamed:
         doubts = ", and ".join(case.refutation.doubts) or "no counterexample was found"
         remarks.append(f"The device disagrees with our readings of the pseudocode, which is not blamed: {doubts}.")
-    evidence: Evidence = case.trial.device.evidence if case.trial and verdict in ("accepted", "rejected") else "none"
+    judged = case.trial.device.evidence if case.trial else "compiler"
+    evidence: Evidence = judged if verdict in ("accepted", "rejected") else "none"
     return Result(
-        name=case.name,
+        name=case.instruction.name,
+        form=case.instruction.form,
         source=entry.source,
         verdict=verdict,
         evidence=evidence,
@@ -37,6 +39,39 @@ def result(case: Case) -> Result:
         pseudocode=entry.pseudocode,
         attempts=tuple(case.attempts),
     )
+
+
+def by_name(results: Sequence[Result]) -> list[Result]:
+    """One record for each name, with its forms inside it."""
+    groups: dict[str, list[Result]] = {}
+    for each in results:
+        groups.setdefault(each.name, []).append(each)
+    return [_summed(forms) if forms[0].form else forms[0] for forms in groups.values()]
+
+
+def _summed(forms: Sequence[Result]) -> Result:
+    """A name is accepted if a form is, and so is every other form that the device could judge."""
+    order = ("rejected", "unproposed", "accepted", "inconclusive", "untested")
+    deciding = min(forms, key=lambda form: (order.index(form.verdict), form.evidence != "compiler"))
+    standing = min(forms, key=lambda form: ("contradicted", "confirmed", "unchecked", "absent").index(form.manual))
+    others: dict[tuple[str, str | None], list[str]] = {}
+    for form in forms:
+        if form.verdict != "accepted" and deciding.verdict == "accepted":
+            others.setdefault((form.verdict, form.reason), []).append(form.form)
+    limits = [limit for form in forms for limit in form.limits]
+    limits += [f"Not verified ({verdict}): {', '.join(names)}. {reason}" for (verdict, reason), names in others.items()]
+    summary = {
+        "form": "",
+        "forms": tuple(form.model_copy(update={"description": "", "pseudocode": None}) for form in forms),
+        "reason": deciding.reason and f"{deciding.form}: {deciding.reason}",
+        "limits": tuple(dict.fromkeys(limits)),
+        "term": None,
+        "attempts": (),
+        "inputs": sum(form.inputs for form in forms),
+        "remarks": tuple(dict.fromkeys(remark for form in forms for remark in form.remarks)),
+        **{field: getattr(standing, field) for field in ("manual", "counterexample", "edits")},
+    }
+    return deciding.model_copy(update=summary)
 
 
 def notices(results: Sequence[Result]) -> list[str]:

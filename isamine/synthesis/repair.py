@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from isamine.ingest.pseudocode.program import Execution, understand
+from isamine.ingest.pseudocode.program import Execution
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.knowledge.entries import Passage
 from isamine.knowledge.results import Edit, Origin
@@ -62,14 +62,14 @@ def propose(case: Case, preferred: Mapping[str, str]) -> Iterator[Proposal]:
 
 def _executions(text: str, trial: Trial, answers: Mapping[str, str], count: int) -> list[Execution]:
     try:
-        return list(islice(understand(text).readings(trial.signature, answers), count))
+        return list(islice(trial.instruction.understand(text).readings(trial.signature, answers), count))
     except NotUnderstood:
         return []
 
 
 def _steering(trial: Trial, execution: Execution) -> tuple[set[int], list[int]]:
     """The lines whose bits all come out right, and the values that the device most often gives in wrong lanes."""
-    wrong = manual.wrong_bits(execution, trial.inputs, trial.answers, written_only=False)
+    wrong = manual.wrong_bits(trial, execution, trial.inputs, trial.answers, written_only=False)
     layout = trial.signature.writes
     masks = layout.unpack(np.bitwise_or.reduce(wrong))
     cleared = {line for line, bits in execution.lines.items() if not any(masks[name] & bits[name] for name in bits)}

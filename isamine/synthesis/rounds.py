@@ -5,6 +5,7 @@ from functools import partial
 
 from joblib import Parallel, delayed
 
+from isamine.ir.semantics import Semantics
 from isamine.knowledge.embeddings import Vectors
 from isamine.progress import Progress
 from isamine.synthesis import settling
@@ -17,6 +18,7 @@ from isamine.synthesis.repair import Repair
 from isamine.synthesis.search import Search
 from isamine.verify.devices import Device
 from isamine.verify.instructions import Instruction
+from isamine.verify.trial import Judgement
 
 _FEW = 12
 """A build with fewer instructions than this is over before workers could start."""
@@ -82,3 +84,14 @@ class Rounds:
         self.by_family(Search(), rest=True, then=analogy)
         if llm:  # Once more, now that it can be told why it was wrong.
             self.by_family(llm, rest=False, then=analogy)
+
+    def corroborate(self, judge: Callable[[list[tuple[Instruction, Semantics]]], Mapping[str, Judgement]]) -> None:
+        """Puts the drafts that no device could judge to a compiler, which can accept one but never reject it."""
+        drafts = [
+            (case.instruction, case.chosen.semantics) for case in self.cases.values() if case.chosen and not case.trial
+        ]
+        for name, judgement in judge(drafts).items() if drafts else ():
+            case = self.cases[name]
+            if judgement.verdict == "accepted":
+                case.obstacle, case.judgement = None, judgement
+            case.remarks += [judgement.reason] if judgement.reason else []

@@ -65,10 +65,11 @@ def propose(case: Case) -> Iterator[Proposal]:
 
 def holes(leaves: Sequence[Leaf]) -> dict[Term, tuple[int, Type]]:
     """A hole for each way to see each leaf, with the leaf's position and that type."""
-    found = {}
+    found: dict[Term, tuple[int, Type]] = {}
     for position, leaf in enumerate(leaves):
         signs = (False,) if leaf.operand.values is not None else (True, False)
-        for type in (*filter(None, [leaf.format]), *(Int(leaf.bits, signed) for signed in signs)):
+        kinds: list[Type | None] = [leaf.format, *(Int(leaf.bits, signed) for signed in signs)]
+        for type in filter(None, kinds):
             found[HOLE(attr=(f"x{position}", type))] = position, type
     return found
 
@@ -184,5 +185,5 @@ class _Search:
     def constants(self, wanted: Array, formats: frozenset[Float]) -> list[Term]:
         """Zero and one, the sketches' numbers, and a result that the device often gives."""
         common = [value for value, count in Counter(wanted.tolist()).most_common(2) if count > len(wanted) / 8]
-        numbers = dict.fromkeys([0, 1, *islice(self.numbers, 2), *(common if self.shape.leaves else [])])
+        numbers = dict.fromkeys([0, 1, *islice(self.numbers, 2), *common])
         return [*map(const, numbers), *(build.number(1, format) for format in sorted(formats, key=str))]

@@ -8,7 +8,6 @@ from isamine.ir.printer import show
 from isamine.ir.semantics import Semantics
 from isamine.knowledge.results import Attempt, Origin
 from isamine.synthesis.case import Case, Plan
-from isamine.verify.comparison import differences
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction, Obstacle
 from isamine.verify.trial import Judgement, Trial
@@ -36,12 +35,15 @@ def settled(case: Case, plan: Plan, origin: Origin) -> Case:
                 judgement = case.trial.judge(proposal.semantics, proposal.alternatives)
             else:
                 judgement = Judgement("untested")
-            outcome = {
-                "verdict": judgement.verdict,
-                "reason": judgement.reason,
-                "counterexample": judgement.counterexample,
-            }
-            case.attempts.append(Attempt(origin=origin, term=show(proposal.semantics), note=proposal.note, **outcome))
+            attempt = Attempt(
+                origin=origin,
+                term=show(proposal.semantics),
+                note=proposal.note,
+                verdict=judgement.verdict,
+                reason=judgement.reason,
+                counterexample=judgement.counterexample,
+            )
+            case.attempts.append(attempt)
             if judgement.verdict in ("accepted", "untested"):
                 case.chosen, case.origin, case.judgement = proposal, origin, judgement
                 break
@@ -54,7 +56,7 @@ def _with_nan_rule(semantics: Semantics, trial: Trial) -> Semantics:
     """The semantics under the NaN rule that the examples bear out. No proposer has to know it."""
     if semantics.rounds and semantics.signature == trial.signature:
         for each in (semantics, *(replace(semantics, nan=rule) for rule in NAN_RULES)):
-            wrong, other_nans = differences(each, trial.inputs, trial.answers)
+            wrong, other_nans, _ = trial.compare(each, trial.inputs, trial.answers)
             if wrong.any() or not other_nans:
                 return semantics if wrong.any() else each
     return semantics

@@ -90,6 +90,11 @@ class Sketch:
             yield from ({slot: str(other)} for other in dict.fromkeys(near) if other != value and other >= 0)
 
 
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    """Text with other text in the place of some names. Members, such as a view's type, stay."""
+    return re.sub(r"(?<![.\w])[A-Za-z]\w*", lambda match: names.get(match[0], match[0]), text)
+
+
 def _signed(word: str, sign: str) -> str:
     return re.sub(r"[iu](?=\d)", sign, word)
 

@@ -133,10 +133,10 @@ def _shapes(trial: Trial, output: Operand, sources: NDArray[np.int32], reach: ND
     columns = trial.signature.writes.columns[output.name]
     reach, sources = reach[columns.start * 8 :][: output.bits], sources[:, columns]
     widths = [width for width in (1, 8, 16, 32, 64) if output.bits % width == 0]
-    by_width = {width: reach.reshape(-1, width, reach.shape[1]).any(axis=1) for width in widths}
+    by_width = {width: np.logical_or.reduceat(reach, np.arange(0, output.bits, width)) for width in widths}
 
     def rank(width: int) -> tuple[bool, int, bool, int]:
-        """Lanes should not share input bytes, but for those that all of them read. Then, the fewer inputs the better."""
+        """Lanes should share no input bytes but those that all of them read. Then, the fewer the better."""
         live = by_width[width][by_width[width].any(axis=1)]
         readers = live.sum(axis=0)
         alike = len(live) > 1 and (live == live[0]).all()
@@ -154,7 +154,8 @@ def _shapes(trial: Trial, output: Operand, sources: NDArray[np.int32], reach: ND
         found: list[dict[int, tuple[Leaf, ...]]] = []
         for widest in (64, max(width, 8), max(width // 2, 8)):
             leaves = {lane: _leaves(trial, by_width[width][lane], widest) for lane in computed}
-            if leaves not in found and all(len(each) <= MAX_LEAVES for each in leaves.values()):
+            # A result that no operand reaches comes from state that the probe does not see.
+            if leaves not in found and all(0 < len(each) <= MAX_LEAVES for each in leaves.values()):
                 found.append(leaves)
                 yield Shape(output, width, leaves, moved)
 

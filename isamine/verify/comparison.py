@@ -1,33 +1,53 @@
 """Compares what semantics predict with what a device answered."""
 
-import numpy as np
-from numpy.typing import NDArray
+import re
+from typing import NamedTuple
 
+import numpy as np
+
+from isamine.ir import floats
 from isamine.ir.evaluate import evaluate
 from isamine.ir.operands import narrowed
-from isamine.ir.rounding import is_nan
+from isamine.ir.rounding import is_nan, reals
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import Float, Rows
+from isamine.knowledge.entries import Entry
+
+TOLERANCE = 2.0**-7
+"""The relative error of the coarsest estimates that instruction sets offer."""
+_APPROXIMATE = re.compile(r"approximat|\bapprox\b|estimate|relative error|(?<![.\d])[1-9][\d.]*\s?ULP", re.IGNORECASE)
+_APPROXIMATED = {floats.FDIV, floats.SQRT, *floats.FUNCTIONS.values()}
 
 
-def differences(semantics: Semantics, inputs: Rows, answers: Rows) -> tuple[Rows, bool]:
-    """The bits that the semantics get wrong, and whether there are also NaNs that differ from the device's.
+class Differences(NamedTuple):
+    wrong: Rows
+    """The result bits that the semantics get wrong."""
+    other_nans: bool = False
+    """Whether arithmetic made NaNs that differ from the device's. A verdict must then say so."""
+    error: float = 0
+    """The largest relative error of an approximation. A verdict must state it."""
 
-    Those are counted apart only where arithmetic made them, and the verdict then carries a limit that says so.
-    """
+
+def says_approximate(entry: Entry) -> bool:
+    """Only the manual can excuse an instruction from being exact."""
+    return bool(_APPROXIMATE.search(f"{entry.description} {entry.pseudocode.text if entry.pseudocode else ''}"))
+
+
+def differences(semantics: Semantics, inputs: Rows, answers: Rows, approximate: bool = False) -> Differences:
     predicted = evaluate(semantics, inputs)
-    wrong = predicted ^ answers
-    other_nans = False
+    wrong, other_nans, error = predicted ^ answers, False, 0.0
     for output in semantics.outputs if wrong.any() and semantics.rounds else ():
-        if isinstance(output.type, Float):
-            columns, size = semantics.signature.writes.columns[output.operand.name], output.type.bits // 8
-            ours, theirs = (np.ascontiguousarray(side[:, columns]).view(f"<i{size}") for side in (predicted, answers))
-            both = is_nan(narrowed(ours), output.type) & is_nan(narrowed(theirs), output.type)
-            other_nans |= bool((both & (ours != theirs)).any())
-            wrong[:, columns][np.repeat(both, size, axis=1)] = 0
-    return wrong, other_nans
-
-
-def failing(semantics: Semantics, inputs: Rows, answers: Rows) -> NDArray[np.bool_]:
-    """Which rows the semantics get wrong."""
-    return np.asarray(differences(semantics, inputs, answers)[0].any(axis=1))
+        if isinstance(format := output.type, Float):
+            columns, size = semantics.signature.writes.columns[output.operand.name], format.bits // 8
+            ours, theirs = (
+                narrowed(np.ascontiguousarray(side[:, columns]).view(f"<i{size}")) for side in (predicted, answers)
+            )
+            excused = is_nan(ours, format) & is_nan(theirs, format)
+            other_nans |= bool((excused & (ours != theirs)).any())
+            if approximate and any(term.op in _APPROXIMATED for term in semantics.terms):
+                with np.errstate(all="ignore"):
+                    relative = np.abs(reals(theirs, format) / reals(ours, format) - 1)
+                near = relative <= TOLERANCE
+                excused, error = excused | near, max(error, float(relative[near].max(initial=0)))
+            wrong[:, columns][np.repeat(excused, size, axis=1)] = 0
+    return Differences(wrong, other_nans, error)

@@ -179,5 +179,6 @@ def combination_numbers(signature: Signature, rows: Rows) -> NDArray[np.int64]:
     for operand in reversed(signature.immediates):
         place = {value: digit for digit, value in enumerate(operand.values or ())}
         cells = rows[:, signature.reads.columns[operand.name]]
-        numbers = numbers * len(place) + [place[int.from_bytes(cell.tobytes(), "little")] for cell in cells]
+        numbers *= len(place)
+        numbers += np.array([place[int.from_bytes(cell.tobytes(), "little")] for cell in cells], np.int64)
     return numbers

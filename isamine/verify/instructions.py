@@ -1,11 +1,14 @@
 """An instruction as the verifier knows it: its operands, and the probe that reaches it or the reason why none does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from isamine.ingest.pseudocode import program
+from isamine.ingest.pseudocode.program import Program
 from isamine.ir.operands import Signature
 from isamine.knowledge.entries import Entry
-from isamine.knowledge.results import Verdict
+from isamine.knowledge.results import Verdict, key
 
 
 @dataclass(frozen=True)
@@ -36,3 +39,11 @@ class Instruction:
     """What its probe leaves out."""
     compiled: bool = False
     """Whether a compiler stands between the probe and the instruction, and may reorder its operands."""
+    form: str = ""
+    """Which variant this is, where a mode or a type splits one name into several that are verified apart."""
+    understand: Callable[[str], Program] = program.understand
+    """Parses its pseudocode. A route may bind state, the form's constants or the manual's definitions here."""
+
+    @property
+    def key(self) -> str:
+        return key(self.name, self.form)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import log2
 
 import numpy as np
 from numpy.random import Generator
@@ -16,7 +17,7 @@ from isamine.ir.terms import CONST, literal
 from isamine.ir.types import Rows
 from isamine.knowledge.results import Counterexample, Verdict
 from isamine.verify import inputs, rivals
-from isamine.verify.comparison import differences, failing
+from isamine.verify.comparison import Differences, differences, says_approximate
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction
 
@@ -48,49 +49,55 @@ class Trial:
         self.instruction, self.device, self.seed = instruction, device, seed
         self.signature: Signature = instruction.signature
         self.decisions = 0
+        self.approximate = says_approximate(instruction.entry)
         self.inputs = inputs.generate(self.signature, EXAMPLES, self.random("examples"))
         self.answers = self.observe(self.inputs)
         if (self.observe(self.inputs[::-1])[::-1] != self.answers).any():
             raise DeviceFault("The device gives different results for the same operands.")
 
     def random(self, *purpose: object) -> Generator:
-        return inputs.generator(self.seed, self.instruction.name, *purpose)
+        return inputs.generator(self.seed, self.instruction.key, *purpose)
 
     def observe(self, rows: Rows) -> Rows:
         return self.device.run(self.instruction, rows)
 
+    def compare(self, semantics: Semantics, rows: Rows, answers: Rows) -> Differences:
+        return differences(semantics, rows, answers, self.approximate)
+
     def fits(self, semantics: Semantics) -> bool:
         """Whether semantics agree with the examples. Counterexamples come first among those, so most fail fast."""
         parts = (slice(_GLANCE), slice(_GLANCE, None))
-        return not any(failing(semantics, self.inputs[part], self.answers[part]).any() for part in parts)
+        return not any(self.compare(semantics, self.inputs[part], self.answers[part]).wrong.any() for part in parts)
 
     def error(self, semantics: Semantics, rows: int = 64) -> float:
         """The share of result bytes that semantics get wrong on the first examples."""
-        return float(differences(semantics, self.inputs[:rows], self.answers[:rows])[0].astype(bool).mean())
+        return float(self.compare(semantics, self.inputs[:rows], self.answers[:rows]).wrong.astype(bool).mean())
 
     def judge(self, semantics: Semantics, alternatives: Sequence[Semantics] = ()) -> Judgement:
         """The verdict on semantics. Alternatives that fit the examples as well steer inputs to where they differ."""
         if semantics.signature != self.signature:
             return Judgement("rejected", "It is for other operands.")
-        wrong = failing(semantics, self.inputs, self.answers)
+        wrong = np.asarray(self.compare(semantics, self.inputs, self.answers).wrong.any(axis=1))
         if wrong.any():
             return self._rejection(semantics, self.inputs[wrong], self.answers[wrong])
         self.decisions += 1
         rows = deciding_inputs(semantics, self.random("deciding", self.decisions))
-        limits, count = list(self._limits(semantics)), 0
+        limits, count, worst = list(self._limits(semantics)), 0, 0.0
         coverage = rivals.Coverage()
         for solved in (False, True):  # The solver is spared a proposal that plain inputs refute.
             if solved:
                 coverage = rivals.cover(semantics, rows)
                 rows = self.signature.reads.pack([*coverage.inputs, *_separating(semantics, alternatives, rows)])
             answers = self.observe(rows) if len(rows) else self.answers[:0]
-            wrong_bits, other_nans = differences(semantics, rows, answers)
-            if (wrong := wrong_bits.any(axis=1)).any():
+            wrong_bits, other_nans, error = self.compare(semantics, rows, answers)
+            if (wrong := np.asarray(wrong_bits.any(axis=1))).any():
                 self.inputs = np.concatenate([rows[wrong][:4], self.inputs])
                 self.answers = np.concatenate([answers[wrong][:4], self.answers])
                 return self._rejection(semantics, rows[wrong], answers[wrong])
             limits += ["Where the result is a NaN, its sign and payload may differ from the device's."] * other_nans
-            count += len(rows)
+            count, worst = count + len(rows), max(worst, error)
+        if worst:
+            limits.append(f"It approximates the term. The largest relative error measured is 2^{log2(worst):.2f}.")
         if coverage.unreached:
             return Judgement("inconclusive", f"No input could be found to test `{repr(coverage.unreached[0])[:200]}`.")
         limits += [f"No input showed the effect of `{repr(term)[:200]}`." for term in coverage.unobserved]

@@ -41,7 +41,7 @@ def count(n):
 
 
 FORMS = {
-    **{f"({{}} {s} {{}})": eval(f"lambda x, y: int(x {s} y)") for s in ["+", "-", "*", "&", "|", "^", "<", "<=", ">", ">=", "==", "!="]},
+    **{f"({{}} {s} {{}})": eval(f"lambda x, y: int(x {s} y)") for s in [*"+-*&|^<>", "<=", ">=", "==", "!="]},
     "({} // {})": lambda x, y: x // y if y else 0,
     "({} % {})": lambda x, y: x % y if y else x,
     "({} >> {})": lambda x, y: x >> count(y),
@@ -57,7 +57,7 @@ FORMS = {
     "({} if {} else {})": lambda x, c, y: x if c else y,
     "[5, -7, 2**64][{}]": lambda x: [5, -7, 2**64][x] if 0 <= x < 3 else 0,
     **{f"{t}({{}})": named(t).wrap for t in ("u1", "i8", "u16", "i32", "i64", "u64")},
-    **{f"sat_{t}({{}})": lambda x, t=named(t): min(max(x, t.low), t.high) for t in ("u8", "i16", "i64", "u64")},
+    **{f"sat_{t}({{}})": lambda x, t=t: min(max(x, t.low), t.high) for t in map(named, ("u8", "i16", "i64", "u64"))},
 }
 
 

@@ -7,7 +7,7 @@ from isamine.ingest.pseudocode.bitstrings import Bits, Cut
 from isamine.ingest.pseudocode.expressions import Evaluator, Value, static
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir import build, types
-from isamine.ir.types import FLOATS, Int
+from isamine.ir.types import Int
 
 Helper = Callable[..., Value]
 """Called with the evaluator, the match of its name, and the arguments."""
@@ -84,9 +84,10 @@ def _convert(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
     number = evaluator.sized(value, source.bits).term(source)
     mode = "zero" if name["truncates"] else evaluator.mode
     result = build.cast(target, number, mode=mode)
-    if isinstance(target, Int) and source in FLOATS.values():
-        if evaluator.reading.choose("a float out of an integer's range", "saturates", "is marked") == "is marked":
-            whole = build.FUNCTIONS["round"](number, mode=mode)
-            above, below = build.binary(">=", whole, float(target.low)), build.binary("<", whole, target.high + 1)
-            result = build.select(build.binary("&", above, below), result, target.low or target.high)
-    return result
+    if not isinstance(target, Int) or isinstance(source, Int):
+        return result
+    if evaluator.reading.choose("a float out of an integer's range", "saturates", "is marked") == "saturates":
+        return result
+    whole = build.FUNCTIONS["round"](number, mode=mode)
+    above, below = build.binary(">=", whole, float(target.low)), build.binary("<", whole, target.high + 1)
+    return build.select(build.binary("&", above, below), result, target.low or target.high)

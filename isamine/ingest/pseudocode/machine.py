@@ -10,6 +10,7 @@ from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
 from isamine.ir import build
 from isamine.ir.operands import Signature
 from isamine.ir.terms import Term, const
+from isamine.ir.types import Float
 
 MAX_STEPS = 100_000
 MAX_TURNS = 1024
@@ -86,8 +87,8 @@ class Machine(Evaluator):
             raise NotUnderstood(f"line {line + 1} assigns to something that is not a variable")
         if isinstance(value, Bits) and value.width == width + 1:
             self.remarks[f"Line {line + 1} stores {value.width} bits in {width}; the extra bit is dropped."] = None
-        if type and not isinstance(value, Bits):
-            value = build.term(value, type) if isinstance(type, build.Float) else value
+        if isinstance(type, Float) and not isinstance(value, Bits):
+            value = build.term(value, type)
         old = self.lookup(base.name)
         if not isinstance(old, Bits):
             old = Unset(0) if old is None else Cut(number := build.term(old), 0, max(number.width, 1024), base.name)

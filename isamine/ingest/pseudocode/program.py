@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from math import gcd
@@ -44,7 +44,7 @@ class Program:
     """Parsed pseudocode."""
 
     body: Body
-    machine: type[Machine]
+    machine: Callable[[Signature, Reading], Machine]
     remarks: tuple[str, ...]
 
     def run(self, signature: Signature, answers: Mapping[str, str] | None = None) -> Execution:

@@ -7,17 +7,16 @@ from itertools import product
 from math import prod
 from typing import Literal
 
-from isamine.corpora.target import Table, Target
+from isamine.corpora.target import Table
 from isamine.ir import types
 from isamine.ir.operands import Operand, Signature
 from isamine.ir.parser import operand_name
 from isamine.ir.types import Type
 from isamine.knowledge.entries import Declaration, Entry, Parameter
-from isamine.progress import Progress
 from isamine.verify import c_types, executable
 from isamine.verify.c_types import CType, plain
-from isamine.verify.devices import Device
 from isamine.verify.instructions import Instruction, Obstacle, Probe
+from isamine.verify.routes import Request
 from isamine.verify.toolchain import TEMPLATES, Compiler
 
 MAX_CASES = 1024
@@ -53,7 +52,8 @@ class Call:
         return template.render(call=self, cases=cases, survey=survey, plain=plain)
 
 
-def reach(entries: Mapping[str, Entry], target: Target, device: Device, progress: Progress) -> list[Instruction]:
+def reach(request: Request) -> list[Instruction]:
+    entries, target, device = request.entries, request.target, request.device
     settings = target.checked(Settings, target.probe, "probe")
     prelude = "\n".join([*(f"#include <{header}>" for header in ("stdint.h", *settings.include)), settings.prelude])
     compiler = Compiler(target.toolchain.triple, (*device.flags, *target.toolchain.flags))
@@ -75,7 +75,7 @@ def reach(entries: Mapping[str, Entry], target: Target, device: Device, progress
             )
             for call in calls
         ]
-        probes = executable.build(snippets, prelude, compiler, device.name, progress)
+        probes = executable.build(snippets, prelude, compiler, device.name, request.progress)
         built = [each if isinstance(each, Probe) else _refusal(each) for each in probes]
     done = {name: each for name, each in found.items() if isinstance(each, Instruction)}
     for call, outcome in zip(calls, built, strict=True):

@@ -15,7 +15,14 @@ _CLOSERS = (*_IF_ENDS, *_FOR_ENDS, "ELSE", "ELSIF", "ELSEIF", "ELIF", "ESAC", "E
 class Parser(grammar.Parser):
     spellings: ClassVar[Mapping[str, str]] = {
         **grammar.Parser.spellings,
-        "AND": "&", "OR": "|", "XOR": "^", "NOT": "~", "MOD": "%", "←": ":=", "=": "==", "…": "...",
+        "AND": "&",
+        "OR": "|",
+        "XOR": "^",
+        "NOT": "~",
+        "MOD": "%",
+        "←": ":=",
+        "=": "==",
+        "…": "...",
     }
 
     def __init__(self, text: str) -> None:
