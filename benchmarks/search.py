@@ -4,6 +4,7 @@ Run it as `python benchmarks/search.py`. A manual that is not on this machine is
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -40,14 +41,18 @@ def misses(out: Path, queries: dict[str, list[str]]) -> dict[str, list[str]]:
     }
 
 
-def cold_seconds(out: Path, query: str) -> float:
+def cold_seconds(out: Path, query: str) -> tuple[float, float]:
+    """The median wall time of a query in a new process, and the mean CPU time."""
+    before = os.times()
     command = [str(Path(sys.executable).with_name("isamine")), "search", str(out), query, "--json"]
     times = []
     for _ in range(COLD_RUNS):
         start = time.perf_counter()
         subprocess.run(command, check=True, capture_output=True)
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return statistics.median(times), cpu / COLD_RUNS
 
 
 def measure(work: Path, show_misses: bool) -> None:
@@ -70,10 +75,10 @@ def measure(work: Path, show_misses: bool) -> None:
             if show_misses and part == "tuning":
                 for query, names in missed.items():
                     print(f"    {query}: {' '.join(names)}")
-        cold = cold_seconds(out, next(iter(queries)))
+        cold, cpu = cold_seconds(out, next(iter(queries)))
         print(
             f"{manual:17} {summary.names:5} names  ingest {ingested:4.1f} s, again {again:.2f} s  "
-            f"cold query {cold:.2f} s  {'  '.join(figures)}"
+            f"cold query {cold:.2f} s ({cpu:.2f} s CPU)  {'  '.join(figures)}"
         )
     for part in asked:
         print(f"{part:9} {right[part]}/{asked[part]} in the top {TOP} ({right[part] / asked[part]:.0%})")

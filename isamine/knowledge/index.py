@@ -32,6 +32,8 @@ def gists(entries: Sequence[Entry]) -> list[str]:
     for entry, (*groups, title), (first, *others) in zip(entries, titles, clauses, strict=True):
         heading = " ".join([*(group for group in groups if counts[group] < common), title])
         opening = " ".join([first, *(clause for clause in others if counts[clause] < common)])
+        if entry.pseudocode and entry.description in ("", entry.title):
+            opening += f": {entry.pseudocode.text}"  # The code is all that tells it from its neighbours.
         heading = "" if opening.startswith(heading) else heading
         words = [word for word in heading.split() if not word.isdigit()] + opening.split()[:_GIST_WORDS]
         found.append(" ".join(word for word in words if word not in entry.names))
