@@ -1,0 +1,49 @@
+"""Keeps tests out of the user's cache, and gives them the command line and a demo build."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Downloaded models are shared with the user. Probes and answers are not."""
+    users = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(users / "huggingface")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ISAMINE_MODEL", "none")
+        yield
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs `isamine` as a user does."""
+
+    def run(*arguments, input=None, **environment):
+        line = [sys.executable, "-m", "isamine", *map(str, arguments)]
+        return subprocess.run(line, input=input, capture_output=True, text=True, env={**os.environ, **environment})
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def avx2():
+    if platform.machine() != "x86_64" or sys.platform != "linux" or " avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("needs a Linux host with AVX2")
+
+
+@pytest.fixture(scope="session")
+def demo(avx2, command, tmp_path_factory):
+    """The folder, the printed summary and the records of one demo run. Copy the folder before changing it."""
+    out = tmp_path_factory.mktemp("demo")
+    done = command("demo", "--out", out, "--model", TEST_MODEL)
+    assert done.returncode == 0, done.stderr
+    return out, done.stdout, {each["name"]: each for each in json.loads((out / "report.json").read_text())["instructions"]}
