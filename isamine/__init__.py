@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from isamine.errors import InputError, IsamineError
 
 if TYPE_CHECKING:
-    from isamine.agent import build, demo
+    from isamine.agent import audit, build, demo
     from isamine.backends.interpreter import Interpreter, evaluate
     from isamine.ingest.manual import ingest as ingest_manuals
     from isamine.knowledge.lookup import list_instructions, search, show
@@ -18,6 +18,7 @@ __all__ = [
     "InputError",
     "Interpreter",
     "IsamineError",
+    "audit",
     "build",
     "demo",
     "evaluate",
@@ -28,7 +29,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "agent": ("build", "demo"),
+    "agent": ("audit", "build", "demo"),
     "backends.interpreter": ("Interpreter", "evaluate"),
     "ingest.manual": ("ingest_manuals",),
     "knowledge.lookup": ("list_instructions", "search", "show"),

@@ -1,6 +1,7 @@
 """The loop from a manual to a backend and its report, and the Python API to it."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from functools import partial
 from os import PathLike
@@ -11,18 +12,23 @@ from isamine.corpora import catalog
 from isamine.corpora.target import Target, load
 from isamine.errors import InputError
 from isamine.ingest.layout import Hints
-from isamine.ingest.manual import ingest
+from isamine.ingest.manual import Summary, ingest
 from isamine.knowledge import files, folder
 from isamine.knowledge.embeddings import Vectors
 from isamine.knowledge.entries import Entry, Findings
+from isamine.knowledge.results import Audit, Result
 from isamine.knowledge.store import Store
 from isamine.progress import Progress, silent
 from isamine.reports import page, report
 from isamine.reports.report import Report
 from isamine.synthesis import llm, outcome
+from isamine.synthesis.cluster import Cluster
+from isamine.synthesis.journal import Journal, code_version, digest
 from isamine.synthesis.model import DEMO_MODEL, LanguageModel, LocalModel, chosen_model
 from isamine.synthesis.rounds import Rounds
 from isamine.verify import devices, routes, toolchain
+from isamine.verify.audit import audit as audit_terms
+from isamine.verify.trial import APPROXIMATES
 
 DEMO_MANUAL = "avx2intrin.h"
 NO_MODEL = "none"
@@ -36,54 +42,73 @@ def build(
     only: Sequence[str] = (),
     model: str | LanguageModel | None = None,
     seed: int = 0,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Report:
     """Mines and verifies a target's instructions, and writes the backend and the report into `out`.
 
-    `manuals` replaces the target's default manual, and `only` keeps the names that match one of its globs. If the
-    language model cannot be loaded, the work of the other proposers is written before the error is raised.
+    `manuals` replaces the target's default manual, `only` keeps the names that match one of its globs, and `scheduler`
+    is the address of a Dask cluster. A build that was stopped goes on from where it was. If the language model cannot
+    be loaded, the work of the other proposers is written before the error is raised.
     """
     chosen, out = load(target if isinstance(target, str) else Path(target)), Path(out)
     hints = chosen.checked(Hints, chosen.manual.hints, "manual", "hints")
-    device = devices.connect(chosen)
-    with folder.lock(out):
+    with ExitStack() as stack:
+        stack.enter_context(folder.lock(out))
         files.refuse_newer(out / isa.PATH, isa.Isa)
         files.refuse_newer(out / report.PATH, Report)
+        cluster = stack.enter_context(Cluster(scheduler, chosen)) if scheduler else None
+        device = cluster.device() if cluster else devices.connect(chosen)
         paths = [Path(manual) for manual in manuals] or _default_manuals(chosen, progress)
+        fresh = not (out / folder.STORE).exists()
         summary = ingest(paths, out, progress, hints)
+        settings = chosen.toolchain, chosen.probe, chosen.device, seed
+        context = digest(code_version(), toolchain.version(), device.name, device.evidence, device.absence, settings)
+        journal = stack.enter_context(Journal(out, context, fresh))
+        proposer = _language_model(model, progress)
+        options = context, chosen.name, chosen.text, paths, list(only), proposer and proposer.model.name
+        if journal.get(_fingerprint(out, options)):
+            return report.read(out)
+
         findings, entries, vectors = _entries(out, only)
         request = routes.Request(entries, findings, chosen, device, progress)
         instructions = routes.reach(request)
-        proposer = _language_model(model, progress)
-        rounds = Rounds(vectors, progress)
+        rounds = Rounds(vectors, progress, journal, cluster.run if cluster else None)
         rounds.open(instructions, device, seed)
         rounds.settle(proposer)
         rounds.corroborate(partial(routes.corroborate, request))
+
         forms = [outcome.result(case) for case in rounds.cases.values()]
-        results = outcome.by_name(forms)
-        failure = proposer and proposer.failure
-        built = Report(
-            target=chosen.name,
-            manuals=tuple(path.name or path.resolve().name for path in paths),
-            device=device.name,
-            toolchain=toolchain.version(),
-            model=proposer.model.name if proposer and proposer.asked else None,
-            seed=seed,
-            human_lines=chosen.human_lines + (llm.HUMAN_LINES if proposer and proposer.asked else 0),
-            names=summary.names,
-            notices=(
-                *outcome.notices(results),
-                *(f"Not read: {line}" for line in summary.problems),
-                *([str(failure)] if failure else []),
-            ),
-            instructions=tuple(results),
-        )
+        built = _report(request, paths, summary, proposer, seed, outcome.by_name(forms))
         isa.write(out, chosen.name, instructions, forms)
-        report.write(out, built)
-        page.write(out, built)
-    if failure:
-        raise failure
-    return built
+        _publish(out, built)
+        if proposer and proposer.failure:
+            raise proposer.failure
+        if not any(case.faulted for case in rounds.cases.values()):
+            journal.put(_fingerprint(out, options), {"finished": True})
+        if not only:
+            journal.prune()
+        return built
+
+
+def audit(directory: str | PathLike[str], *, mutants: int = 2000, seed: int = 0, progress: Progress = silent) -> Audit:
+    """Counts the wrong mutants of a build's accepted semantics that the verifier would let through.
+
+    The figure is added to the report. Approximations are left out, since their limits admit any term that is near.
+    """
+    out = Path(directory)
+    built = report.read(out)
+    with folder.lock(out):
+        accepted = {
+            each.key: (each.term, each.signature)
+            for each in isa.read(out).instructions
+            if each.verdict == "accepted" and not any(limit.startswith(APPROXIMATES) for limit in each.limits)
+        }
+        if not accepted:
+            raise InputError(f"The backend in {out} has no accepted semantics to audit.")
+        found = audit_terms(accepted, mutants, seed, progress)
+        _publish(out, built.model_copy(update={"audit": found}))
+        return found
 
 
 def demo(out: str | PathLike[str], *, model: str | None = None, progress: Progress = silent) -> Report:
@@ -127,3 +152,38 @@ def _language_model(model: str | LanguageModel | None, progress: Progress) -> ll
         return llm.Llm(model)
     name = chosen_model(model)
     return None if name == NO_MODEL else llm.Llm(LocalModel(name, progress))
+
+
+def _report(
+    request: routes.Request,
+    paths: Sequence[Path],
+    summary: Summary,
+    proposer: llm.Llm | None,
+    seed: int,
+    results: Sequence[Result],
+) -> Report:
+    model = proposer.model.name if proposer and proposer.asked else None
+    failures = [str(proposer.failure)] if proposer and proposer.failure else []
+    return Report(
+        target=request.target.name,
+        manuals=tuple(path.name or path.resolve().name for path in paths),
+        device=request.device.name,
+        toolchain=toolchain.version(),
+        model=model,
+        seed=seed,
+        human_lines=request.target.human_lines + (llm.HUMAN_LINES if model else 0),
+        names=summary.names,
+        notices=(*outcome.notices(results), *(f"Not read: {line}" for line in summary.problems), *failures),
+        instructions=tuple(results),
+    )
+
+
+def _publish(out: Path, built: Report) -> None:
+    report.write(out, built)
+    page.write(out, built)
+
+
+def _fingerprint(out: Path, options: object) -> str:
+    """Changes with the options and with any file of the folder, be it the store, an output or a user's addition."""
+    present = sorted(path for path in out.rglob("*") if path.is_file() and path.name != folder.LOCK)
+    return digest(options, [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in present])

@@ -46,4 +46,8 @@ def demo(avx2, command, tmp_path_factory):
     out = tmp_path_factory.mktemp("demo")
     done = command("demo", "--out", out, "--model", TEST_MODEL)
     assert done.returncode == 0, done.stderr
-    return out, done.stdout, {each["name"]: each for each in json.loads((out / "report.json").read_text())["instructions"]}
+    return (
+        out,
+        done.stdout,
+        {each["name"]: each for each in json.loads((out / "report.json").read_text())["instructions"]},
+    )

@@ -37,6 +37,7 @@ def build(
     skip: Annotated[str, typer.Option(metavar="STAGES", help="Stages to leave out: timing, kernels.")] = "",
     model: Model = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same report.")] = 0,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the report, as JSON.")] = False,
 ) -> None:
     """Turn a target's manual into a verified draft backend and its report."""
@@ -46,7 +47,14 @@ def build(
 
     with progress_bars() as progress:
         report = agent.build(
-            target, out, manuals=manual or (), only=only or (), model=model, seed=seed, progress=progress
+            target,
+            out,
+            manuals=manual or (),
+            only=only or (),
+            model=model,
+            seed=seed,
+            scheduler=scheduler,
+            progress=progress,
         )
     say(*([report.model_dump_json(ensure_ascii=True)] if as_json else _summary(report, out)))
 

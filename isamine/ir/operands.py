@@ -61,6 +61,9 @@ class Signature:
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Signature, (self.inputs, self.outputs)
+
     @cached_property
     def reads(self) -> Layout:
         return Layout(self.inputs)

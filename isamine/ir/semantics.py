@@ -45,6 +45,9 @@ class Semantics:
     outputs: tuple[Lanes, ...]
     nan: NanRule = "first"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Semantics, (self.signature, self.outputs, self.nan)
+
     @cached_property
     def terms(self) -> list[Term]:
         """Every term of every output, each after its arguments."""

@@ -6,10 +6,10 @@ from typing import Literal
 import z3
 
 from isamine.ir.floats import NanRule, ruled_nan
-from isamine.ir.integers import resize
+from isamine.ir.integers import MOD, resize
 from isamine.ir.operands import READ, Operand, Signature, View, gather_vector
-from isamine.ir.semantics import Semantics
-from isamine.ir.terms import HOLE, Term, demands, postorder
+from isamine.ir.semantics import Lanes, Semantics
+from isamine.ir.terms import HOLE, Term, const, demands, postorder, substitute
 from isamine.ir.types import Int
 
 EFFORT = 8_000_000
@@ -88,5 +88,17 @@ def separate(one: Semantics, other: Semantics) -> Answer:
     """An input on which two semantics of one signature differ."""
     if one == other:
         return "never"
+    if [each.type.bits for each in one.outputs] == [each.type.bits for each in other.outputs] and one.nan == other.nan:
+        answers = [_separate_lanes(one, *pair) for pair in zip(one.outputs, other.outputs, strict=True)]
+        return next(
+            (each for each in answers if isinstance(each, tuple)), "unknown" if "unknown" in answers else "never"
+        )
     first, second = export_outputs(one), export_outputs(other)
     return solve(one.signature, z3.Or([first[name] != second[name] for name in first]))
+
+
+def _separate_lanes(semantics: Semantics, one: Lanes, other: Lanes) -> Answer:
+    """Leaves the lane to the solver, so that the question is as small as one lane's."""
+    number = MOD(HOLE(attr=("lane number", Int(max((one.count - 1).bit_length(), 1)))), const(one.count))
+    first, second = (substitute(each.body, {one.index: number}) for each in (one, other))
+    return separate_terms(semantics.signature, first, second, one.type.bits, semantics.nan)

@@ -63,6 +63,8 @@ class Result(Record):
     """What the device chose where the pseudocode is silent."""
     inputs: int = 0
     """The rows of the deciding run."""
+    exhaustive: bool = False
+    """Whether those gave each lane function every value of the bits that it reads."""
     counterexample: Counterexample | None = None
     """A minimal one, against contradicted pseudocode."""
     edits: tuple[Edit, ...] = ()
@@ -73,3 +75,33 @@ class Result(Record):
     form: str = ""
     forms: tuple["Result", ...] = ()
     """The variants that were verified apart. The name's own record then sums them up, and has no term."""
+
+
+Fate = Literal["caught", "survived", "equivalent", "undecided", "disclosed"]
+"""What became of a mutant. A `disclosed` one differs only in which NaN it gives, and is accepted with that limit."""
+
+
+class Mutant(Record):
+    name: str
+    kind: str
+    fate: Fate
+    term: str
+
+
+class Audit(Record):
+    """How many wrong variants of the accepted semantics the verifier would have let through."""
+
+    seed: int
+    instructions: int
+    counts: dict[str, dict[Fate, int]]
+    """By the kind of mutation."""
+    open: tuple[Mutant, ...]
+    """Those that survived or could not be decided."""
+
+    def total(self, fate: Fate) -> int:
+        return sum(counts.get(fate, 0) for counts in self.counts.values())
+
+    @property
+    def wrong(self) -> int:
+        """The mutants that are known to differ from their original: the denominator of the figure."""
+        return self.total("caught") + self.total("survived")

@@ -6,7 +6,7 @@ from typing import Literal
 
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
-from isamine.knowledge.results import Result
+from isamine.knowledge.results import Audit, Result
 
 PATH = Path("report.json")
 
@@ -25,6 +25,8 @@ class Report(Record):
     """All the names in the manuals. `--only` makes `instructions` fewer."""
     notices: tuple[str, ...] = ()
     """What the reader must know of the whole build, such as a missing device or an unreadable file."""
+    audit: Audit | None = None
+    """What `isamine audit` found of these semantics."""
     instructions: tuple[Result, ...]
 
     @property

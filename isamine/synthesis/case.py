@@ -12,8 +12,12 @@ from isamine.verify.instructions import Instruction, Obstacle
 from isamine.verify.trial import Judgement, Trial
 
 if TYPE_CHECKING:
+    from isamine.synthesis.frames import Core
     from isamine.synthesis.library import Library
     from isamine.synthesis.wiring import Wiring
+
+
+State = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,20 @@ class Case:
     seen: set[str] = field(default_factory=set)
     """The instructions that analogy has already tried."""
     wiring: "Wiring | None" = None
+    core: "Core | None" = None
+    """The instruction with its state at rest, where the target file gives it frames. It only spares observations."""
+    faulted: bool = False
+    """Whether the device failed on it. That may not happen again, so it is not remembered."""
+
+    def state(self) -> State:
+        """What a step can change. The examples of a settled case are most of its size, and are let go."""
+        trial = self.trial and (self.trial.decisions, self.trial.kept if self.open else None)
+        return {**{name: value for name, value in vars(self).items() if name != "instruction"}, "trial": trial}
+
+    def restore(self, state: State) -> None:
+        vars(self).update({name: value for name, value in state.items() if name != "trial"})
+        if self.trial and isinstance(trial := state["trial"], tuple):
+            self.trial.decisions, self.trial.kept = trial
 
     @property
     def name(self) -> str:
@@ -71,8 +89,8 @@ class Case:
     @property
     def open(self) -> bool:
         """Whether a proposal could still change its record."""
-        faulted = self.obstacle is not None and self.obstacle.verdict != "untested"
-        return self.instruction.signature is not None and self.chosen is None and not faulted
+        stopped = self.obstacle is not None and self.obstacle.verdict != "untested"
+        return self.instruction.signature is not None and self.chosen is None and not stopped
 
     @property
     def family(self) -> tuple[str, ...]:
@@ -82,6 +100,7 @@ class Case:
         return tuple(plain or [re.sub(r"\d+", "", word) for word in words])
 
 
+Step = Callable[[Case], State]
 Plan = Callable[[Case], Iterator[Proposal]]
 """Proposals for one case, best first. It runs in a worker, and sees each rejection before it goes on."""
 

@@ -32,6 +32,7 @@ def result(case: Case) -> Result:
         term=show(chosen.semantics) if chosen else None,
         reading=dict(chosen.reading) if chosen else {},
         inputs=case.judgement.inputs if case.judgement else 0,
+        exhaustive=bool(case.judgement and case.judgement.exhaustive),
         counterexample=blamed.counterexample if blamed else None,
         edits=chosen.edits if chosen and blamed else (),
         remarks=tuple(remarks),
@@ -68,6 +69,7 @@ def _summed(forms: Sequence[Result]) -> Result:
         "term": None,
         "attempts": (),
         "inputs": sum(form.inputs for form in forms),
+        "exhaustive": all(form.exhaustive for form in forms),
         "remarks": tuple(dict.fromkeys(remark for form in forms for remark in form.remarks)),
         **{field: getattr(standing, field) for field in ("manual", "counterexample", "edits")},
     }

@@ -1,45 +1,53 @@
 """The order in which proposers meet instructions: cheapest first, one of a family first, and each success spread."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
-from joblib import Parallel, delayed
+import joblib
 
 from isamine.ir.semantics import Semantics
 from isamine.knowledge.embeddings import Vectors
+from isamine.knowledge.results import Origin
 from isamine.progress import Progress
 from isamine.synthesis import settling
 from isamine.synthesis.analogy import Analogy
-from isamine.synthesis.case import Case, Proposer
+from isamine.synthesis.case import Case, Plan, Proposer, State, Step
+from isamine.synthesis.journal import Journal, digest
 from isamine.synthesis.library import Library
 from isamine.synthesis.manual import Manual
 from isamine.synthesis.moves import Moves
 from isamine.synthesis.repair import Repair
 from isamine.synthesis.search import Search
+from isamine.verify import workers
 from isamine.verify.devices import Device
 from isamine.verify.instructions import Instruction
 from isamine.verify.trial import Judgement
 
-_FEW = 12
-"""A build with fewer instructions than this is over before workers could start."""
+Runner = Callable[[Sequence[tuple[Case, Step]]], Iterator[tuple[int, State]]]
+"""Takes steps in any order, anywhere, and yields the number and the outcome of each."""
 
 
 class Rounds:
     """Holds the cases of one build. In a round, one proposer works on many of them at once."""
 
-    def __init__(self, vectors: Mapping[str, Vectors], progress: Progress) -> None:
-        self.vectors, self.progress = vectors, progress
+    def __init__(
+        self,
+        vectors: Mapping[str, Vectors],
+        progress: Progress,
+        journal: Journal | None = None,
+        runner: Runner | None = None,
+    ) -> None:
+        self.vectors, self.progress, self.journal, self.runner = vectors, progress, journal, runner or self._locally
         self.cases: dict[str, Case] = {}
+        self._history: dict[str, str] = {}
+        """For each case, a digest of its instruction and of every step so far."""
 
     def open(self, instructions: Sequence[Instruction], device: Device, seed: int) -> None:
-        self._run("Observing the device", [partial(settling.opened, each, device, seed) for each in instructions])
+        self.cases = {each.key: settling.opened(each, device, seed) for each in instructions}
+        self._history = {each.key: self.journal.start(each) if self.journal else "" for each in instructions}
 
-    def _run(self, stage: str, tasks: Sequence[Callable[[], Case]]) -> None:
-        workers = -1 if max(len(tasks), len(self.cases)) >= _FEW else 1
-        finished = Parallel(workers, return_as="generator", max_nbytes=None)(delayed(task)() for task in tasks)
-        for done, case in enumerate(finished, 1):
-            self.cases[case.name] = case
-            self.progress(stage, done, len(tasks))
+    def _locally(self, work: Sequence[tuple[Case, Step]]) -> Iterator[tuple[int, State]]:
+        return workers.run([partial(step, case) for case, step in work], parallel=len(self.cases) >= workers.FEW)
 
     def unsettled(self) -> list[Case]:
         return [case for case in self.cases.values() if case.open]
@@ -48,13 +56,28 @@ class Rounds:
         """Lets a proposer work on some open cases, or on all, and tells how many it settled."""
         cases, before = self.unsettled() if cases is None else list(cases), len(self.unsettled())
         plans = proposer.plan(cases, Library(list(self.cases.values()), self.vectors))
-        tasks = [
-            partial(settling.settled, case, plan, proposer.origin)
+        work: list[tuple[Case, Step]] = [
+            (case, partial(settling.step, plan=plan, origin=proposer.origin))
             for case, plan in zip(cases, plans, strict=True)
-            if plan
+            if plan and not self._recalled(case, plan, proposer.origin)
         ]
-        self._run(f"Proposing: {type(proposer).__name__.lower()}", tasks)
+        for done, (number, state) in enumerate(self.runner(work), 1):
+            case = work[number][0]
+            case.restore(state)
+            if self.journal and not case.faulted:
+                self.journal.put(self._history[case.name], {**state, "core": None})
+            self.progress(f"Proposing: {type(proposer).__name__.lower()}", done, len(work))
         return before - len(self.unsettled())
+
+    def _recalled(self, case: Case, plan: Plan, origin: Origin) -> bool:
+        """Takes a step from the journal, if it is there."""
+        if self.journal is None:
+            return False
+        cited = origin == "repair" and case.instruction.entry.pseudocode  # An edit names its line.
+        key = self._history[case.name] = digest(self._history[case.name], origin, joblib.hash(plan), cited)
+        if state := self.journal.get(key):
+            case.restore(state)
+        return state is not None
 
     def by_family(self, proposer: Proposer, rest: bool, then: Proposer | None = None) -> None:
         """Works on the first open member of each family, spreads what was found, and perhaps goes on to the others."""

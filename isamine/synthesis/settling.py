@@ -7,7 +7,7 @@ from isamine.ir.floats import NAN_RULES
 from isamine.ir.printer import show
 from isamine.ir.semantics import Semantics
 from isamine.knowledge.results import Attempt, Origin
-from isamine.synthesis.case import Case, Plan
+from isamine.synthesis.case import Case, Plan, State
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction, Obstacle
 from isamine.verify.trial import Judgement, Trial
@@ -17,13 +17,14 @@ MAX_PROPOSALS = 8
 
 
 def opened(instruction: Instruction, device: Device, seed: int) -> Case:
-    """A new case, with the device's first examples if it can give any."""
     if instruction.obstacle:
         return Case(instruction, obstacle=instruction.obstacle)
-    try:
-        return Case(instruction, Trial(instruction, device, seed))
-    except DeviceFault as fault:
-        return Case(instruction, obstacle=Obstacle("inconclusive", str(fault)))
+    return Case(instruction, Trial(instruction, device, seed))
+
+
+def step(case: Case, plan: Plan, origin: Origin) -> State:
+    """A worker's task."""
+    return settled(case, plan, origin).state()
 
 
 def settled(case: Case, plan: Plan, origin: Origin) -> Case:
@@ -48,7 +49,7 @@ def settled(case: Case, plan: Plan, origin: Origin) -> Case:
                 case.chosen, case.origin, case.judgement = proposal, origin, judgement
                 break
     except DeviceFault as fault:
-        case.obstacle = Obstacle("inconclusive", str(fault))
+        case.obstacle, case.faulted = Obstacle("inconclusive", str(fault)), True
     return case
 
 

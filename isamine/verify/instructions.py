@@ -17,6 +17,8 @@ class Probe:
 
     image: Path
     slot: int = 0
+    recipe: str = ""
+    """A digest of all that this probe alone is made from. With one, a change to a neighbour does not redo it."""
 
 
 @dataclass(frozen=True)

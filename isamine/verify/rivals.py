@@ -44,7 +44,8 @@ def _rivals(term: Term) -> Iterator[Term]:
     elif op in (integers.MIN, integers.MAX):
         yield from args
     elif op is integers.SATURATE:
-        yield from (integers.MIN(args[0], const(term.high)), integers.MAX(args[0], const(term.low)))
+        yield from [integers.MIN(args[0], const(term.high))] * (args[0].low < term.low)
+        yield from [integers.MAX(args[0], const(term.low))] * (args[0].high > term.high)
     elif op is integers.ABS:
         yield from (args[0], build.negate(args[0]))
 
@@ -70,9 +71,9 @@ def lane_classes(output: Lanes) -> list[list[int]]:
     return list(classes.values())
 
 
-def cover(semantics: Semantics, rows: Rows) -> Coverage:
+def cover(semantics: Semantics, rows: Rows, coverage: Coverage | None = None) -> Coverage:
     """What must be added to some rows for them to test every condition in every class of lanes."""
-    coverage, signature = Coverage(), semantics.signature
+    coverage, signature = coverage or Coverage(), semantics.signature
     # The rows have every value of the immediates, and so both sides of any condition on those alone.
     swept = [operand.name for operand in signature.immediates] if 8 * combinations(signature) <= len(rows) else []
     for output in semantics.outputs:

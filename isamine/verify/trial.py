@@ -16,7 +16,7 @@ from isamine.ir.semantics import Semantics
 from isamine.ir.terms import CONST, literal
 from isamine.ir.types import Rows
 from isamine.knowledge.results import Counterexample, Verdict
-from isamine.verify import inputs, rivals
+from isamine.verify import exhaustive, inputs, rivals
 from isamine.verify.comparison import Differences, differences, says_approximate
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction
@@ -24,8 +24,10 @@ from isamine.verify.instructions import Instruction
 EXAMPLES = 512
 DECIDING = 4096
 ROWS_PER_IMMEDIATE = 32
+OTHER_NANS = "Where the result is a NaN, its sign and payload may differ from the device's."
+APPROXIMATES = "It approximates the term."
 _GLANCE = 24
-_UNDEFINED = re.compile(r"[^.]*\b(undefined|unspecified|indeterminate|unpredictable)\b[^.]*\.?", re.IGNORECASE)
+_UNDEFINED = re.compile(r"\b(undefined|unspecified|indeterminate|unpredictable)\b", re.IGNORECASE)
 
 Refutes = Callable[[Rows, Rows], NDArray[np.bool_]]
 """From inputs and the device's answers, which rows refute a claim."""
@@ -39,6 +41,7 @@ class Judgement:
     limits: tuple[str, ...] = ()
     inputs: int = 0
     """How many rows the deciding run had."""
+    exhaustive: bool = False
 
 
 class Trial:
@@ -50,10 +53,26 @@ class Trial:
         self.signature: Signature = instruction.signature
         self.decisions = 0
         self.approximate = says_approximate(instruction.entry)
-        self.inputs = inputs.generate(self.signature, EXAMPLES, self.random("examples"))
-        self.answers = self.observe(self.inputs)
-        if (self.observe(self.inputs[::-1])[::-1] != self.answers).any():
-            raise DeviceFault("The device gives different results for the same operands.")
+        self.kept: tuple[Rows, Rows] | None = None
+
+    @property
+    def examples(self) -> tuple[Rows, Rows]:
+        """Inputs and the device's answers, observed when they are first needed. Counterexamples come first."""
+        if self.kept is None:
+            rows = inputs.generate(self.signature, EXAMPLES, self.random("examples"))
+            answers = self.observe(rows)
+            if (self.observe(rows[::-1])[::-1] != answers).any():
+                raise DeviceFault("The device gives different results for the same operands.")
+            self.kept = rows, answers
+        return self.kept
+
+    @property
+    def inputs(self) -> Rows:
+        return self.examples[0]
+
+    @property
+    def answers(self) -> Rows:
+        return self.examples[1]
 
     def random(self, *purpose: object) -> Generator:
         return inputs.generator(self.seed, self.instruction.key, *purpose)
@@ -81,27 +100,35 @@ class Trial:
         if wrong.any():
             return self._rejection(semantics, self.inputs[wrong], self.answers[wrong])
         self.decisions += 1
-        rows = deciding_inputs(semantics, self.random("deciding", self.decisions))
-        limits, count, worst = list(self._limits(semantics)), 0, 0.0
+        rng = self.random("deciding", self.decisions)
+        drawn, swept = deciding_inputs(semantics, rng), exhaustive.sweep(semantics, rng)
         coverage = rivals.Coverage()
-        for solved in (False, True):  # The solver is spared a proposal that plain inputs refute.
-            if solved:
-                coverage = rivals.cover(semantics, rows)
-                rows = self.signature.reads.pack([*coverage.inputs, *_separating(semantics, alternatives, rows)])
-            answers = self.observe(rows) if len(rows) else self.answers[:0]
+
+        def batches() -> Iterator[Rows]:
+            yield drawn if swept is None else np.concatenate([drawn, swept])
+            # The solver is spared a proposal that plain inputs refute, and one that they have exhausted.
+            if swept is None:
+                rivals.cover(semantics, drawn, coverage)
+            yield self.signature.reads.pack([*coverage.inputs, *_separating(semantics, alternatives, drawn)])
+
+        limits, count, worst = list(self._limits(semantics)), 0, 0.0
+        for rows in filter(len, batches()):
+            answers = self.observe(rows)
             wrong_bits, other_nans, error = self.compare(semantics, rows, answers)
             if (wrong := np.asarray(wrong_bits.any(axis=1))).any():
-                self.inputs = np.concatenate([rows[wrong][:4], self.inputs])
-                self.answers = np.concatenate([answers[wrong][:4], self.answers])
+                self.kept = (
+                    np.concatenate([rows[wrong][:4], self.inputs]),
+                    np.concatenate([answers[wrong][:4], self.answers]),
+                )
                 return self._rejection(semantics, rows[wrong], answers[wrong])
-            limits += ["Where the result is a NaN, its sign and payload may differ from the device's."] * other_nans
+            limits += [OTHER_NANS] * other_nans
             count, worst = count + len(rows), max(worst, error)
-        if worst:
-            limits.append(f"It approximates the term. The largest relative error measured is 2^{log2(worst):.2f}.")
         if coverage.unreached:
             return Judgement("inconclusive", f"No input could be found to test `{repr(coverage.unreached[0])[:200]}`.")
+        if worst:
+            limits.append(f"{APPROXIMATES} The largest relative error measured is 2^{log2(worst):.2f}.")
         limits += [f"No input showed the effect of `{repr(term)[:200]}`." for term in coverage.unobserved]
-        return Judgement("accepted", limits=tuple(dict.fromkeys(limits)), inputs=count)
+        return Judgement("accepted", limits=tuple(dict.fromkeys(limits)), inputs=count, exhaustive=swept is not None)
 
     def _limits(self, semantics: Semantics) -> Iterator[str]:
         yield from self.instruction.limits

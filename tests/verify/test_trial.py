@@ -49,7 +49,9 @@ def test_zero_the_first_operand_and_siblings_get_nothing_wrong_accepted(cases, d
         ours = [operand.name for operand in case.signature.inputs]
         texts = ["result.u8[i] = 0", f"result.u8[i] = {ours[0]}.u8[i]"]
         for sibling in map(right.semantics, {*names[max(place - 2, 0) : place + 3]} - {name}):
-            texts.append(renamed(show(sibling), dict(zip((o.name for o in sibling.signature.inputs), ours, strict=False))))
+            texts.append(
+                renamed(show(sibling), dict(zip((o.name for o in sibling.signature.inputs), ours, strict=False)))
+            )
         settled = settling.settled(replace(case, attempts=[]), partial(offering, texts=texts), "user")
         judged += len(settled.attempts)
         if settled.chosen:  # Some siblings do mean the same.
@@ -131,7 +133,9 @@ def test_probes_that_crash_hang_waver_or_call_the_system_are_inconclusive_and_th
     )
     records = {each.name: each for each in isamine.build(tmp_path / "toy.toml", tmp_path / "out").instructions}
     assert (records.pop("toy_works").verdict, records.pop("toy_absent").verdict) == ("accepted", "untested")
-    assert {(each.verdict, each.evidence, each.manual) for each in records.values()} == {("inconclusive", "none", "unchecked")}
+    assert {(each.verdict, each.evidence, each.manual) for each in records.values()} == {
+        ("inconclusive", "none", "unchecked")
+    }
     assert "did not finish" in records["toy_hangs"].reason
     assert "Bad system call" in records["toy_escapes"].reason
     assert list(isamine.Interpreter(tmp_path / "out").definitions) == ["toy_works", "toy_absent"]

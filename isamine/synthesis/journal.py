@@ -1,0 +1,114 @@
+"""Remembers each finished step of a build by all that decided it, so that a rerun redoes only what has changed.
+
+The journal holds pickles, so it lives in the user's own cache. An output folder may come from anyone.
+"""
+
+import hashlib
+import pickle
+import sqlite3
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import joblib
+from platformdirs import user_cache_path
+
+import isamine
+from isamine.errors import IsamineError
+from isamine.synthesis.case import State
+from isamine.verify.instructions import Instruction
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+@cache
+def code_version() -> str:
+    """Changes with any file of this package."""
+    files = sorted(path for path in Path(isamine.__file__).parent.rglob("*.*") if path.suffix != ".pyc")
+    return digest(*(hashlib.sha256(path.read_bytes()).digest() for path in files))
+
+
+class Journal:
+    """The steps of the builds in one output folder."""
+
+    def __init__(self, out: Path, context: str, fresh: bool) -> None:
+        """`context` is a digest of what every step depends on. A fresh journal forgets earlier builds."""
+        self.context = context
+        self._used: set[str] = set()
+        self._bound: dict[int, tuple[object, str]] = {}
+        self.path = user_cache_path("isamine") / "journals" / digest(out.resolve())
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        for folder_note in self.path.parent.glob("*.folder"):
+            with suppress(OSError):
+                if (fresh and folder_note.stem == self.path.name) or not Path(folder_note.read_text()).exists():
+                    _remove(folder_note.with_suffix(""))
+        self.path.with_suffix(".folder").write_text(str(out.resolve()))
+        try:
+            self._database = self._open()
+        except sqlite3.DatabaseError:  # It is only a cache, so a damaged one is begun again.
+            self.path.unlink()
+            self._database = self._open()
+
+    def _open(self) -> sqlite3.Connection:
+        database = sqlite3.connect(self.path, isolation_level=None)
+        try:
+            database.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "CREATE TABLE IF NOT EXISTS steps (key TEXT PRIMARY KEY, outcome BLOB)"
+            )
+        except sqlite3.OperationalError as error:
+            raise self._unwritable(error) from error
+        return database
+
+    def _unwritable(self, error: sqlite3.Error) -> IsamineError:
+        return IsamineError(f"The journal {self.path} cannot be written: {error}. Build again to go on from here.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+
+    def start(self, instruction: Instruction) -> str:
+        """The key of an instruction before any step. Where its entry stands in the manual does not count."""
+        entry, probe, understand = instruction.entry, instruction.probe, instruction.understand
+        if id(understand) not in self._bound:
+            self._bound[id(understand)] = understand, joblib.hash(understand)
+        said = (
+            entry.description,
+            entry.pseudocode and entry.pseudocode.text,
+            entry.declarations,
+            [part.text for part in entry.parts],
+        )
+        facts = instruction.key, instruction.signature, instruction.obstacle, instruction.limits
+        return digest(self.context, facts, said, probe and (probe.recipe or probe), self._bound[id(understand)][1])
+
+    def get(self, key: str) -> State | None:
+        self._used.add(key)
+        with suppress(sqlite3.DatabaseError):
+            for (outcome,) in self._database.execute("SELECT outcome FROM steps WHERE key = ?", (key,)):
+                return dict(pickle.loads(outcome))
+        return None
+
+    def put(self, key: str, outcome: State) -> None:
+        self._used.add(key)
+        try:
+            self._database.execute("INSERT OR REPLACE INTO steps VALUES (?, ?)", (key, pickle.dumps(outcome)))
+        except sqlite3.DatabaseError as error:
+            raise self._unwritable(error) from error
+
+    def prune(self) -> None:
+        """Forgets the steps that this build did not ask for."""
+        with suppress(sqlite3.DatabaseError):
+            stale = [row for row in self._database.execute("SELECT key FROM steps") if row[0] not in self._used]
+            self._database.execute("BEGIN")
+            self._database.executemany("DELETE FROM steps WHERE key = ?", stale)
+            self._database.execute("COMMIT")
+
+
+def _remove(journal: Path) -> None:
+    for path in journal.parent.glob(f"{journal.name}*"):
+        path.unlink(missing_ok=True)

@@ -1,0 +1,43 @@
+"""The audit finds no survivor in the real verifier, and finds them in a weakened one."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from isamine.ir.operands import Operand, Signature
+from isamine.ir.parser import parse
+from isamine.progress import silent
+from isamine.verify import exhaustive, inputs, rivals, trial
+from isamine.verify.audit import audit
+
+PAIR = Signature((Operand("a", 128), Operand("b", 128)), (Operand("r", 128),))
+
+
+def test_no_mutant_of_the_demo_survives_and_the_report_says_so(demo, command, tmp_path):
+    out = shutil.copytree(demo[0], tmp_path / "out")
+    done = command("audit", out, "--mutants", 400, "--seed", 5)
+    assert done.stdout.startswith("0 of 4"), done.stdout + done.stderr
+    counts = json.loads((out / "report.json").read_text())["audit"]["counts"]
+    assert counts.keys() == {"operator", "constant", "signedness", "bound", "lane map", "rare branch"}
+
+
+def test_without_the_solvers_inputs_rare_branches_survive(monkeypatch):
+    terms = {"sum": ("r.u32[i] = a.u32[i] * b.u32[i] + 1", PAIR), "real": ("r.f32[i] = a.f32[i] + b.f32[i]", PAIR)}
+    sound = audit(terms, 60, 0, silent)
+    assert sound.total("survived") == 0 and sound.counts["rounding"]["caught"]
+    monkeypatch.setattr(rivals, "cover", lambda *_: None)
+    monkeypatch.setattr(trial, "deciding_inputs", lambda semantics, rng: inputs.generate(PAIR, 4096, rng))
+    assert {each.kind for each in audit(terms, 60, 0, silent).open if each.fate == "survived"} == {"rare branch"}
+
+
+def test_a_lane_of_sixteen_input_bits_meets_every_value():
+    rows = exhaustive.sweep(parse("r.u8[i] = a.u8[i] * b.u8[15 - i]", PAIR), np.random.default_rng(0))
+    assert len(np.unique(rows[:, :16].astype(int) << 8 | rows[:, :15:-1])) == 1 << 16
+    assert len(rows) == 4096
+
+
+@pytest.mark.parametrize("term", ["r.u16[i] = a.u16[i] + b.u1[i]", "r.u8[i] = a.u8[b.u4[i]]"])
+def test_a_wider_or_data_dependent_lane_is_not_called_exhausted(term):
+    assert exhaustive.sweep(parse(term, PAIR), np.random.default_rng(0)) is None
