@@ -1,0 +1,201 @@
+"""A build's dealings with a device that is elsewhere: the answers it takes in, and the bundle or record it gives out."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from isamine.corpora.target import Target
+from isamine.errors import InputError
+from isamine.ingest.pseudocode.tree import NotUnderstood
+from isamine.ir.printer import show
+from isamine.ir.semantics import Semantics
+from isamine.progress import Progress
+from isamine.synthesis.case import Case
+from isamine.verify import bundles, inputs, portable, workers
+from isamine.verify.bundles import Accepted, Answers, Identity, Manifest, Work
+from isamine.verify.devices import Device
+from isamine.verify.instructions import Instruction, Obstacle
+from isamine.verify.recorded import Recorded, Rehearsal, Tape, unseen
+from isamine.verify.trial import DECIDING, Trial
+
+MAX_CANDIDATES = 8
+"""The readings of one instruction that a bundle is made to decide between."""
+RECORD_BYTES = 1 << 20
+"""About how much of the device's own rows a compact record keeps."""
+_RECORD_ROWS = range(4, 257)
+_TIMEOUT = 120.0
+_RECORDED = ", recorded"
+_COMPACT = "Replayed from a compact record"
+
+
+class Exchange:
+    """With no answers to read and no bundle to write, it leaves the device and the instructions as they are."""
+
+    def __init__(
+        self, target: Target, device: Device, answers: Sequence[Path], bundle: Path | None, record: Path | None
+    ) -> None:
+        self.target, self.device, self.bundle, self.record = target, device, bundle, record
+        self.files = [Answers(path) for path in answers]
+        self.tapes: dict[str, Path] = {}
+        self._scratch = TemporaryDirectory(prefix="isamine-")
+        if bundle and not Path(portable.__file__).with_name(f"{target.device.get('driver')}.py").is_file():
+            raise InputError(f"The driver of {target.name} cannot run a bundle.")
+        if record and not self.files and (bundle or device.absence):
+            raise InputError("--record needs a device to ask, or --answers to read.")
+        for path in filter(None, (bundle, record)):
+            if any(path.resolve() == given.resolve() for given in answers):
+                raise InputError(f"{path} holds answers that would be lost. Name another file to write.")
+        if self.files:
+            self.device = self._replaying()
+        elif bundle:
+            self.device = Recorded("no device", "none", tuple(device.flags), self.tapes)
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the build is an ordinary one, which its journal can stand in for."""
+        return not (self.files or self.bundle or self.record)
+
+    def _replaying(self) -> Recorded:
+        first = self.files[0].manifest
+        for each in self.files:
+            if each.manifest.target != self.target.name:
+                raise InputError(f"{each.path} holds answers for {each.manifest.target}, not for {self.target.name}.")
+            if (each.manifest.device, each.manifest.flags) != (first.device, first.flags):
+                raise InputError(f"{each.path} and {self.files[0].path} come from different devices or drivers.")
+        assert first.device
+        name = ", ".join(filter(None, (first.device.name, first.device.driver))) + _RECORDED
+        return Recorded(name, first.device.evidence, first.flags, self.tapes)
+
+    def admit(self, instructions: Sequence[Instruction]) -> list[Instruction]:
+        """The instructions, each with its answers or else as untested. Raises InputError if a probe has changed."""
+        if not isinstance(self.device, Recorded):
+            return list(instructions)
+        places: dict[str, list[tuple[Answers, int]]] = {}
+        for file in self.files:
+            for number, job in enumerate(file.manifest.jobs):
+                places.setdefault(job.key, []).append((file, number))
+        return [
+            self._admitted(each, places.get(each.key, [])) if each.probe and not each.obstacle else each
+            for each in instructions
+        ]
+
+    def _admitted(self, instruction: Instruction, places: Sequence[tuple[Answers, int]]) -> Instruction:
+        if not places:
+            reason = "The bundle holds their probes." if self.bundle else "The recorded answers do not include them."
+            return replace(instruction, obstacle=Obstacle("untested", reason))
+        assert instruction.signature
+        probe = bundles.fingerprint(instruction), instruction.signature.reads.size, instruction.signature.writes.size
+        tapes = []
+        for file, number in places:
+            job = file.manifest.jobs[number]
+            if (job.probe, job.reads, job.writes) != probe:
+                raise InputError(
+                    f"{file.path} answers another probe of {instruction.key} than this build makes. "
+                    "Use the manual, target file, --only and release that made its bundle, or make a new one."
+                )
+            tapes.append(Tape(job, *file.rows(number)))
+        tapes.sort(key=lambda tape: -tape.job.examples)
+        first, *later = tapes
+        rows, answers, job = first.inputs, first.answers, first.job
+        for tape in later:  # The rows of later bundles join those of the deciding run.
+            rows = np.insert(rows, job.examples, tape.inputs, axis=0)
+            answers = np.insert(answers, job.examples, tape.answers, axis=0)
+        job = next((tape.job for tape in tapes if tape.job.fault), job)
+        path = Path(self._scratch.name, str(len(self.tapes)))
+        self.tapes[instruction.key] = Recorded.keep(Tape(job, rows, answers), path)
+        if job.accepted is None:
+            return instruction
+        label = (
+            f"{_COMPACT}: it was checked against {job.rows:,} of the device's answers, and otherwise against the "
+            f"term that the device accepted on {job.accepted.inputs:,} inputs."
+        )
+        return replace(instruction, limits=(*instruction.limits, *job.accepted.limits, label))
+
+    def finish(self, cases: Sequence[Case], seed: int, progress: Progress) -> list[str]:
+        """Writes the bundle and the record that were asked for, and gives the report's notices."""
+        header = Manifest(target=self.target.name, flags=tuple(self.device.flags))
+        names = ", ".join(file.path.name for file in self.files)
+        notices = [f"No device ran in this build. Its answers were recorded, in {names}."] if self.files else []
+        if self.bundle:
+            timeout = self.target.device.get("timeout", _TIMEOUT)
+            asking = header.model_copy(update={"settings": self.target.device, "timeout": timeout})
+            count = bundles.write(self.bundle, asking, _open_work(cases, seed, progress))
+            name = self.bundle.name
+            notices.append(f"{name} holds {count:,} probes. Run it beside the device: python {name} ANSWERS")
+        if self.record:
+            live = Identity(name=self.device.name, driver="", evidence=self.device.evidence)
+            identity = self.files[0].manifest.device if self.files else live
+            bundles.write(self.record, header.model_copy(update={"device": identity}), _compact(cases))
+        return notices
+
+
+def _open_work(cases: Sequence[Case], seed: int, progress: Progress) -> Iterator[Work]:
+    """What the device has still to be asked."""
+    probed = [case for case in cases if case.instruction.probe and case.instruction.signature]
+    for case in probed:
+        device = case.trial and case.trial.device
+        rows = device.wanted(case.name) if isinstance(device, Recorded) else None
+        # A settled case has use for more rows only to make its counterexample minimal.
+        if rows is not None and (case.chosen is None or case.refutation):
+            yield Work(case.instruction, rows, 0)
+    new = [case for case in probed if case.instruction.obstacle and case.instruction.obstacle.verdict == "untested"]
+    tasks = [partial(_rehearsed, case, seed) for case in new]
+    for done, (_, work) in enumerate(workers.run(tasks, parallel=len(tasks) >= workers.FEW), 1):
+        progress("Choosing the bundle's inputs", done, len(new))
+        yield work
+
+
+def _candidates(case: Case) -> list[Semantics]:
+    found, pseudocode = [case.chosen.semantics] if case.chosen else [], case.instruction.entry.pseudocode
+    with suppress(NotUnderstood):
+        readings = case.instruction.understand(pseudocode.text).readings(case.signature) if pseudocode else ()
+        found += [execution.semantics for execution in islice(readings, MAX_CANDIDATES)]
+    return list(dict.fromkeys(found))[:MAX_CANDIDATES]
+
+
+def _rehearsed(case: Case, seed: int) -> Work:
+    """The examples, a deciding run, and the rows that the solver makes for each candidate."""
+    device = Rehearsal()
+    trial = Trial(case.instruction, device, seed)
+    for device.semantics in _candidates(case):
+        Trial(case.instruction, device, seed).judge(device.semantics)
+    deciding = device.draw(
+        case.instruction, "deciding", lambda: inputs.generate(case.signature, DECIDING, trial.random("bundle"))
+    )
+    rows = np.concatenate([trial.inputs, deciding])
+    solved = unseen(np.concatenate([rows[:0], *(each for each in device.asked if len(each) < len(deciding))]), rows)
+    swept = unseen(np.concatenate(device.asked), np.concatenate([rows, solved]))
+    return Work(case.instruction, np.concatenate([rows, solved, swept]), len(trial.inputs), swept=len(swept))
+
+
+def _compact(cases: Sequence[Case]) -> Iterator[Work]:
+    """A few of the device's rows for each instruction, counterexamples first, and the term that stands for the rest."""
+    probed = [case for case in cases if case.instruction.probe and not case.instruction.obstacle]
+    for case in probed:
+        reads, writes = case.signature.reads, case.signature.writes
+        assert case.trial
+        if case.obstacle and case.obstacle.verdict == "inconclusive":
+            yield Work(case.instruction, reads.pack([]), 0, writes.pack([]), case.obstacle.reason)
+            continue
+        share = RECORD_BYTES // len(probed) // (reads.size + writes.size)
+        count = min(max(share, _RECORD_ROWS[0]), _RECORD_ROWS[-1])
+        rows, answers = case.trial.inputs[:count], case.trial.answers[:count]
+        if shown := case.refutation and case.refutation.counterexample:
+            given, returned = ([[int(value, 0) for value in part.values()]] for part in (shown.inputs, shown.device))
+            rows, answers = np.concatenate([reads.pack(given), rows]), np.concatenate([writes.pack(returned), answers])
+        yield Work(case.instruction, rows, len(rows), answers, accepted=_accepted(case))
+
+
+def _accepted(case: Case) -> Accepted | None:
+    if case.chosen is None or case.judgement is None or case.trial is None:
+        return None
+    device = case.trial.device
+    earlier = device.tape(case.name).job.accepted if isinstance(device, Recorded) else None
+    limits = tuple(limit for limit in case.judgement.limits if limit not in case.instruction.limits)
+    return earlier or Accepted(term=show(case.chosen.semantics), inputs=case.judgement.inputs, limits=limits)

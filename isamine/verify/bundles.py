@@ -1,0 +1,179 @@
+"""Writes probe bundles, and writes and reads files of answers. Reading parses JSON and bytes, and executes nothing."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, JsonValue, ValidationError
+
+from isamine.errors import InputError, IsamineError
+from isamine.ir.types import Rows
+from isamine.knowledge.entries import Record
+from isamine.knowledge.results import Evidence
+from isamine.verify import portable
+from isamine.verify.instructions import Instruction
+from isamine.verify.portable import archive
+
+MAX_MEMBER = 1 << 30
+"""Bytes in the manifest, or in one instruction's rows."""
+_MAIN = b"from isamine_runner.runner import main\n\nmain()\n"
+Count = Annotated[int, Field(ge=0)]
+
+
+class Identity(Record):
+    name: str
+    driver: str
+    evidence: Evidence
+
+
+class Accepted(Record):
+    """The term that a full run accepted, which a compact record keeps in the place of most of its rows."""
+
+    term: str
+    inputs: Count
+    limits: tuple[str, ...]
+
+
+class Job(Record):
+    """One probe and its rows."""
+
+    key: str
+    probe: str
+    """A hash of its code and operands."""
+    image: str = ""
+    slot: Count = 0
+    reads: Count
+    writes: Count
+    rows: Count
+    examples: Count
+    """How many of the first rows proposers may see. The others are kept for deciding runs."""
+    swept: Count = 0
+    """How many of the last rows belong to an exhaustive sweep, which a trial asks for by itself."""
+    fault: str = ""
+    accepted: Accepted | None = None
+
+
+class Manifest(Record):
+    format: Literal[1] = 1
+    target: str
+    flags: tuple[str, ...] = ()
+    """What the compiler was told of the device."""
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+    timeout: float = 0
+    device: Identity | None = None
+    """Who answered. None in a bundle."""
+    jobs: tuple[Job, ...] = ()
+
+
+@dataclass(frozen=True)
+class Work:
+    """A job as it is written."""
+
+    instruction: Instruction
+    inputs: Rows
+    examples: int
+    answers: Rows | None = None
+    fault: str = ""
+    accepted: Accepted | None = None
+    swept: int = 0
+
+
+def fingerprint(instruction: Instruction) -> str:
+    """Two probes with one fingerprint run the same code on the same operands."""
+    probe, signature = instruction.probe, instruction.signature
+    assert probe and signature
+    code = probe.recipe or f"{hashlib.sha256(probe.image.read_bytes()).hexdigest()} {probe.slot}"
+    operands = [[(each.name, each.bits) for each in side] for side in (signature.inputs, signature.outputs)]
+    return hashlib.sha256(json.dumps([code, operands]).encode()).hexdigest()[:32]
+
+
+def write(path: Path, header: Manifest, works: Iterable[Work]) -> int:
+    """Writes a bundle, or answers if the header names a device, and tells how many jobs it holds."""
+    jobs: list[Job] = []
+    images: dict[Path, str] = {}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with archive.writing(path) as written:
+            for work in works:
+                probe = work.instruction.probe
+                assert probe
+                archive.put(written, f"inputs/{len(jobs)}", work.inputs.tobytes())
+                if work.answers is not None:
+                    archive.put(written, f"answers/{len(jobs)}", work.answers.tobytes())
+                elif probe.image not in images:
+                    images[probe.image] = str(len(images))
+                    archive.put(written, f"images/{images[probe.image]}", probe.image.read_bytes())
+                jobs.append(_job(work, images.get(probe.image, ""), probe.slot))
+            manifest = header.model_copy(update={"jobs": tuple(jobs)})
+            archive.put(written, archive.MANIFEST, manifest.model_dump_json().encode())
+            if header.device is None:
+                archive.put(written, "__main__.py", _MAIN)
+                for module in sorted(Path(portable.__file__).parent.glob("*.py")):
+                    archive.put(written, f"isamine_runner/{module.name}", module.read_bytes())
+    except OSError as error:
+        raise IsamineError(f"{path} cannot be written: {error.strerror}") from error
+    return len(jobs)
+
+
+def _job(work: Work, image: str, slot: int) -> Job:
+    signature = work.instruction.signature
+    assert signature
+    return Job(
+        key=work.instruction.key,
+        probe=fingerprint(work.instruction),
+        image=image,
+        slot=slot,
+        reads=signature.reads.size,
+        writes=signature.writes.size,
+        rows=len(work.inputs),
+        examples=work.examples,
+        swept=work.swept,
+        fault=work.fault,
+        accepted=work.accepted,
+    )
+
+
+class Answers:
+    """A file of answers, checked from end to end."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            if not archive.is_whole(path):
+                raise InputError(f"{path} is truncated or altered, or is no file of answers. Copy it again.")
+            self._zip = zipfile.ZipFile(path)
+            self.manifest = self._manifest()
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}") from None
+        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, ValidationError, RecursionError):
+            raise InputError(f"{path} is no file of answers.") from None
+
+    def _manifest(self) -> Manifest:
+        sizes = {member.filename: member.file_size for member in self._zip.infolist()}
+        if max(sizes.values()) > MAX_MEMBER:
+            raise InputError(f"{self.path} has a part of more than {MAX_MEMBER:,} bytes.")
+        fields = json.loads(self._zip.read(archive.MANIFEST))
+        if isinstance(fields, dict) and isinstance(found := fields.get("format"), int) and found > archive.FORMAT:
+            known = f"but this isamine knows only {archive.FORMAT}"
+            raise InputError(f"{self.path} has format {found}, {known}. Upgrade isamine.")
+        manifest = Manifest.model_validate(fields)
+        if manifest.device is None:
+            raise InputError(f"{self.path} is a bundle. Run it beside the device first: python {self.path} ANSWERS")
+        for number, job in enumerate(manifest.jobs):
+            if (sizes[f"inputs/{number}"], sizes[f"answers/{number}"]) != (job.rows * job.reads, job.rows * job.writes):
+                raise ValueError
+        return manifest
+
+    def rows(self, number: int) -> tuple[Rows, Rows]:
+        """The inputs of a job, and their answers."""
+        job = self.manifest.jobs[number]
+        inputs, answers = (
+            np.frombuffer(self._zip.read(f"{part}/{number}"), np.uint8) for part in ("inputs", "answers")
+        )
+        return inputs.reshape(job.rows, job.reads), answers.reshape(job.rows, job.writes)

@@ -1,0 +1,56 @@
+"""A device behind a launcher of `portable`, so that a build runs probes exactly as a bundle does."""
+
+import atexit
+import json
+from dataclasses import dataclass
+from functools import cache
+from typing import cast
+
+import numpy as np
+
+from isamine.ir.types import Rows
+from isamine.knowledge.results import Evidence
+from isamine.verify.devices import DeviceFault
+from isamine.verify.instructions import Instruction
+from isamine.verify.portable import Absent, Call, Fault, Settings
+from isamine.verify.portable.worker import Worker
+
+
+@cache
+def _worker(settings: str, timeout: float) -> Worker:
+    """One in each process of a build."""
+    worker = Worker(json.loads(settings), timeout)
+    atexit.register(worker.close)
+    return worker
+
+
+@dataclass(frozen=True)
+class Launched:
+    name: str
+    evidence: Evidence
+    absence: str | None
+    settings: str
+    timeout: float
+    flags: tuple[str, ...] = ()
+
+    def run(self, instruction: Instruction, rows: Rows) -> Rows:
+        probe, signature = instruction.probe, instruction.signature
+        assert probe and signature
+        call = Call(probe.slot, len(rows), signature.writes.size)
+        try:
+            answers = _worker(self.settings, self.timeout).run(probe.image.read_bytes(), call, rows.tobytes())
+        except (Absent, Fault) as fault:
+            raise DeviceFault(str(fault)) from None
+        return np.frombuffer(answers, np.uint8).reshape(call.rows, call.writes)
+
+
+def connect(settings: Settings, timeout: float, wanted: str) -> Launched:
+    """Opens the device once to learn what it is. `wanted` names it if it is not there."""
+    text, worker = json.dumps(dict(settings)), Worker(settings, timeout)
+    try:
+        identity = worker.open()
+    except Absent as absence:
+        return Launched(wanted, "none", str(absence), text, timeout)
+    finally:
+        worker.close()
+    return Launched(f"{identity.name}, {identity.driver}", cast(Evidence, identity.evidence), None, text, timeout)

@@ -1,0 +1,46 @@
+"""The code that runs beside a device. Every bundle carries a copy of this package.
+
+So it imports only the standard library, NumPy, a device's own binding and, relatively, itself. A launcher is one
+module here, named as its driver is, with a function `start(settings) -> Launcher`.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+Settings = Mapping[str, object]
+"""The `device` table of a target file."""
+
+
+class Absent(Exception):
+    """There is no such device here. The message says what to install or plug in."""
+
+
+class Fault(Exception):
+    """A probe crashed, hung or gave no usable answer."""
+
+
+class Identity(NamedTuple):
+    name: str
+    driver: str
+    """The version of the software between us and it."""
+    evidence: str
+    """`silicon`, `simulator`, or `none` for a stand-in."""
+
+
+class Call(NamedTuple):
+    """One run of a probe, apart from its image and its rows."""
+
+    slot: int
+    rows: int
+    writes: int
+    """The bytes in a row of results."""
+
+
+class Launcher(Protocol):
+    """An open device. It lives in a process of its own, which is replaced after any fault."""
+
+    @property
+    def identity(self) -> Identity: ...
+
+    def run(self, image: bytes, call: Call, rows: bytes) -> bytes:
+        """The rows of results. Raises Fault."""
