@@ -11,6 +11,7 @@ from isamine.ir import evaluate as terms
 from isamine.ir.operands import Operand
 from isamine.ir.parser import parse
 from isamine.ir.semantics import Semantics
+from isamine.ir.types import Int
 
 
 class Interpreter:
@@ -51,6 +52,10 @@ class Interpreter:
                 raise InputError(
                     f"The operand {operand.name} of {name} has {operand.bits} bits, too few for that value."
                 )
+            if span := operand.span:
+                lane = Int(operand.index_bits, signed=True)
+                if any(not -span <= lane.wrap(value >> low) < span for low in range(0, operand.bits, lane.bits)):
+                    raise InputError(f"The indices in {operand.name} of {name} lie from {-span} to {span - 1}.")
             if operand.values is not None and value % (1 << operand.bits) not in operand.values:
                 raise InputError(f"The immediate {operand.name} of {name} takes {_runs(operand)}, not {value}.")
 

@@ -20,6 +20,8 @@ class Operand(Record):
     element: str | None = None
     values: tuple[tuple[int, int], ...] | None = None
     """For an immediate, the runs of values that it can take, both ends included."""
+    span: int | None = None
+    """For indices into a buffer, each lies in range(-span, span)."""
 
     @classmethod
     def of(cls, operand: operands.Operand) -> "Operand":
@@ -27,12 +29,16 @@ class Operand(Record):
         starts, ends = (sorted(value for value in values if value + step not in values) for step in (-1, 1))
         runs = tuple(zip(starts, ends, strict=True)) or None
         return cls(
-            name=operand.name, bits=operand.bits, element=str(operand.element) if operand.element else None, values=runs
+            name=operand.name,
+            bits=operand.bits,
+            element=str(operand.element) if operand.element else None,
+            values=runs,
+            span=operand.span,
         )
 
     def operand(self) -> operands.Operand:
         values = tuple(value for first, last in self.values or () for value in range(first, last + 1)) or None
-        return operands.Operand(self.name, self.bits, types.named(self.element or ""), values)
+        return operands.Operand(self.name, self.bits, types.named(self.element or ""), values, self.span)
 
 
 class Definition(Record):

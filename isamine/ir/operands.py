@@ -23,6 +23,13 @@ class Operand:
     """The type of its lanes, as far as the manual or the toolchain tells. It is a hint, never a claim."""
     values: tuple[int, ...] | None = None
     """For an immediate, the values that it can take."""
+    span: int | None = None
+    """For a vector of indices into a buffer: a power of two. Each lane of `element` lies in range(-span, span)."""
+
+    @property
+    def index_bits(self) -> int:
+        """The width of a lane that `span` bounds."""
+        return self.element.bits if self.element else self.bits
 
     @property
     def size(self) -> int:

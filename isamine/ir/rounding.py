@@ -79,8 +79,9 @@ def arithmetic(name: str, format: Float, mode: Mode, *args: Reals) -> Array:
 
 def scaled(values: Reals, powers: Array, format: Float, mode: Mode) -> Array:
     """The patterns of `values * 2**powers`."""
-    if format is not F64:
-        return patterns(np.ldexp(values, np.clip(powers, -600, 600).astype(np.int64)), format, mode)
+    if format is not F64 or mode == "nearest":
+        most = 4000 if format is F64 else 600
+        return patterns(np.ldexp(values, np.clip(powers, -most, most).astype(np.int64)), format, mode)
     return patterns(_with_mpfr("ldexp", mode, values, np.clip(powers, -4000, 4000).astype(np.float64)), F64)
 
 

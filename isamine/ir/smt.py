@@ -63,6 +63,10 @@ def solve(signature: Signature, goal: z3.BoolRef, effort: int = EFFORT) -> Answe
             goals.append(z3.ULE(vector, len(values) - 1))
         else:
             goals.append(z3.Or([vector == value for value in values]))
+    for operand in signature.inputs:
+        for low in range(0, operand.bits, operand.index_bits) if operand.span else ():
+            index = z3.Extract(low + operand.index_bits - 1, low, variable(operand))
+            goals += [index >= -(operand.span or 0), index < operand.span]
     # The bare solver answers most questions before the full one has set up its tactics.
     for make, share in ((z3.SimpleSolver, 40), (z3.Solver, 1)):
         solver = make()

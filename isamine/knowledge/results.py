@@ -67,6 +67,8 @@ class Result(Record):
     """Whether those gave each lane function every value of the bits that it reads."""
     counterexample: Counterexample | None = None
     """A minimal one, against contradicted pseudocode."""
+    reproducer: str | None = None
+    """A standalone C file that shows the counterexample."""
     edits: tuple[Edit, ...] = ()
     remarks: tuple[str, ...] = ()
     description: str = ""

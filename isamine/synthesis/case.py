@@ -63,6 +63,8 @@ class Case:
     wiring: "Wiring | None" = None
     core: "Core | None" = None
     """The instruction with its state at rest, where the target file gives it frames. It only spares observations."""
+    abandoned: bool = False
+    """Its pseudocode is beyond us and no device could check a guess, so none is made."""
     faulted: bool = False
     """Whether the device failed on it. That may not happen again, so it is not remembered."""
 
@@ -89,7 +91,7 @@ class Case:
     @property
     def open(self) -> bool:
         """Whether a proposal could still change its record."""
-        stopped = self.obstacle is not None and self.obstacle.verdict != "untested"
+        stopped = self.abandoned or (self.obstacle is not None and self.obstacle.verdict != "untested")
         return self.instruction.signature is not None and self.chosen is None and not stopped
 
     @property

@@ -13,6 +13,7 @@ def result(case: Case) -> Result:
     verdict, reason = _verdict(case)
     standing = _standing(case)
     blamed = case.refutation if standing == "contradicted" else None
+    example, reproduce = blamed.counterexample if blamed else None, case.instruction.reproducer
     remarks = list(case.remarks)
     if case.refutation and not blamed:
         doubts = ", and ".join(case.refutation.doubts) or "no counterexample was found"
@@ -33,7 +34,8 @@ def result(case: Case) -> Result:
         reading=dict(chosen.reading) if chosen else {},
         inputs=case.judgement.inputs if case.judgement else 0,
         exhaustive=bool(case.judgement and case.judgement.exhaustive),
-        counterexample=blamed.counterexample if blamed else None,
+        counterexample=example,
+        reproducer=reproduce(example) if example and reproduce else None,
         edits=chosen.edits if chosen and blamed else (),
         remarks=tuple(remarks),
         description=entry.description,
@@ -71,7 +73,7 @@ def _summed(forms: Sequence[Result]) -> Result:
         "inputs": sum(form.inputs for form in forms),
         "exhaustive": all(form.exhaustive for form in forms),
         "remarks": tuple(dict.fromkeys(remark for form in forms for remark in form.remarks)),
-        **{field: getattr(standing, field) for field in ("manual", "counterexample", "edits")},
+        **{field: getattr(standing, field) for field in ("manual", "counterexample", "reproducer", "edits")},
     }
     return deciding.model_copy(update=summary)
 

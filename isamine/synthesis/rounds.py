@@ -99,7 +99,7 @@ class Rounds:
         """The default schedule."""
         analogy = Analogy()
         self.by_family(Manual(), rest=True)
-        self.round(Repair())
+        self.by_family(Repair(), rest=True)
         self.round(Moves())
         self.spread(analogy)
         if llm:

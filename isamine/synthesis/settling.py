@@ -48,6 +48,7 @@ def settled(case: Case, plan: Plan, origin: Origin) -> Case:
             if judgement.verdict in ("accepted", "untested"):
                 case.chosen, case.origin, case.judgement = proposal, origin, judgement
                 break
+        case.abandoned = origin == "manual" and not case.trial and not case.chosen
     except DeviceFault as fault:
         case.obstacle, case.faulted = Obstacle("inconclusive", str(fault)), True
     return case

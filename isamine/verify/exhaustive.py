@@ -19,13 +19,14 @@ def sweep(semantics: Semantics, rng: Generator) -> Rows | None:
 
     Lanes that compute one function share the values out among them.
     """
-    signature, batches = semantics.signature, []
+    signature = semantics.signature
+    batches: list[Rows] = []
     for output in semantics.outputs:
         if _bits_read(signature, output, 0) is None:
             return None
         for lanes in lane_classes(output):
             rows = _sweep_class(signature, output, lanes, rng)
-            if rows is None or sum(map(len, batches)) + len(rows) > _MAX_ROWS:
+            if rows is None or sum(len(batch) for batch in batches) + len(rows) > _MAX_ROWS:
                 return None
             batches.append(rows)
     return np.concatenate(batches)
@@ -35,9 +36,10 @@ def _bits_read(signature: Signature, output: Lanes, lane: int) -> list[int] | No
     """The positions in a row of the bits that a lane reads, but for immediates. None if they are many, or vary."""
     bits: dict[int, None] = {}
     immediates = {operand.name for operand in signature.immediates}
+    indices = {operand.name for operand in signature.inputs if operand.span}
     for term in postorder([output.lane(lane)]):
         if term.op is READ and (view := term.detail(View)).name not in immediates:
-            if term.args[0].value is None or view.type.bits > MAX_BITS:
+            if term.args[0].value is None or view.type.bits > MAX_BITS or view.name in indices:
                 return None
             low, start = term.args[0].value * view.stride, signature.reads.columns[view.name].start * 8
             bits.update(
@@ -60,8 +62,8 @@ def _sweep_class(signature: Signature, output: Lanes, lanes: list[int], rng: Gen
         return None
     each = -(-(1 << width) // len(reads))
     rows = inputs.uniform(signature, each * combinations, rng)
-    bits = np.unpackbits(rows, axis=1, bitorder="little")
+    cells = np.unpackbits(rows, axis=1, bitorder="little")
     for number, positions in enumerate(reads):
         values = np.arange(len(rows)) // combinations * len(reads) + number
-        bits[:, positions] = values[:, None] >> np.arange(width) & 1
-    return np.packbits(bits, axis=1, bitorder="little")
+        cells[:, positions] = values[:, None] >> np.arange(width) & 1
+    return np.packbits(cells, axis=1, bitorder="little")

@@ -141,10 +141,14 @@ def set_immediates(signature: Signature, rows: Rows, numbers: NDArray[np.int64])
 
 
 def finish(signature: Signature, rows: Rows) -> Rows:
-    """Clears the bits that pad an operand to whole bytes."""
+    """Clears the bits that pad an operand to whole bytes, and brings indices into their range."""
     for operand in signature.inputs:
         if operand.bits % 8:
             rows[:, signature.reads.columns[operand.name].stop - 1] &= (1 << operand.bits % 8) - 1
+        if span := operand.span:
+            columns = signature.reads.columns[operand.name]
+            lanes = rows[:, columns].copy().view(f"<i{operand.index_bits // 8}")
+            rows[:, columns] = ((lanes + span & 2 * span - 1) - span).view(np.uint8)
     return rows
 
 

@@ -8,7 +8,7 @@ from isamine.ingest.pseudocode import program
 from isamine.ingest.pseudocode.program import Program
 from isamine.ir.operands import Signature
 from isamine.knowledge.entries import Entry
-from isamine.knowledge.results import Verdict, key
+from isamine.knowledge.results import Counterexample, Verdict, key
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Instruction:
     """Which variant this is, where a mode or a type splits one name into several that are verified apart."""
     understand: Callable[[str], Program] = program.understand
     """Parses its pseudocode. A route may bind state, the form's constants or the manual's definitions here."""
+    reproducer: Callable[[Counterexample], str] | None = None
+    """Writes a standalone C file that shows a counterexample on the device."""
 
     @property
     def key(self) -> str:

@@ -200,6 +200,7 @@ def _lighter(signature: Signature, row: Rows) -> Rows:
     for candidate, (start, length) in zip(candidates, reversed(runs), strict=False):
         candidate[start : start + length] = 0
     rows = np.packbits(candidates, axis=1, bitorder="little")
+    rows = rows[(inputs.finish(signature, rows.copy()) == rows).all(axis=1)]
     for operand in signature.immediates:
         valid = [
             int.from_bytes(each.tobytes(), "little") in (operand.values or ())
