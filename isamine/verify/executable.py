@@ -4,8 +4,9 @@ import json
 import signal
 import struct
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from joblib import cpu_count
 
-from isamine.ir.operands import Signature
+from isamine.ir.operands import Layout, Signature
 from isamine.ir.types import Rows
 from isamine.progress import Progress
 from isamine.verify.devices import DeviceFault
@@ -70,24 +71,35 @@ def _link(source: str, compiler: Compiler, image: Path) -> tuple[dict[str, str],
         return json.loads(refusals.read_bytes()), None
     with TemporaryDirectory(dir=image.parent) as scratch:
         code, made = Path(scratch, "probes.o"), Path(scratch, "made")
-        outcome = compiler.run(source, "-O1", "-fno-stack-protector", "-c", "-o", code)
+        outcome = compiler.run(source, "-O1", "-fno-stack-protector", "-fno-pic", "-c", "-o", code)
         if outcome.errors:
             made.write_text(json.dumps(outcome.errors))
             made.replace(refusals)
-        failure = outcome.failure or first_error(zig("ld.lld", "-static", "-o", made, code))
+        failure = outcome.failure or first_error(zig("ld.lld", "-static", "-e", "_start", "-o", made, code))
         if not failure:
             made.replace(image)
     return outcome.errors, failure
 
 
 def run(runner: Sequence[str], instruction: Instruction, rows: Rows, timeout: float) -> Rows:
-    """Runs a probe's executable, under a runner command if there is one."""
+    """Runs a probe's executable, as the last argument of a runner command if there is one."""
+    assert instruction.probe
+    return exchange([*runner, str(instruction.probe.image)], instruction, rows, timeout, None if runner else {})
+
+
+def exchange(
+    command: Sequence[str], instruction: Instruction, rows: Rows, timeout: float, env: Mapping[str, str] | None = None
+) -> Rows:
+    """Sends rows to a command that runs a probe's executable, and returns its results."""
     probe, signature = instruction.probe, instruction.signature
     assert probe and signature
-    request = struct.pack("<II", probe.slot, len(rows)) + rows.tobytes()
+    backwards = _is_big_endian(probe.image)
+    data = _reversed(signature.reads, rows) if backwards else rows
+    request = struct.pack("<II", probe.slot, len(rows)) + data.tobytes()
     try:
+        # A simulator may write a core file or a log wherever it stands, so it stands in the cache.
         done = subprocess.run(
-            [*runner, probe.image], input=request, capture_output=True, timeout=timeout, env=None if runner else {}
+            command, input=request, capture_output=True, timeout=timeout, env=env, cwd=probe.image.parent
         )
     except subprocess.TimeoutExpired:
         raise DeviceFault(f"The probe did not finish in {timeout:g} s.") from None
@@ -96,5 +108,24 @@ def run(runner: Sequence[str], instruction: Instruction, rows: Rows, timeout: fl
     if done.returncode < 0:
         raise DeviceFault(f"The probe was killed by a signal: {signal.strsignal(-done.returncode)}.")
     if done.returncode or len(done.stdout) != len(rows) * signature.writes.size:
-        raise DeviceFault(f"The probe ended with status {done.returncode} and an incomplete answer.")
-    return np.frombuffer(done.stdout, np.uint8).reshape(len(rows), signature.writes.size)
+        raise DeviceFault(f"The probe ended with status {done.returncode} and an incomplete answer.{last_words(done)}")
+    answers = np.frombuffer(done.stdout, np.uint8).reshape(len(rows), signature.writes.size)
+    return _reversed(signature.writes, answers) if backwards else answers
+
+
+def last_words(done: subprocess.CompletedProcess[bytes]) -> str:
+    """A sentence with the last line that a command wrote to standard error, if it wrote any."""
+    lines = done.stderr.decode(errors="replace").strip().splitlines()
+    return f" It said: {lines[-1][:200]}" if lines else ""
+
+
+def _is_big_endian(image: Path) -> bool:
+    with suppress(OSError), image.open("rb") as file:
+        return file.read(6)[5:] == b"\x02"
+    return False
+
+
+def _reversed(layout: Layout, rows: Rows) -> Rows:
+    """Each operand's bytes in the other order. Lane 0 is then the least significant, as on every other device."""
+    order = [column for span in layout.columns.values() for column in reversed(range(span.start, span.stop))]
+    return np.ascontiguousarray(rows[:, order])

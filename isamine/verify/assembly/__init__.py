@@ -1,0 +1,1 @@
+"""The parts of the assembly route: its settings, the reading of syntax lines, and the survey of what is written."""

@@ -1,0 +1,165 @@
+"""Reads a manual's syntax line as a statement whose operands are bound to registers and numbers, and writes its probe.
+
+Of the manual's text, only a mnemonic made of word characters reaches the assembler.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, product
+
+from isamine.ir import types
+from isamine.ir.operands import Operand, Signature
+from isamine.ir.parser import operand_name
+from isamine.verify.assembly.settings import Kind, Parameters, Settings, Storage, filled, number
+from isamine.verify.executable import Snippet
+from isamine.verify.toolchain import TEMPLATES
+
+_READINGS = 16
+_MNEMONIC = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
+
+
+class Unreadable(Exception):
+    """A syntax line that the target's kinds of operands do not cover."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """An operand of a statement, or a piece of state."""
+
+    operand: Operand
+    """At its largest size."""
+    texts: Mapping[int, str]
+    """Its spelling for each of its values. A register has one spelling, and state has none."""
+    sizes: tuple[int, ...] = ()
+    """Empty for what is part of the instruction's own text."""
+    register: str = ""
+    load: str = ""
+    store: str = ""
+    rest: int | None = None
+
+    @property
+    def chosen(self) -> bool:
+        """Whether each of its values makes another instruction."""
+        return not self.sizes and self.operand.values is not None
+
+
+@dataclass(frozen=True)
+class Statement:
+    mnemonic: str
+    places: tuple[Place, ...]
+    """The operands in the manual's order, and then the state."""
+    setup: str
+    clobbers: tuple[str, ...]
+
+    @property
+    def chosen(self) -> list[Place]:
+        return [place for place in self.places if place.chosen]
+
+    def text(self, values: Mapping[str, int]) -> str:
+        """The instruction with some values chosen, and the others at their first."""
+        spelled = [p.texts[values.get(p.operand.name, next(iter(p.texts)))] for p in self.places if p.texts]
+        return f"{self.mnemonic} {', '.join(filter(None, spelled))}"
+
+    def restricted(self, allowed: Mapping[str, Sequence[int]]) -> "Statement":
+        """The statement with fewer values for some operands."""
+
+        def kept(place: Place) -> Place:
+            values = tuple(allowed[place.operand.name])
+            return replace(
+                place, operand=replace(place.operand, values=values), texts={v: place.texts[v] for v in values}
+            )
+
+        return replace(self, places=tuple(kept(p) if p.operand.name in allowed else p for p in self.places))
+
+    def snippet(self, signature: Signature) -> Snippet:
+        """The probe. What the signature leaves out is filled with poison, so that it cannot matter unnoticed."""
+        held = [place for place in self.places if place.sizes]
+        loads, stores = (
+            [_escaped(getattr(place, step)).replace("%{address%}", f"%{n}") for n, place in enumerate(held)]
+            for step in ("load", "store")
+        )
+        names = [place.operand.name for place in self.chosen]
+        cases = {
+            values: [*loads, _escaped(self.setup), _escaped(self.text(dict(zip(names, values, strict=True)))), *stores]
+            for values in product(*(place.operand.values or () for place in self.chosen))
+        }
+        body = TEMPLATES.get_template("assembly.c.j2").render(
+            signature=signature,
+            held=[place.operand for place in held],
+            chosen=[place.operand for place in self.chosen],
+            cases={values: "\\n".join(filter(None, lines)) for values, lines in cases.items()},
+            clobbers=dict.fromkeys([*self.clobbers, *(place.register for place in held if place.register)]),
+        )
+        return Snippet(signature, body)
+
+
+def _escaped(text: str) -> str:
+    """Assembly text as it must stand in a C string of inline assembly."""
+    return re.sub(r"[%{}|]", r"%\g<0>", re.sub(r'[\\"]', r"\\\g<0>", text)).replace("\n", "\\n")
+
+
+def spellings(name: str, line: str) -> list[str] | None:
+    """The operands of a syntax line as the manual spells them, if the line is this name's."""
+    found = re.match(rf"(?:\[.*?\])?\s*{re.escape(name)}(?![\w.])\S*(.*)", line, re.IGNORECASE)
+    if not found or not _MNEMONIC.fullmatch(name):
+        return None
+    # Commas part the operands. Where there are none, spaces do.
+    return [word.strip() for word in found[1].split("," if "," in found[1] else None)]
+
+
+def readings(name: str, words: Sequence[str], settings: Settings, parameters: Parameters) -> Iterator[Statement]:
+    """A statement for each way to give the operands their kinds."""
+    options = [[kind for kind in settings.operands if re.fullmatch(kind.match, word)] for word in words]
+    for word, kinds in zip(words, options, strict=True):
+        if not kinds:
+            raise Unreadable(f"The target file has no kind for its operand `{word}`, as is usual for memory.")
+    for kinds in map(list, islice(product(*options), _READINGS)):
+        places: list[Place] = []
+        used: Counter[str] = Counter()
+        for word, kind in zip(words, kinds, strict=True):
+            taken = [*settings.state, *(place.operand.name for place in places)]
+            places.append(_place(operand_name(word, taken), word, kind, parameters, used))
+        places += [held(name, storage, parameters) for name, storage in settings.state.items()]
+        yield Statement(name, tuple(places), filled(settings.setup, parameters), settings.clobbers)
+
+
+def _place(name: str, word: str, kind: Kind, parameters: Parameters, used: Counter[str]) -> Place:
+    match = re.fullmatch(kind.match, word)
+    assert match
+    # A group is the manual's text, so it must not be able to end the statement.
+    if any(not re.fullmatch(r"[\w.]*", match.expand(group), re.ASCII) for group in re.findall(r"\\\d", kind.text)):
+        raise Unreadable(f"Its operand `{word}` cannot be passed to the assembler safely.")
+    spelled = filled(match.expand(kind.text), parameters)
+    if kind.registers:
+        if used[kind.match] >= len(kind.registers):
+            raise Unreadable(f"The target file lists too few registers for its operand `{word}`.")
+        register = filled(kind.registers[used[kind.match]], parameters)
+        used[kind.match] += 1
+        place = held(name, kind, {**parameters, "register": register})
+        return replace(place, register=register, texts={0: spelled.replace("{}", register)})
+    if kind.texts:
+        texts, bits = {n: filled(text, parameters) for n, text in enumerate(kind.texts)}, len(kind.texts) - 1
+    else:
+        numbers = kind.numbers(parameters)
+        bits = max(numbers[-1], ~numbers[0]) * 2 + 1 if numbers[0] < 0 else numbers[-1]
+        texts = dict(sorted((n % (1 << bits.bit_length()), spelled.replace("{}", str(n))) for n in numbers))
+    rest = None if kind.rest is None else number(kind.rest, parameters)
+    return Place(Operand(name, max(bits.bit_length(), 1), values=tuple(texts) if bits else None), texts, rest=rest)
+
+
+def held(name: str, storage: Storage, parameters: Parameters) -> Place:
+    """A register or a piece of state."""
+    sizes = storage.sizes(parameters)
+    values = tuple(storage.numbers(parameters)) if storage.range else None
+    if values and not 0 <= values[0] <= values[-1] < 1 << sizes[0]:
+        raise ValueError("the range does not fit in the bits")
+    return Place(
+        Operand(name, sizes[-1], types.named(filled(storage.element, parameters)), values),
+        {},
+        tuple(sizes),
+        load=filled(storage.load, parameters),
+        store=filled(storage.store, parameters),
+        rest=None if storage.rest is None else number(storage.rest, parameters),
+    )

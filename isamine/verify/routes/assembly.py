@@ -1,0 +1,199 @@
+"""Reaches a processor's instruction by its assembly text, as the manual's syntax line spells it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from math import prod
+
+from joblib import cpu_count
+
+from isamine.corpora.target import Target
+from isamine.ingest.pseudocode.program import Program
+from isamine.ingest.pseudocode.tree import NotUnderstood
+from isamine.ir.operands import Signature
+from isamine.ir.parser import tree
+from isamine.ir.types import TermError
+from isamine.knowledge.entries import Entry
+from isamine.verify import executable
+from isamine.verify.assembly import statements, survey
+from isamine.verify.assembly.settings import Settings, filled
+from isamine.verify.assembly.statements import Statement, Unreadable
+from isamine.verify.devices import DeviceFault
+from isamine.verify.instructions import Instruction, Obstacle, Probe
+from isamine.verify.routes import Request
+from isamine.verify.toolchain import Compiler, zig
+
+MAX_CASES = 1024
+"""Combinations of immediates in one probe."""
+
+
+@dataclass(frozen=True)
+class Assembled(Instruction):
+    """An instruction with the statement that reaches it."""
+
+    syntax: str = ""
+    """The manual's line."""
+    statement: Statement | None = None
+    frames: tuple[str, ...] = ()
+    active: str = "1"
+    rest: Mapping[str, int] = field(default_factory=dict)
+    """The values at which the state has no effect."""
+
+
+def reach(request: Request) -> list[Instruction]:
+    target, device = request.target, request.device
+    settings = _settings(target)
+    compiler = Compiler(target.toolchain.triple, (*device.flags, *target.toolchain.flags))
+    options = [each for name, entry in request.entries.items() for each in _forms(name, entry, settings)]
+    if device.absence:
+        return [_drafted(each[0], device.absence) for each in options]
+    found = _assembled(options, compiler)
+
+    def built(todo: Sequence[Assembled]) -> list[Assembled]:
+        live = [each for each in todo if each.statement and each.signature and not each.obstacle]
+        snippets = [each.statement.snippet(each.signature) for each in live if each.statement and each.signature]
+        probes = executable.build(snippets, settings.prelude, compiler, device.name, request.progress)
+        done = {
+            each.key: replace(each, probe=probe)
+            if isinstance(probe, Probe)
+            else replace(each, obstacle=Obstacle("untested", f"The toolchain cannot compile its probe: {probe}."))
+            for each, probe in zip(live, probes, strict=True)
+        }
+        return [done.get(each.key, each) for each in todo]
+
+    def surveyed(whole: Assembled, brief: Assembled) -> Assembled:
+        if brief.obstacle or not whole.statement or not brief.statement:
+            return replace(whole, obstacle=brief.obstacle)
+        kept = re.findall(r"\w+", " ".join([*settings.frames, settings.active]))
+        try:
+            shown = survey.observed(brief.statement, brief, device, kept)
+        except DeviceFault as fault:
+            return replace(whole, obstacle=Obstacle("inconclusive", str(fault)))
+        if not shown.outputs:
+            return replace(whole, obstacle=Obstacle("unproposed", "It writes nothing that a probe could observe."))
+        chosen = {place.operand.name: place.operand for place in whole.statement.chosen}
+        return replace(whole, signature=Signature(tuple(chosen.get(o.name, o) for o in shown.inputs), shown.outputs))
+
+    done: list[Assembled] = []
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        for each in pool.map(surveyed, found, built([_brief(each) for each in found])):
+            done.append(each)
+            request.progress("Surveying registers", len(done), len(found))
+    return list(built(done))
+
+
+def _settings(target: Target) -> Settings:
+    """The route's settings, checked under every form."""
+    settings = target.checked(Settings, target.probe, "probe")
+    for parameters in settings.forms.values():
+        for key, storage in [*(("operands", kind) for kind in settings.operands), *settings.state.items()]:
+            try:
+                storage.numbers(parameters)
+                if key != "operands" or getattr(storage, "registers", ()):
+                    statements.held(key, storage, parameters)
+            except ValueError as error:
+                raise target.error(str(error), "probe", key) from None
+        for key, text in [*(("frames", frame) for frame in settings.frames), ("active", settings.active)]:
+            try:
+                tree(filled(text, parameters))
+            except TermError as error:
+                raise target.error(str(error), "probe", key) from None
+    return settings
+
+
+def _forms(name: str, entry: Entry, settings: Settings) -> Iterator[list[Assembled]]:
+    """For each syntax line and each of the target's forms, the ways to read it."""
+    lines = {tuple(words): line for line in entry.syntax if (words := statements.spellings(name, line)) is not None}
+    if not lines:
+        yield [Assembled(name, entry, obstacle=Obstacle("unproposed", "The manual gives no assembly syntax for it."))]
+    for words, line in lines.items():
+        variant = re.sub(r"\s", "", ",".join(words)) * (len(lines) > 1)
+        plain = Assembled(name, entry, form=variant, syntax=line, limits=settings.limits)
+        plain = replace(plain, understand=_one_element) if settings.frames else plain
+        try:
+            for form, parameters in settings.forms.items():
+                yield [
+                    replace(
+                        plain,
+                        form="/".join(filter(None, (variant, form))),
+                        statement=statement,
+                        frames=tuple(filled(frame, parameters) for frame in settings.frames),
+                        active=filled(settings.active, parameters),
+                        rest={place.operand.name: place.rest for place in statement.places if place.rest is not None},
+                    )
+                    for statement in statements.readings(name, words, settings, parameters)
+                ]
+        except Unreadable as error:
+            yield [replace(plain, obstacle=Obstacle("untested" if variant else "unproposed", str(error)))]
+
+
+def _one_element(text: str) -> Program:
+    """Pseudocode that leaves the state to a general chapter would be blamed for what it never claimed."""
+    raise NotUnderstood("it does not say what the machine's state does")
+
+
+def _drafted(instruction: Assembled, absence: str) -> Assembled:
+    if not instruction.statement:
+        return instruction
+    signature = survey.assumed(instruction.statement)
+    if not signature.outputs:
+        return replace(instruction, obstacle=Obstacle("unproposed", "It names no register to write."))
+    return replace(instruction, signature=signature, obstacle=Obstacle("untested", absence))
+
+
+def _brief(instruction: Assembled) -> Assembled:
+    """The instruction as it is surveyed: with every register in view, and only a few values of each immediate."""
+    if not instruction.statement or instruction.obstacle:
+        return instruction
+    values = {place.operand.name: list(place.texts) for place in instruction.statement.chosen}
+    brief = instruction.statement.restricted({name: sorted({*some[:2], some[-1]}) for name, some in values.items()})
+    signature = survey.everything(brief)
+    # With no operand of ours, a manual could name a system call.
+    if not any(place.register for place in brief.places) or not signature.outputs:
+        return replace(instruction, obstacle=Obstacle("unproposed", "It names no register that a probe could observe."))
+    return replace(instruction, statement=brief, signature=signature)
+
+
+def _assembled(options: Sequence[Sequence[Assembled]], compiler: Compiler) -> list[Assembled]:
+    """Of each form's readings the first that assembles, with the immediates that the assembler takes."""
+    every = [each.statement for some in options for each in some if each.statement]
+    lines = list(dict.fromkeys(text for statement in every for text in _sweep(statement).values()))
+    syntax = ("-mllvm", "-x86-asm-syntax=intel") if "-masm=intel" in compiler.flags else ()
+    done = zig(
+        *("clang", f"--target={compiler.triple}", *compiler.flags, *syntax),
+        *("-c", "-o", "/dev/null", "-x", "assembler", "-"),
+        source="\n".join([*lines, ""]),
+    )
+    refusals = re.findall(r"^<stdin>:(\d+):\d+: error: (.*)", done.stderr, re.MULTILINE)
+    errors = {lines[min(int(line), len(lines)) - 1]: message for line, message in reversed(refusals)}
+    judged = ([_judged(each, errors) for each in some] for some in options)
+    return [next((each for each in some if not each.obstacle), some[0]) for some in judged]
+
+
+def _sweep(statement: Statement) -> dict[tuple[str, int], str]:
+    """The instruction's text for each value of each immediate, the others being at their first."""
+    swept = {(p.operand.name, v): statement.text({p.operand.name: v}) for p in statement.chosen for v in p.texts}
+    return swept or {("", 0): statement.text({})}
+
+
+def _judged(instruction: Assembled, errors: Mapping[str, str]) -> Assembled:
+    statement = instruction.statement
+    if not statement:
+        return instruction
+    sweep = _sweep(statement)
+    passed = [key for key, text in sweep.items() if text not in errors]
+    if not passed:
+        text = next(iter(sweep.values()))
+        return replace(instruction, obstacle=Obstacle("untested", f"The assembler refuses `{text}`: {errors[text]}."))
+    # One that never passed was held back by another's first value.
+    allowed = {
+        place.operand.name: [v for name, v in passed if name == place.operand.name] or list(place.texts)
+        for place in statement.chosen
+    }
+    limits = {}
+    while prod(map(len, allowed.values())) > MAX_CASES:
+        name = max(allowed, key=lambda name: len(allowed[name]))
+        del allowed[name][len(allowed[name]) // 2 :]
+        limits[name] = f"Values of {name} above {allowed[name][-1]} were not probed."
+    return replace(instruction, statement=statement.restricted(allowed), limits=(*instruction.limits, *limits.values()))
