@@ -1,0 +1,246 @@
+"""Parses C's statements, and lowers its loops and switches to those of the statement tree."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+
+from isamine.ingest.pseudocode import tree, typed
+from isamine.ingest.pseudocode.c import declarations, shapes
+from isamine.ingest.pseudocode.c.macros import Macro
+from isamine.ingest.pseudocode.c.shapes import NOTHING, Scalar, Shape
+from isamine.ingest.pseudocode.grammar import Token
+from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
+
+_ONE, _ZERO = tree.Number(1), tree.Number(0)
+
+
+@dataclass
+class _Breakable:
+    """A loop or a switch. The tree has only `break`, so a jump past one of these sets a flag on its way out."""
+
+    is_loop: bool
+    broke: tree.Name
+    continued: tree.Name
+    breaks: bool = False
+    continues: bool = False
+
+
+class Parser(declarations.Parser):
+    def __init__(self, text: str, macros: Mapping[str, Macro] | None = None) -> None:
+        super().__init__(text, macros)
+        self.breakables: list[_Breakable] = []
+        self.returns: Shape = shapes.VOID
+
+    def program(self) -> Body:
+        self.preprocess()
+        body: Body = ()
+        while self.token.kind != "end":
+            body += self.statement()
+        return body
+
+    @contextmanager
+    def inner(self) -> Iterator[None]:
+        self.scope = self.scope.new_child()
+        yield
+        self.scope = self.scope.parents
+
+    def statement(self) -> Body:
+        """One statement of C, which may be several of the tree, or none."""
+        line, word = self.token.line, self.token.text
+        if self.accept(";"):
+            return ()
+        if self.accept("{"):
+            body: Body = ()
+            with self.inner():
+                while not self.accept("}"):
+                    body += self.statement()
+            return body
+        compound = {"if": self.conditional, "for": self.counted, "while": self.repeated, "do": self.repeated_after}
+        if parse := {**compound, "switch": self.switch, "enum": self.enumeration}.get(word):
+            self.take()
+            return parse()
+        if word in ("break", "continue", "return"):
+            self.take()
+            body = self.jump(word, line)
+        elif self.at_type():
+            body = self.declaration()
+            if body and isinstance(body[0], tree.Define):
+                return body
+        else:
+            body = self.effects()
+        self.end()
+        return body
+
+    def end(self) -> None:
+        self.expect(";")
+
+    def bracketed(self) -> Expression:
+        self.expect("(")
+        condition = self.effect()
+        self.expect(")")
+        return condition
+
+    def effects(self) -> Body:
+        """Expressions between commas, as statements."""
+        line, node = self.token.line, self.effect()
+        if self.at("++", "--"):
+            node = self.assigning(node, tree.Binary(self.take().text[0], node, _ONE))
+        if isinstance(node, shapes.Assignment):
+            first = tree.Assign(node.left, node.right, line)
+        elif isinstance(node, tree.Call):
+            first = tree.Assign(NOTHING, node, line)
+        else:
+            raise NotUnderstood(f"line {line + 1} has no effect that is known")
+        return (first, *self.effects()) if self.accept(",") else (first,)
+
+    def conditional(self) -> Body:
+        condition, yes = self.bracketed(), self.statement()
+        return (tree.If(condition, yes, self.statement() if self.accept("ELSE") else ()),)
+
+    def jump(self, word: str, line: int) -> Body:
+        if word == "return":
+            return (tree.Return(None if self.at(";") else self.converted(self.returns, self.expression())),)
+        if not any(each.is_loop or word == "break" for each in self.breakables):
+            raise NotUnderstood(f"the `{word}` on line {line + 1} is in no loop")
+        if word == "break":
+            innermost = self.breakables[-1]
+            innermost.breaks = True
+            return (tree.Assign(innermost.broke, _ONE, line), tree.Break()) if innermost.is_loop else (tree.Break(),)
+        flags = []
+        for each in reversed(self.breakables):
+            each.continues = True
+            if each.is_loop:
+                break
+            flags.append(tree.Assign(each.continued, _ONE, line))
+        return (*flags, tree.Break())
+
+    @contextmanager
+    def breakable(self, is_loop: bool) -> Iterator[_Breakable]:
+        self.breakables.append(_Breakable(is_loop, tree.Name(self.fresh("broke")), tree.Name(self.fresh("continued"))))
+        yield self.breakables[-1]
+        self.breakables.pop()
+
+    def once(self, body: Body, flag: tree.Name | None) -> Body:
+        """Statements that a `break` leaves, and after which the loop around them is left too if the flag was set."""
+        loop = tree.For(self.fresh("once"), _ZERO, _ZERO, 1, body)
+        return (tree.Assign(flag, _ZERO, 0), loop, tree.If(flag, (tree.Break(),), ())) if flag else (loop,)
+
+    def turn(self) -> Body:
+        """The body of a loop."""
+        with self.breakable(is_loop=True) as loop:
+            body = self.statement()
+        return self.once(body, loop.broke if loop.breaks else None) if loop.continues else body
+
+    def counted(self) -> Body:
+        self.expect("(")
+        with self.inner():
+            start = self.statement()
+            condition = _ONE if self.at(";") else self.expression()
+            self.expect(";")
+            step = () if self.at(")") else self.effects()
+            self.expect(")")
+            opening = self.position
+            body = self.turn()
+            changed = self.changed(self.tokens[opening : self.position])
+        match start, condition, step:
+            case (
+                (tree.Assign(tree.Call(_, (tree.Name(name),)), tree.Call(_, (tree.Number(int(first)),))),),
+                tree.Binary("<", tree.Name(tested), tree.Number(int(end))),
+                (tree.Assign(tree.Name(stepped), tree.Call(_, (tree.Binary("+", tree.Name(read), tree.Number(1)),))),),
+            ) if name == tested == stepped == read and first < end and name.split(":")[1] not in changed:
+                return (tree.For(name, tree.Number(first), tree.Number(end - 1), 1, body),)
+        return (*start, tree.While(condition, (*body, *step)))
+
+    def changed(self, tokens: list[Token]) -> set[str]:
+        """The words that stand beside an assignment's symbol."""
+        symbols = ("=", "++", "--", *declarations.COMPOUND)
+        pairs = list(pairwise(tokens))
+        stepped = {after.text for before, after in pairs if before.text in ("++", "--")}
+        return stepped | {before.text for before, after in pairs if after.text in symbols}
+
+    def repeated(self) -> Body:
+        line, condition = self.token.line, self.bracketed()
+        if [self.peek(ahead).text for ahead in range(4)] == ["{", "wait", ";", "}"]:
+            self.position += 4
+            self.remarks.append(f"Line {line + 1} waits for another agent, which its term leaves out.")
+            return ()
+        return (tree.While(condition, self.turn()),)
+
+    def repeated_after(self) -> Body:
+        body = self.turn()
+        self.expect("WHILE")
+        last = tree.If(self.bracketed(), (), (tree.Break(),))
+        self.end()
+        return (tree.While(_ONE, (*body, last)),)
+
+    def switch(self) -> Body:
+        subject = self.bracketed()
+        self.expect("{")
+        starts: list[tuple[Expression | None, int]] = []
+        body: Body = ()
+        with self.breakable(is_loop=False) as switch, self.inner():
+            while not self.accept("}"):
+                if self.token.text in ("case", "default"):
+                    starts.append((self.binary(1) if self.take().text == "case" else None, len(body)))
+                    self.expect(":")
+                else:
+                    body += self.statement()
+        arms = tuple((label, body[start:]) for label, start in starts if label)
+        default = next((body[start:] for label, start in starts if not label), ())
+        return self.once((tree.Case(subject, arms, default),), switch.continued if switch.continues else None)
+
+    def enumeration(self) -> Body:
+        """Its members become constants. Those of an `enum class` carry its name."""
+        scoped = self.accept("CLASS")
+        name = self.name() if self.token.kind == "name" else ""
+        self.expect("{")
+        value: Expression = _ZERO
+        members = []
+        while not self.accept("}"):
+            line, member = self.token.line, self.name()
+            value = self.expression() if self.accept("=") else value
+            target = shapes.Variable(f"{name}::{member}" if scoped else member, shapes.AUTO, constant=True)
+            members.append(tree.Assign(target, value, line))
+            value = tree.Binary("+", value, _ONE)
+            self.accept(",")
+        self.end()
+        return tuple(members)
+
+    def declaration(self) -> Body:
+        qualifiers, base = self.qualifiers(), self.shape()
+        body = []
+        while not self.at(";"):
+            line, reference, name = self.token.line, self.accept("&"), self.name()
+            if self.at("("):
+                return (self.definition(name, base),)
+            shape = self.dimensions(base)
+            value = self.converted(shape, self.expression()) if self.accept("=") else NOTHING
+            name, static = self.declare(name, shape), "static" in qualifiers
+            constant = bool(qualifiers & {"const", "constexpr"})
+            if isinstance(shape, Scalar) and not reference and (constant or not static):
+                body.append(tree.Assign(typed.declared(shape.type, name), _ZERO if value is NOTHING else value, line))
+            else:
+                body.append(tree.Assign(shapes.Variable(name, shape, reference, constant, static), value, line))
+            if not self.accept(","):
+                break
+        return tuple(body)
+
+    def definition(self, name: str, returns: Shape) -> tree.Define:
+        outer = self.function, self.returns
+        self.function, self.returns = name, returns
+        parameters: list[Expression] = []
+        self.expect("(")
+        with self.inner():
+            while not self.accept(")"):
+                shape, reference = self.shape(), self.accept("&")
+                if shape is not shapes.VOID:
+                    word = self.name()
+                    shape = self.dimensions(shape)
+                    parameter = shapes.Variable(self.declare(word, shape), shape, reference)
+                    default = self.expression() if self.accept("=") else None
+                    parameters.append(shapes.Assignment("=", parameter, default) if default else parameter)
+                self.accept(",")
+            body = self.statement()
+        self.function, self.returns = outer
+        return tree.Define(name, tuple(parameters), body)
