@@ -23,6 +23,7 @@ from isamine.reports import page, report
 from isamine.reports.report import Report
 from isamine.synthesis import llm, outcome
 from isamine.synthesis.cluster import Cluster
+from isamine.synthesis.exchange import Exchange
 from isamine.synthesis.journal import Journal, code_version, digest
 from isamine.synthesis.model import DEMO_MODEL, LanguageModel, LocalModel, chosen_model
 from isamine.synthesis.rounds import Rounds
@@ -43,50 +44,62 @@ def build(
     model: str | LanguageModel | None = None,
     seed: int = 0,
     scheduler: str | None = None,
+    answers: Sequence[str | PathLike[str]] = (),
+    bundle: str | PathLike[str] | None = None,
+    record: str | PathLike[str] | None = None,
     progress: Progress = silent,
 ) -> Report:
     """Mines and verifies a target's instructions, and writes the backend and the report into `out`.
 
     `manuals` replaces the target's default manual, `only` keeps the names that match one of its globs, and `scheduler`
-    is the address of a Dask cluster. A build that was stopped goes on from where it was. If the language model cannot
-    be loaded, the work of the other proposers is written before the error is raised.
+    is the address of a Dask cluster. For a device that is elsewhere, `bundle` is a file to write its probes to, and
+    `answers` are what it returned. `record` is a file for a compact record of a device's answers.
+
+    A build that was stopped goes on from where it was. If the language model cannot be loaded, the work of the other
+    proposers is written before the error is raised.
     """
     chosen, out = load(target if isinstance(target, str) else Path(target)), Path(out)
     hints = chosen.checked(Hints, chosen.manual.hints, "manual", "hints")
+    if scheduler and (answers or bundle or record):
+        raise InputError("--scheduler does not go with --answers, --bundle or --record.")
     with ExitStack() as stack:
         stack.enter_context(folder.lock(out))
         files.refuse_newer(out / isa.PATH, isa.Isa)
         files.refuse_newer(out / report.PATH, Report)
         cluster = stack.enter_context(Cluster(scheduler, chosen)) if scheduler else None
         device = cluster.device() if cluster else devices.connect(chosen)
+        written = [Path(path) if path else None for path in (bundle, record)]
+        exchange = Exchange(chosen, device, [Path(path) for path in answers], *written)
+        device = exchange.device
         paths = [Path(manual) for manual in manuals] or _default_manuals(chosen, progress)
         fresh = not (out / folder.STORE).exists()
         summary = ingest(paths, out, progress, hints)
         settings = chosen.toolchain, chosen.probe, chosen.device, seed
         context = digest(code_version(), toolchain.version(), device.name, device.evidence, device.absence, settings)
-        journal = stack.enter_context(Journal(out, context, fresh))
+        journal = stack.enter_context(Journal(out, context, fresh)) if exchange.is_direct else None
         proposer = _language_model(model, progress)
         options = context, chosen.name, chosen.text, paths, list(only), proposer and proposer.model.name
-        if journal.get(_fingerprint(out, options)):
+        if journal and journal.get(_fingerprint(out, options)):
             return report.read(out)
 
         findings, entries, vectors = _entries(out, only)
         request = routes.Request(entries, findings, chosen, device, progress)
-        instructions = routes.reach(request)
+        instructions = exchange.admit(routes.reach(request))
         rounds = Rounds(vectors, progress, journal, cluster.run if cluster else None)
         rounds.open(instructions, device, seed)
         rounds.settle(proposer)
         rounds.corroborate(partial(routes.corroborate, request))
+        notices = exchange.finish(list(rounds.cases.values()), seed, progress)
 
         forms = [outcome.result(case) for case in rounds.cases.values()]
-        built = _report(request, paths, summary, proposer, seed, outcome.by_name(forms))
+        built = _report(request, paths, summary, proposer, seed, outcome.by_name(forms), notices)
         isa.write(out, chosen.name, instructions, forms)
         _publish(out, built)
         if proposer and proposer.failure:
             raise proposer.failure
-        if not any(case.faulted for case in rounds.cases.values()):
+        if journal and not any(case.faulted for case in rounds.cases.values()):
             journal.put(_fingerprint(out, options), {"finished": True})
-        if not only:
+        if journal and not only:
             journal.prune()
         return built
 
@@ -161,6 +174,7 @@ def _report(
     proposer: llm.Llm | None,
     seed: int,
     results: Sequence[Result],
+    notices: Sequence[str],
 ) -> Report:
     model = proposer.model.name if proposer and proposer.asked else None
     failures = [str(proposer.failure)] if proposer and proposer.failure else []
@@ -173,7 +187,12 @@ def _report(
         seed=seed,
         human_lines=request.target.human_lines + (llm.HUMAN_LINES if model else 0),
         names=summary.names,
-        notices=(*outcome.notices(results), *(f"Not read: {line}" for line in summary.problems), *failures),
+        notices=(
+            *notices,
+            *outcome.notices(results, request.device.absence),
+            *(f"Not read: {line}" for line in summary.problems),
+            *failures,
+        ),
         instructions=tuple(results),
     )
 

@@ -8,7 +8,7 @@ from isamine.ir import operands, types
 from isamine.knowledge import files
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Declaration, Encoding, Record
-from isamine.knowledge.results import Evidence, Result, key
+from isamine.knowledge.results import Evidence, Layout, Result, key
 from isamine.verify.instructions import Instruction
 
 PATH = Path("backend", "isa.json")
@@ -55,6 +55,7 @@ class Definition(Record):
     term: str
     declaration: Declaration | None = None
     encodings: tuple[Encoding, ...] = ()
+    layouts: tuple[Layout, ...] = ()
 
     @property
     def key(self) -> str:
@@ -85,6 +86,7 @@ def write(out: Path, target: str, instructions: Sequence[Instruction], results: 
             outputs=tuple(map(Operand.of, instruction.signature.outputs)),
             term=result.term,
             declaration=_bare(instruction),
+            layouts=instruction.layouts,
             encodings=tuple(each for each in instruction.entry.encodings if each.name in ("", result.name)),
         )
         for instruction, result in zip(instructions, results, strict=True)

@@ -38,6 +38,13 @@ def build(
     model: Model = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same report.")] = 0,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the open probes, to run elsewhere.")
+    ] = None,
+    answers: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Take a bundle's answers, or a record.")
+    ] = None,
+    record: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a compact record, for replay.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the report, as JSON.")] = False,
 ) -> None:
     """Turn a target's manual into a verified draft backend and its report."""
@@ -54,6 +61,9 @@ def build(
             model=model,
             seed=seed,
             scheduler=scheduler,
+            answers=answers or (),
+            bundle=bundle,
+            record=record,
             progress=progress,
         )
     say(*([report.model_dump_json(ensure_ascii=True)] if as_json else _summary(report, out)))

@@ -35,6 +35,17 @@ class Edit(Record):
     new: str
 
 
+class Layout(Record):
+    """Where a matrix lies in a wave's registers. `row` and `column` are terms over `lane` and `slot`."""
+
+    operand: str
+    rows: int
+    columns: int
+    element: str
+    row: str
+    column: str
+
+
 class Attempt(Record):
     """A proposal and what became of it."""
 

@@ -78,10 +78,11 @@ def _summed(forms: Sequence[Result]) -> Result:
     return deciding.model_copy(update=summary)
 
 
-def notices(results: Sequence[Result]) -> list[str]:
+def notices(results: Sequence[Result], absence: str | None) -> list[str]:
     """The main reasons why instructions went untested, each with its count."""
-    reasons = Counter(each.reason for each in results if each.verdict == "untested")
-    return [f"{count:,} of {len(results):,} are untested. {reason}" for reason, count in reasons.most_common(3)]
+    reasons = Counter((each.forms or [each])[0].reason for each in results if each.verdict == "untested")
+    lines = [f"{count:,} of {len(results):,} are untested. {reason}" for reason, count in reasons.most_common(3)]
+    return [absence, *lines] if absence and not any(absence in line for line in lines) else lines
 
 
 def _verdict(case: Case) -> tuple[Verdict, str | None]:

@@ -10,6 +10,7 @@ from isamine.knowledge.results import Attempt, Origin
 from isamine.synthesis.case import Case, Plan, State
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction, Obstacle
+from isamine.verify.recorded import Unanswered
 from isamine.verify.trial import Judgement, Trial
 
 MAX_PROPOSALS = 8
@@ -17,9 +18,8 @@ MAX_PROPOSALS = 8
 
 
 def opened(instruction: Instruction, device: Device, seed: int) -> Case:
-    if instruction.obstacle:
-        return Case(instruction, obstacle=instruction.obstacle)
-    return Case(instruction, Trial(instruction, device, seed))
+    trial = None if instruction.obstacle else Trial(instruction, device, seed)
+    return Case(instruction, trial, instruction.obstacle, remarks=list(instruction.remarks))
 
 
 def step(case: Case, plan: Plan, origin: Origin) -> State:
@@ -47,8 +47,11 @@ def settled(case: Case, plan: Plan, origin: Origin) -> Case:
             case.attempts.append(attempt)
             if judgement.verdict in ("accepted", "untested"):
                 case.chosen, case.origin, case.judgement = proposal, origin, judgement
+                case.obstacle = None if judgement.verdict == "accepted" else case.obstacle
                 break
         case.abandoned = origin == "manual" and not case.trial and not case.chosen
+    except Unanswered as gap:
+        case.obstacle = Obstacle("untested", str(gap))
     except DeviceFault as fault:
         case.obstacle, case.faulted = Obstacle("inconclusive", str(fault)), True
     return case

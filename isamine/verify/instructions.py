@@ -8,7 +8,7 @@ from isamine.ingest.pseudocode import program
 from isamine.ingest.pseudocode.program import Program
 from isamine.ir.operands import Signature
 from isamine.knowledge.entries import Entry
-from isamine.knowledge.results import Counterexample, Verdict, key
+from isamine.knowledge.results import Counterexample, Layout, Verdict, key
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,9 @@ class Instruction:
     """Parses its pseudocode. A route may bind state, the form's constants or the manual's definitions here."""
     reproducer: Callable[[Counterexample], str] | None = None
     """Writes a standalone C file that shows a counterexample on the device."""
+    layouts: tuple[Layout, ...] = ()
+    remarks: tuple[str, ...] = ()
+    """What the route found that a reviewer should know."""
 
     @property
     def key(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import log2
 
 import numpy as np
@@ -20,6 +21,7 @@ from isamine.verify import exhaustive, inputs, rivals
 from isamine.verify.comparison import Differences, differences, says_approximate
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction
+from isamine.verify.recorded import Unanswered, draw
 
 EXAMPLES = 512
 DECIDING = 4096
@@ -59,7 +61,8 @@ class Trial:
     def examples(self) -> tuple[Rows, Rows]:
         """Inputs and the device's answers, observed when they are first needed. Counterexamples come first."""
         if self.kept is None:
-            rows = inputs.generate(self.signature, EXAMPLES, self.random("examples"))
+            fresh = partial(inputs.generate, self.signature, EXAMPLES, self.random("examples"))
+            rows = draw(self.device, self.instruction, "examples", fresh)
             answers = self.observe(rows)
             if (self.observe(rows[::-1])[::-1] != answers).any():
                 raise DeviceFault("The device gives different results for the same operands.")
@@ -100,8 +103,9 @@ class Trial:
         if wrong.any():
             return self._rejection(semantics, self.inputs[wrong], self.answers[wrong])
         self.decisions += 1
-        rng = self.random("deciding", self.decisions)
-        drawn, swept = deciding_inputs(semantics, rng), exhaustive.sweep(semantics, rng)
+        fresh = partial(deciding_inputs, semantics, self.random("deciding", self.decisions))
+        drawn = draw(self.device, self.instruction, "deciding", fresh)
+        swept = exhaustive.sweep(semantics, self.random("sweep"))
         coverage = rivals.Coverage()
 
         def batches() -> Iterator[Rows]:
@@ -162,7 +166,10 @@ class Trial:
         while len(rows):
             row, answer = (each[_weights(rows).argmin()] for each in (rows, answers))
             rows = _lighter(self.signature, row)
-            answers = self.observe(rows) if len(rows) else self.answers[:0]
+            try:
+                answers = self.observe(rows) if len(rows) else self.answers[:0]
+            except Unanswered:  # The next bundle asks for these rows.
+                break
             found = refutes(rows, answers)
             rows, answers = rows[found], answers[found]
         return self.describe(semantics, row, answer)

@@ -1,10 +1,8 @@
 """The driver of the host's own processor. Probes run in a child process that can only read, write and exit."""
 
 import platform
-import re
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from pydantic import PositiveFloat
@@ -14,6 +12,7 @@ from isamine.ir.types import Rows
 from isamine.knowledge.results import Evidence
 from isamine.verify import executable
 from isamine.verify.instructions import Instruction
+from isamine.verify.portable.host import model
 
 
 class Settings(Table):
@@ -40,11 +39,4 @@ def connect(target: Target) -> Host:
     if (sys.platform, machine) != ("linux", wanted):
         absence = f"This host is {sys.platform} on {machine}, and probes run only on linux on {wanted}."
         return Host(f"{machine} host", absence, (), settings.timeout)
-    return Host(_model(), None, ("-march=native" if machine == "x86_64" else "-mcpu=native",), settings.timeout)
-
-
-def _model() -> str:
-    """The processor, named closely enough to tell two cores apart under a virtual machine's vague label."""
-    facts = dict(re.findall(r"^(.*?)\s*: (.*)$", Path("/proc/cpuinfo").read_text().split("\n\n")[0], re.MULTILINE))
-    keys = [key for key in ("cpu family", "model", "stepping", "CPU implementer", "CPU part") if key in facts]
-    return f"{facts.get('model name', platform.machine())} ({', '.join(f'{key} {facts[key]}' for key in keys)})"
+    return Host(model(), None, ("-march=native" if machine == "x86_64" else "-mcpu=native",), settings.timeout)
