@@ -51,7 +51,7 @@ def is_statement(line: str) -> bool:
     if not code or is_prose(code):
         return False
     return bool(
-        code.endswith((";", "{"))
+        code.endswith((";", "{", "; }", ";}"))
         or code.startswith("}")
         or _ASSIGNMENT.match(code)
         or _CONTROL.match(code)

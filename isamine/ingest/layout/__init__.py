@@ -1,6 +1,6 @@
 """Finds the layout that a manual repeats for each instruction, and with it the entries, chapters and timings."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -27,6 +27,7 @@ _WEIGHTS: dict[Layout, float] = {"sections": 1, "records": 0.9, "rows": 0.6, "li
 """A summary table or a listing repeats the names of the sections that define them, so it has to do much better."""
 MINORITY = 0.25
 """A second layout counts only if it adds this share of new names. Fewer are summaries and stray mentions."""
+RARE = 0.02
 FEWEST = {"rows": 2, "listings": 4}
 
 
@@ -53,8 +54,7 @@ def find_entries(blocks: Sequence[Block], hints: Hints | None = None) -> Finding
     rows = timings(pages.blocks, drafts)
     singles = [single for draft in drafts for single in one_for_each_name(draft)]
     entries = [assemble(draft, labels, tables, chapters, unlabelled=unlabelled) for draft in singles]
-    listed = _only_listed(entries, rows, tables)
-    entries = listed if len(listed) > 20 * len(entries) else entries + listed
+    entries = _with_listed(entries, rows, tables)
     return Findings(entries=_corrected(entries, hints), chapters=chapters.all(), timings=tuple(rows))
 
 
@@ -94,24 +94,27 @@ def _stems(drafts: Sequence[Draft]) -> set[str]:
     return {name.lower().partition(".")[0] for name in _names(drafts)}
 
 
+def _spelling(name: str) -> tuple[bool, bool, bool]:
+    return name.isupper(), name[0].isalpha(), "_" in name
+
+
 def _additions(drafts: list[Draft], chosen: list[Draft]) -> list[Draft]:
     """The drafts of a second layout, but for tables that sum up others, and names that are spelt unlike theirs."""
     known = _stems(chosen)
     taken = {index for draft in chosen for index in draft.span}
-    spellings = {(name.isupper(), name[0].isalpha()) for name in _names(chosen)}
+    counts = Counter(map(_spelling, _names(chosen)))
+    spellings = {spelling for spelling, count in counts.items() if count >= RARE * counts.total()}
     additions: list[Draft] = []
     for _, run in groupby(drafts, lambda draft: draft.span):
         group = list(run)
         new = [draft for draft in group if known.isdisjoint(_stems([draft]))]
-        alike = [
-            draft for draft in new if all((name.isupper(), name[0].isalpha()) in spellings for name in draft.names)
-        ]
+        alike = [draft for draft in new if spellings.issuperset(map(_spelling, draft.names))]
         if taken.isdisjoint(group[0].span) and len({draft.names for draft in alike}) >= 0.8 * len(group):
             additions += alike
     return additions
 
 
-def _only_listed(entries: list[Entry], rows: list[Timing], tables: OpcodeTables) -> list[Entry]:
+def _with_listed(entries: list[Entry], rows: list[Timing], tables: OpcodeTables) -> list[Entry]:
     """A tuning guide or an opcode map describes nothing, yet its tables do say which instructions there are."""
     known = {name for entry in entries for name in entry.names}
     listed = {
@@ -122,7 +125,9 @@ def _only_listed(entries: list[Entry], rows: list[Timing], tables: OpcodeTables)
         for name in row.names:
             listed.setdefault(name, Entry(names=(name,), source=row.source))
     new = [entry for name, entry in listed.items() if name not in known]
-    return new if len(new) > 2 * len(known) else []
+    if len(new) > 20 * len(known):
+        return list(listed.values())
+    return entries + new if len(new) > 2 * len(known) else entries
 
 
 def _corrected(entries: list[Entry], hints: Hints) -> tuple[Entry, ...]:

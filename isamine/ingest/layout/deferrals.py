@@ -1,5 +1,6 @@
 """Fills in the parts for which an entry only points at another page."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -22,12 +23,12 @@ def follow_deferrals(drafts: Sequence[Draft]) -> None:
             draft.stretches = [new for stretch in draft.stretches for new in _resolved(stretch, draft, pages)]
 
 
-def points_elsewhere(stretch: Stretch) -> bool:
+def _points_elsewhere(stretch: Stretch) -> bool:
     return len(stretch.blocks) == 1 and stretch.blocks[0].kind == "prose" and bool(stretch.blocks[0].links)
 
 
 def _resolved(stretch: Stretch, draft: Draft, pages: dict[str, Draft]) -> list[Stretch]:
-    if not points_elsewhere(stretch):
+    if not _points_elsewhere(stretch):
         return [stretch]
     pointer = stretch.blocks[0]
     for link in pointer.links:
@@ -38,10 +39,16 @@ def _resolved(stretch: Stretch, draft: Draft, pages: dict[str, Draft]) -> list[S
             draft.syntax = draft.syntax or other.syntax
             return [Stretch("notes", stretch.label, stretch.blocks), *other.stretches]
         same_part = anchor_of(link.partition("#")[2]) in ("", anchor_of(stretch.label))
-        if stretch.role != "description" and same_part and len(pointer.text.split()) <= MAX_POINTER_WORDS:
+        if stretch.role != "description" and same_part and _is_plain(pointer.text):
             borrowed = [part for part in other.stretches if part.role == stretch.role and part.label == stretch.label]
             if borrowed and stretch.role == "operation":
                 borrowed += [part for part in other.stretches if part.role == "definitions"]
             if borrowed:
                 return [Stretch("notes", stretch.label, stretch.blocks), *borrowed]
     return [stretch]
+
+
+def _is_plain(pointer: str) -> bool:
+    """Borrowing a part that the pointer goes on to amend would blame the manual for the difference."""
+    amended = re.search(r"\b(?:except|but|unless|instead|apart|other than|similar|with)\b", pointer, re.IGNORECASE)
+    return len(pointer.split()) <= MAX_POINTER_WORDS and not amended

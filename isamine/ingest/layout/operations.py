@@ -14,9 +14,13 @@ from isamine.knowledge.entries import Passage
 _ANNOUNCES_EXAMPLE = re.compile(r"\b(?:examples?|e\.g\.|for instance)\b[^.]*$", re.IGNORECASE)
 _WORKED = re.compile(r"\(\s*[-+]?(?:0x)?[\da-fA-F.]+[^()]*\)\s*(?:=>|⇒|→|==? ?[-+]?\d)")
 _FORMULA = re.compile(r"\s*[A-Za-z{][\w.,{}]*(?:\[[^]]*\]+[\w.]*)? ?(?:=|←|:=) ")
+_NO_CODE = re.compile(r"(?i:n/a|none)\.?|[A-Z][A-Za-z]+(?:,? [A-Za-z-]+)+\.?")
 _ENUMERATOR = re.compile(r"^ *\([ivx]+\) {2}", re.MULTILINE)
-_LOST_ARROW = re.compile(r"^([^=←\n]*?[\w\])]) *\(cid:\d+\) *", re.MULTILINE)
-"""What PDF converters leave of an assignment arrow that they cannot map."""
+_LOST_ARROW = re.compile(
+    r"^([^=←\n]*?[\w\])](?= *\(cid)| *(?!(?i:if|while|until|return)\b)[^\s=←]+(?= ¬ )) *(?:\(cid:\d+\)|¬) *",
+    re.MULTILINE,
+)
+"""What is left of an assignment arrow whose font has no map to Unicode."""
 MAX_CAPTION = 120
 
 
@@ -95,7 +99,7 @@ def _labelled(blocks: list[Block]) -> list[Block]:
             # The caption of one of several variants has to stay, or they would read as one program.
             pieces.append(replace(block, kind="heading", text=f"// {' '.join(block.text.split())}"))
         elif block.kind == "code":
-            if block.text.strip().lower() in ("n/a", "none"):
+            if _NO_CODE.fullmatch(block.text.strip()) and (block.text.endswith(".") or not is_code(block.text)):
                 continue
             if is_code(block.text) or not all(map(is_prose, filter(str.strip, block.text.splitlines()))):
                 pieces.append(block)
@@ -126,7 +130,11 @@ def _unlabelled(blocks: list[Block], syntax: list[str]) -> list[Block]:
         lines = block.text.splitlines()
         if block.kind != "code" or not lines or " ".join(lines[0].split()) in syntax:
             return False
-        return any(map(is_statement, lines)) and sum(map(is_prose, lines)) * 2 <= len(lines)
+        if all(re.match(r"\s*\d+ ", line) for line in lines):
+            return False  # A numbered list, such as of registers.
+        sentences = sum(map(is_prose, lines))
+        condition = not sentences and bool(re.match(r"\S+ (?:[<>=!]=|[<>]) ", lines[0]))
+        return condition or (any(map(is_statement, lines)) and sentences * 2 <= len(lines))
 
     runs = [list(run) for listed, run in groupby(_without_examples(blocks), is_listing) if listed]
     return runs[-1] if runs else [piece for block in _without_examples(blocks) for piece in _formulas(block)]

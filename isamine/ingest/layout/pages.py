@@ -74,10 +74,35 @@ def arrange(blocks: Sequence[Block]) -> Pages:
     main = {block.source.file for block in blocks if block.style == "include"} & titled
     suffixes = {PurePosixPath(file).suffix for file in main}
     strays = {file for file in files.keys() - titled - included if PurePosixPath(file).suffix in suffixes}
-    return Pages(ordered, frozenset(strays))
+    return Pages(_with_tables_whole(ordered), frozenset(strays))
 
 
 def _stem(file: str, own: list[Block]) -> str:
     """A page that has no title of its own is known by its file."""
     first = next((block for block in own if block.kind == "heading"), None)
     return PurePosixPath(file).stem if first is None or known_role(first.text) else ""
+
+
+def _with_tables_whole(blocks: list[Block]) -> list[Block]:
+    """Converters end a table at each page's end. The rest repeats the header, or values of the rows before."""
+    whole: list[Block] = []
+    for block in blocks:
+        last = whole[-1] if whole else block
+        adjacent = last is not block and last.kind == block.kind == "table" and len(last.rows[0]) == len(block.rows[0])
+        # Two layouts of a word may share one row of bit numbers.
+        adjacent = adjacent and any(cell[:1].isalpha() for cell in last.rows[0])
+        if adjacent and last.row_sources and (block.rows[0] == last.rows[0] or _fits_under(last, block.rows[0])):
+            skip = int(block.rows[0] == last.rows[0])
+            rows, sources = last.rows + block.rows[skip:], last.row_sources + block.row_sources[skip:]
+            whole[-1] = replace(last, text=f"{last.text}\n{block.text}", rows=rows, row_sources=sources)
+        else:
+            whole.append(block)
+    return whole
+
+
+def _fits_under(table: Block, row: tuple[str, ...]) -> bool:
+    repeats = any(
+        cell and cell == other for above in table.rows[1:][-20:] for cell, other in zip(row, above, strict=True)
+    )
+    counts_on = row[0].isdecimal() and table.rows[-1][0].isdecimal() and not table.rows[0][0].isdecimal()
+    return (repeats or counts_on) and not any(map(known_role, row))

@@ -75,12 +75,18 @@ class Sections:
                 named.append(candidate)
         accepted = {candidate.index for candidate in _accepted(named)}
         accepted |= {c.index for c in candidates if any(matches(name, self.hints.names) for name in c.title.names)}
+        defined = {candidate.title.names for candidate in named if candidate.index in accepted}
+        accepted |= {c.index for c in named if c.title.names and c.title.names in defined and self._only_links(c)}
         chosen: list[_Candidate] = []
         for candidate in candidates:
             if candidate.index in accepted and not (chosen and candidate.index in chosen[-1].span):
                 chosen.append(candidate)
         limits = [*(candidate.index for candidate in chosen[1:]), len(self.blocks)]
         return [draft for draft in map(self._draft, chosen, limits) if draft.names]
+
+    def _only_links(self, candidate: _Candidate) -> bool:
+        last = self.blocks[candidate.span[-1]]
+        return len(candidate.span) == 2 and last.kind == "prose" and len(last.links) == 1
 
     def _is_subsection(self, outer: _Candidate, inner: _Candidate, sizes: Counter[tuple[str, str]]) -> bool:
         """Whether a heading only divides the entry above it, rather than vying to be an entry itself."""
@@ -190,4 +196,6 @@ def _is_carried(family: list[_Candidate], sound: list[bool], at: int) -> bool:
     member = family[at]
     near = [index for index in range(max(0, at - 3), min(len(family), at + 4)) if index != at]
     close = [index for index in near if sound[index] and abs(family[index].index - member.index) < 100]
+    if not member.marks and all(any(mark.endswith(":") for mark in family[index].marks) for index in close):
+        return False  # Even the barest entry has one of its neighbours' labels.
     return member.evidence >= 0.25 and bool(member.title.names) and len(close) * 2 >= len(near) > 0

@@ -48,8 +48,9 @@ def _reconciled(draft: Draft, invoked: list[str]) -> list[str]:
     """The names of an entry whose title has some. The syntax often adds options to a name, which are no part of it."""
     titled = draft.names
     spelt = {name.lower(): name for name in invoked}
-    if len(titled) > 1 and sum(name.lower() in spelt for name in titled) * 2 >= len(titled):
-        return [name for name in invoked if name.rpartition(".")[0] not in titled]
+    extended = any(name.startswith(f"{own}.") for name in invoked for own in titled)
+    if len(titled) > 1 and not extended and sum(name.lower() in spelt for name in titled) * 2 >= len(titled):
+        return invoked
     echoes = [*draft.syntax, *(block.text for block in draft.blocks("encoding", "syntax") if block.kind != "figure")]
     if any(_mentions(line, name) for line in echoes for name in titled):
         own = [spelt.get(name.lower(), name) for name in titled]
@@ -138,16 +139,25 @@ def _tabled_forms(draft: Draft) -> Iterator[tuple[str, str]]:
         if stretch.role in ("example", "notes", "timing") or not (is_entry or stretch.role in ("syntax", "encoding")):
             continue
         anywhere = stretch.role in ("syntax", "encoding") or not stretch.label
-        for block in stretch.blocks:
-            headers = [key_of(cell) for cell in block.rows[0]] if block.kind == "table" else []
-            column = next((at for at, header in enumerate(headers) if _FORMS_HEADER.fullmatch(header)), None)
-            if column is None or any("latency" in header for header in headers):
+        shared = False
+        for table in (block for block in stretch.blocks if block.kind == "table"):
+            column, header = _forms_column(table)
+            if header and (anywhere or "syntax" in header):
+                shared = "opcode" in header
+            elif not shared:
                 continue
-            if not anywhere and "syntax" not in headers[column]:
-                continue
-            for row in block.rows[1:]:
-                if row != block.rows[0]:
-                    yield from _cell_forms(row[column], draft.names, shared="opcode" in headers[column])
+            # Opcodes may have run into the header, or on into a table that has none.
+            for row in table.rows if shared else [row for row in table.rows if row != table.rows[0]]:
+                yield from _cell_forms(row[column], draft.names, shared=shared)
+
+
+def _forms_column(table: Block) -> tuple[int, str]:
+    if not any("latency" in key_of(cell) for cell in table.rows[0]):
+        for column, cell in enumerate(table.rows[0]):
+            for header in (key_of(cell), key_of(cell.partition("\n")[0])):
+                if _FORMS_HEADER.fullmatch(header):
+                    return column, header
+    return 0, ""
 
 
 def _cell_forms(cell: str, titled: tuple[str, ...], *, shared: bool) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from isamine.ingest.layout.drafts import Draft, flow
 from isamine.ingest.layout.labels import key_of
-from isamine.ingest.layout.tables import body, cell_names, name_column
+from isamine.ingest.layout.tables import body, cell_names, name_column, unwrap
 from isamine.knowledge.documents import Block
 from isamine.knowledge.entries import Timing
 
@@ -36,7 +36,7 @@ def _rows(table: Block, owner: tuple[str, ...]) -> Iterator[Timing]:
 
     throughputs = columns(_THROUGHPUT)
     latencies = [at for at in columns(_LATENCY) if at not in throughputs]
-    if not latencies and not throughputs:
+    if not any(re.search(r"\d", row[at]) for row in table.rows[1:] for at in latencies + throughputs):
         return
     named = name_column(table)
     cell = ""
@@ -47,9 +47,9 @@ def _rows(table: Block, owner: tuple[str, ...]) -> Iterator[Timing]:
         latency, throughput, unit = (
             flow(row[found[0]]) if found else "" for found in (latencies, throughputs, columns(_UNIT))
         )
-        if not names or not re.search(r"\d", latency + throughput):
+        if not names or not (latency or throughput or unit):
             continue
-        qualifier = [] if named is None else [flow(cell).removeprefix(", ".join(names)).strip()]
+        qualifier = [] if named is None else [flow(unwrap(cell)).removeprefix(", ".join(names)).strip()]
         variant = [*qualifier, *(flow(row[at]) for at in columns(_VARIANT) if at != named)]
         yield Timing(
             names=names,

@@ -125,7 +125,11 @@ def _row(walls: list[int], numbers: list[Word], drawing: _Drawing, top: int, bot
     leaders = [(x, end) for (start, end), xs in drawing.uprights.items() if top < start <= bottom < end for x in xs]
     under = [word for word in drawing.words if word.y >= bottom and not word.text.isdigit()]
     if leaders:
-        under = [word._replace(x=min(leaders, key=partial(dist, word[:2]))[0]) for word in under]
+        under = [word._replace(x=min(leaders, key=partial(_reach, word))[0]) for word in under]
     inside = read_boxes(walls, numbers, [word for word in drawing.words if top < word.y < bottom])
     below = read_boxes(walls, numbers, under)
     return [box if box.label else other for box, other in zip(inside, below, strict=True)]
+
+
+def _reach(word: Word, end: Point) -> tuple[bool, float]:
+    return end[1] > word.y, dist(word[:2], end)

@@ -76,7 +76,7 @@ def _check_has_text(document: pymupdf.Document, pages: list[Page], name: str) ->
     characters = sum(
         len(item.text if isinstance(item, Line) else item.block.text) for page in pages for item in page.items
     )
-    if characters < SCANNED * len(pages) and any(page.get_images() for page in document):
+    if characters < SCANNED * len(pages) and any(map(document.get_page_images, range(len(pages)))):
         raise InputError(f"{name} is scanned: its pages are pictures, so run OCR on it first")
     if not characters:
         raise InputError(f"{name} is empty: its pages have no text")

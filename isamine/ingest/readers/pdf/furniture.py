@@ -10,6 +10,8 @@ from isamine.ingest.readers.pdf.lines import Item, Line
 
 EDGE = 0.2
 """The share of a page's height, at its top and at its bottom, where they may stand."""
+RIM = 0.06
+FEW_PAGES = 4
 MAX_LINES = 4
 _NUMBER = re.compile(r"\b(?:\d+|[ivxl]+)\b")
 Slot = tuple[int, int, float]
@@ -30,6 +32,10 @@ def strip_furniture(pages: Sequence[Page], body_size: float) -> None:
             seen[_slot(page, item)].append((page.number, item))
     sizes = Counter(round(page.height) for page in pages)
     running = {slot for slot, own in seen.items() if _is_running(own, sizes[slot[0]], slot[2] <= 1.15 * body_size)}
+    if len(pages) < FEW_PAGES:
+        # Too few to show what repeats, so small print at the very edge has to go by its place alone.
+        outer = {slot for slot in seen if not RIM < slot[1] / max(slot[0], 1) < 1 - RIM}
+        running |= {slot for slot in outer if 0 < slot[2] < body_size}
     for page in pages:
         dropped = set()
         for top in (True, False):

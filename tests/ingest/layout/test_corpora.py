@@ -1,0 +1,92 @@
+"""Real manuals against their answer keys. Each test skips where its manual is not in ISAMINE_MANUALS."""
+
+import json
+import os
+import re
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from isamine.ingest.manual import read_manuals
+
+
+def folder(name):
+    for root in filter(None, os.environ.get("ISAMINE_MANUALS", "").split(os.pathsep)):
+        if (Path(root) / name).is_dir():
+            return Path(root) / name
+    return pytest.skip(f"{name} is not in ISAMINE_MANUALS")
+
+
+@cache
+def findings(name):
+    return read_manuals([folder(name)])
+
+
+def names(manual):
+    return {name for entry in findings(manual).entries for name in entry.names}
+
+
+def entry(manual, name):
+    return next(entry for entry in findings(manual).entries if name in entry.names)
+
+
+def field(encoding, name):
+    return next((field.high, field.low, field.value) for field in encoding.fields if field.name == name)
+
+
+def test_rdna4_has_the_names_opcodes_and_pseudocode_of_its_key():
+    key = json.loads((folder("rdna4-key") / "instructions.json").read_text(encoding="utf-8"))
+    assert names("rdna4") == {row["name"] for row in key}
+    code = {}
+    for row in key:
+        code[row["name"], row["opcode"]] = code.get((row["name"], row["opcode"]), "") + (row["pseudocode"] or "")
+    for found in findings("rdna4").entries:
+        own = found.pseudocode.text if found.pseudocode else ""
+        assert "".join(own.split()) in "".join(code[found.names[0], found.encodings[0].opcode].split())
+        assert found.encodings[0].fields
+
+
+@pytest.mark.parametrize("name", ["S_OR_B32", "V_LSHL_OR_B32"])
+def test_a_body_that_the_conversion_lost_is_not_taken_from_a_neighbour(name):
+    assert entry("rdna4", name).pseudocode is None
+
+
+def test_the_vector_specification_has_the_names_of_its_key_in_both_formats():
+    key = set(re.findall(r"^v\S+", (folder("riscv-v-key") / "rv_v").read_text(encoding="utf-8"), re.MULTILINE))
+    assert names("riscv-v") == key
+    assert key - names("riscv-v-pdf") == {"vcpop.m", "vmandn.mm", "vmorn.mm"}
+
+
+def test_amd_s_pdf_gives_every_entry_an_encoding_and_code_free_of_furniture_and_examples():
+    assert len(names("rdna3")) == 1138
+    for found in findings("rdna3").entries:
+        assert found.encodings
+        assert not re.search(
+            r" of 600|Instruction Set Architecture|\) => ", found.pseudocode.text if found.pseudocode else ""
+        )
+
+
+def test_a_pdf_with_drawn_diagrams_gives_their_fields():
+    short, long = entry("gcn3", "V_CEIL_F32").encodings
+    assert (field(short, "OP"), field(long, "OP"), long.width) == ((16, 9, 29), (25, 16, 349), 64)
+
+
+def test_blackhole_s_diagrams_and_deferrals_are_followed():
+    load = entry("blackhole", "SFPLOAD")
+    assert load.source.file.startswith("BlackholeA0")
+    assert field(load.encodings[0], "AddrMod") == (15, 13, None)
+    assert entry("blackhole", "SFPADD").pseudocode == entry("blackhole", "SFPMAD").pseudocode
+
+
+@pytest.mark.parametrize(
+    ("manual", "count"),
+    [("arm-neon", 4707), ("cdna4", 1232), ("intel-ise", 28), ("intel-visa", 127), ("mali-valhall", 199), ("ptx", 197)],
+)
+def test_a_manual_has_all_its_names(manual, count):
+    assert len(names(manual)) == count
+
+
+def test_the_latency_tables_of_a64fx_keep_merged_cells():
+    rows = [row for row in findings("a64fx").timings if row.source.page == 120 and row.names == ("CPY",)]
+    assert [row.latency for row in rows] == ["4", "4", "1+3+4", "6"]
