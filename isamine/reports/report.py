@@ -4,11 +4,25 @@ from collections import Counter
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
 from isamine.knowledge.results import Audit, Result
 
 PATH = Path("report.json")
+
+Decision = Literal["approve", "question", "exclude"]
+
+
+class Review(Record):
+    """A person's decision on an instruction or on one of its forms. It never changes a verdict."""
+
+    decision: Decision
+    note: str = ""
+    by: str = ""
+    stale: str | None = None
+    """How the semantics have changed since the decision was made, if they have."""
 
 
 class Report(Record):
@@ -27,6 +41,10 @@ class Report(Record):
     """What the reader must know of the whole build, such as a missing device or an unreadable file."""
     audit: Audit | None = None
     """What `isamine audit` found of these semantics."""
+    command: tuple[str, ...] = ()
+    """The words of a command that builds the same, but for `--out` and `--only`."""
+    reviews: dict[str, Review] = Field(default_factory=dict)
+    """The decisions in `review.toml` that concern this build, by name or by `NAME@FORM`."""
     instructions: tuple[Result, ...]
 
     @property
