@@ -33,6 +33,10 @@ _HOMES = {
     "backends.interpreter": ("Interpreter", "evaluate"),
     "ingest.manual": ("ingest_manuals",),
     "knowledge.lookup": ("list_instructions", "search", "show"),
+    "reports.differences": ("diff",),
+    "reports.exports": ("export",),
+    "reports.reviewing": ("review", "reviews"),
+    "reports.schemas": ("schema",),
 }
 
 if not TYPE_CHECKING:

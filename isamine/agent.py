@@ -13,13 +13,13 @@ from isamine.corpora.target import Target, load
 from isamine.errors import InputError
 from isamine.ingest.layout import Hints
 from isamine.ingest.manual import Summary, ingest
-from isamine.knowledge import files, folder
+from isamine.knowledge import folder
 from isamine.knowledge.embeddings import Vectors
 from isamine.knowledge.entries import Entry, Findings
 from isamine.knowledge.results import Audit, Result
 from isamine.knowledge.store import Store
 from isamine.progress import Progress, silent
-from isamine.reports import page, report
+from isamine.reports import publishing, report
 from isamine.reports.report import Report
 from isamine.synthesis import llm, outcome
 from isamine.synthesis.cluster import Cluster
@@ -64,8 +64,7 @@ def build(
         raise InputError("--scheduler does not go with --answers, --bundle or --record.")
     with ExitStack() as stack:
         stack.enter_context(folder.lock(out))
-        files.refuse_newer(out / isa.PATH, isa.Isa)
-        files.refuse_newer(out / report.PATH, Report)
+        publishing.check(out)
         cluster = stack.enter_context(Cluster(scheduler, chosen)) if scheduler else None
         device = cluster.device() if cluster else devices.connect(chosen)
         written = [Path(path) if path else None for path in (bundle, record)]
@@ -78,7 +77,8 @@ def build(
         context = digest(code_version(), toolchain.version(), device.name, device.evidence, device.absence, settings)
         journal = stack.enter_context(Journal(out, context, fresh)) if exchange.is_direct else None
         proposer = _language_model(model, progress)
-        options = context, chosen.name, chosen.text, paths, list(only), proposer and proposer.model.name
+        model_name = proposer.model.name if proposer else NO_MODEL
+        options = context, str(target), chosen.text, paths, list(only), model_name
         if journal and journal.get(_fingerprint(out, options)):
             return report.read(out)
 
@@ -93,8 +93,11 @@ def build(
 
         forms = [outcome.result(case) for case in rounds.cases.values()]
         built = _report(request, paths, summary, proposer, seed, outcome.by_name(forms), notices)
-        isa.write(out, chosen.name, instructions, forms)
-        _publish(out, built)
+        given = [word for manual in manuals for word in ("--manual", str(manual))]
+        given += [word for path in answers for word in ("--answers", str(path))]
+        command = ("isamine", "build", str(target), *given, "--model", model_name, "--seed", str(seed))
+        built = built.model_copy(update={"command": command})
+        built = publishing.publish(out, built, isa.mined(chosen.name, instructions, forms), paths)
         if proposer and proposer.failure:
             raise proposer.failure
         if journal and not any(case.faulted for case in rounds.cases.values()):
@@ -120,7 +123,7 @@ def audit(directory: str | PathLike[str], *, mutants: int = 2000, seed: int = 0,
         if not accepted:
             raise InputError(f"The backend in {out} has no accepted semantics to audit.")
         found = audit_terms(accepted, mutants, seed, progress)
-        _publish(out, built.model_copy(update={"audit": found}))
+        publishing.publish(out, built.model_copy(update={"audit": found}))
         return found
 
 
@@ -195,11 +198,6 @@ def _report(
         ),
         instructions=tuple(results),
     )
-
-
-def _publish(out: Path, built: Report) -> None:
-    report.write(out, built)
-    page.write(out, built)
 
 
 def _fingerprint(out: Path, options: object) -> str:

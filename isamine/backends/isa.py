@@ -4,41 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from isamine.ir import operands, types
+from isamine.ir import operands
 from isamine.knowledge import files
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Declaration, Encoding, Record
-from isamine.knowledge.results import Evidence, Layout, Result, key
+from isamine.knowledge.results import Evidence, Layout, Operand, Result, key, signature
 from isamine.verify.instructions import Instruction
 
 PATH = Path("backend", "isa.json")
-
-
-class Operand(Record):
-    name: str
-    bits: int
-    element: str | None = None
-    values: tuple[tuple[int, int], ...] | None = None
-    """For an immediate, the runs of values that it can take, both ends included."""
-    span: int | None = None
-    """For indices into a buffer, each lies in range(-span, span)."""
-
-    @classmethod
-    def of(cls, operand: operands.Operand) -> "Operand":
-        values = set(operand.values or ())
-        starts, ends = (sorted(value for value in values if value + step not in values) for step in (-1, 1))
-        runs = tuple(zip(starts, ends, strict=True)) or None
-        return cls(
-            name=operand.name,
-            bits=operand.bits,
-            element=str(operand.element) if operand.element else None,
-            values=runs,
-            span=operand.span,
-        )
-
-    def operand(self) -> operands.Operand:
-        values = tuple(value for first, last in self.values or () for value in range(first, last + 1)) or None
-        return operands.Operand(self.name, self.bits, types.named(self.element or ""), values, self.span)
 
 
 class Definition(Record):
@@ -63,8 +36,7 @@ class Definition(Record):
 
     @property
     def signature(self) -> operands.Signature:
-        inputs, outputs = (tuple(each.operand() for each in side) for side in (self.inputs, self.outputs))
-        return operands.Signature(inputs, outputs)
+        return signature(self.inputs, self.outputs)
 
 
 class Isa(Record):
@@ -73,7 +45,7 @@ class Isa(Record):
     instructions: tuple[Definition, ...]
 
 
-def write(out: Path, target: str, instructions: Sequence[Instruction], results: Sequence[Result]) -> None:
+def mined(target: str, instructions: Sequence[Instruction], results: Sequence[Result]) -> Isa:
     definitions = [
         Definition(
             name=result.name,
@@ -82,17 +54,17 @@ def write(out: Path, target: str, instructions: Sequence[Instruction], results: 
             verdict=result.verdict,
             evidence=result.evidence,
             limits=result.limits,
-            inputs=tuple(map(Operand.of, instruction.signature.inputs)),
-            outputs=tuple(map(Operand.of, instruction.signature.outputs)),
+            inputs=result.reads,
+            outputs=result.writes,
             term=result.term,
             declaration=_bare(instruction),
             layouts=instruction.layouts,
             encodings=tuple(each for each in instruction.entry.encodings if each.name in ("", result.name)),
         )
         for instruction, result in zip(instructions, results, strict=True)
-        if result.term and instruction.signature and (result.verdict == "accepted" or result.verdict == "untested")
+        if result.term and (result.verdict == "accepted" or result.verdict == "untested")
     ]
-    files.write(out / PATH, Isa(target=target, instructions=tuple(definitions)).model_dump_json(indent=1))
+    return Isa(target=target, instructions=tuple(definitions))
 
 
 def _bare(instruction: Instruction) -> Declaration | None:

@@ -17,7 +17,7 @@ MAX_BYTES = 1 << 20
 class Table(BaseModel):
     """A table of a target file. A route or a driver declares its own."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
 
 T = TypeVar("T", bound=BaseModel)

@@ -11,6 +11,8 @@ STORE = "isamine.db"
 UNFINISHED = ".isamine.unfinished"
 """A store that is being written. It takes the store's name only when it is whole."""
 LOCK = ".isamine.lock"
+_IN_VERSION_CONTROL = ("review.toml", ".gitignore")
+"""All that a fresh clone of a user's repository has of an output folder."""
 
 APPLICATION_ID = int.from_bytes(b"isam")
 FORMAT = 1
@@ -47,7 +49,7 @@ def claim(out: Path) -> None:
     if STORE in names:
         with closing(connect(out)):
             return
-    if foreign := sorted(names - {LOCK, UNFINISHED}):
+    if foreign := sorted(names - {LOCK, UNFINISHED, *_IN_VERSION_CONTROL}):
         raise InputError(f"{out} holds files that are not isamine's, such as {foreign[0]}. Name a new or empty folder.")
 
 

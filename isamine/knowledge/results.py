@@ -1,9 +1,11 @@
 """What a build finds out about each instruction. The report and the backend are both written from these records."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
 
+from isamine.ir import operands, types
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Passage, Record
 
@@ -17,6 +19,37 @@ Standing = Literal["confirmed", "contradicted", "unchecked", "absent"]
 def key(name: str, form: str) -> str:
     """What tells one form of an instruction from all others."""
     return f"{name}@{form}" if form else name
+
+
+class Operand(Record):
+    name: str
+    bits: int
+    element: str | None = None
+    values: tuple[tuple[int, int], ...] | None = None
+    """For an immediate, the runs of values that it can take, both ends included."""
+    span: int | None = None
+    """For indices into a buffer, each lies in range(-span, span)."""
+
+    @classmethod
+    def of(cls, operand: operands.Operand) -> "Operand":
+        values = set(operand.values or ())
+        starts, ends = (sorted(value for value in values if value + step not in values) for step in (-1, 1))
+        runs = tuple(zip(starts, ends, strict=True)) or None
+        return cls(
+            name=operand.name,
+            bits=operand.bits,
+            element=str(operand.element) if operand.element else None,
+            values=runs,
+            span=operand.span,
+        )
+
+    def operand(self) -> operands.Operand:
+        values = tuple(value for first, last in self.values or () for value in range(first, last + 1)) or None
+        return operands.Operand(self.name, self.bits, types.named(self.element or ""), values, self.span)
+
+
+def signature(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> operands.Signature:
+    return operands.Signature(tuple(each.operand() for each in inputs), tuple(each.operand() for each in outputs))
 
 
 class Counterexample(Record):
@@ -88,6 +121,17 @@ class Result(Record):
     form: str = ""
     forms: tuple["Result", ...] = ()
     """The variants that were verified apart. The name's own record then sums them up, and has no term."""
+    reads: tuple[Operand, ...] = ()
+    """Its operands, in order, where they could be expressed."""
+    writes: tuple[Operand, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return key(self.name, self.form)
+
+    @property
+    def signature(self) -> operands.Signature:
+        return signature(self.reads, self.writes)
 
 
 Fate = Literal["caught", "survived", "equivalent", "undecided", "disclosed"]

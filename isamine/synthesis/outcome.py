@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from isamine.ir.printer import show
-from isamine.knowledge.results import Evidence, Result, Standing, Verdict
+from isamine.knowledge.results import Evidence, Operand, Result, Standing, Verdict
 from isamine.synthesis.case import Case
 
 
 def result(case: Case) -> Result:
-    entry, chosen = case.instruction.entry, case.chosen
+    entry, signature, chosen = case.instruction.entry, case.instruction.signature, case.chosen
     verdict, reason = _verdict(case)
     standing = _standing(case)
     blamed = case.refutation if standing == "contradicted" else None
@@ -41,6 +41,8 @@ def result(case: Case) -> Result:
         description=entry.description,
         pseudocode=entry.pseudocode,
         attempts=tuple(case.attempts),
+        reads=tuple(map(Operand.of, signature.inputs)) if signature else (),
+        writes=tuple(map(Operand.of, signature.outputs)) if signature else (),
     )
 
 
@@ -70,6 +72,8 @@ def _summed(forms: Sequence[Result]) -> Result:
         "limits": tuple(dict.fromkeys(limits)),
         "term": None,
         "attempts": (),
+        "reads": (),
+        "writes": (),
         "inputs": sum(form.inputs for form in forms),
         "exhaustive": all(form.exhaustive for form in forms),
         "remarks": tuple(dict.fromkeys(remark for form in forms for remark in form.remarks)),
