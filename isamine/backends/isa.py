@@ -58,7 +58,7 @@ def mined(target: str, instructions: Sequence[Instruction], results: Sequence[Re
             outputs=result.writes,
             term=result.term,
             declaration=_bare(instruction),
-            layouts=instruction.layouts,
+            layouts=instruction.layouts(result.reading) if instruction.layouts else (),
             encodings=tuple(each for each in instruction.entry.encodings if each.name in ("", result.name)),
         )
         for instruction, result in zip(instructions, results, strict=True)

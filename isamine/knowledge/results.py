@@ -120,7 +120,7 @@ class Result(Record):
     attempts: tuple[Attempt, ...] = ()
     form: str = ""
     forms: tuple["Result", ...] = ()
-    """The variants that were verified apart. The name's own record then sums them up, and has no term."""
+    """The variants that were verified apart. The name's own record then sums them up."""
     reads: tuple[Operand, ...] = ()
     """Its operands, in order, where they could be expressed."""
     writes: tuple[Operand, ...] = ()

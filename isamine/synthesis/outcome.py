@@ -51,7 +51,7 @@ def by_name(results: Sequence[Result]) -> list[Result]:
     groups: dict[str, list[Result]] = {}
     for each in results:
         groups.setdefault(each.name, []).append(each)
-    return [_summed(forms) if forms[0].form else forms[0] for forms in groups.values()]
+    return [_summed(forms) if len(forms) > 1 or forms[0].form else forms[0] for forms in groups.values()]
 
 
 def _summed(forms: Sequence[Result]) -> Result:
@@ -62,15 +62,15 @@ def _summed(forms: Sequence[Result]) -> Result:
     others: dict[tuple[str, str | None], list[str]] = {}
     for form in forms:
         if form.verdict != "accepted" and deciding.verdict == "accepted":
-            others.setdefault((form.verdict, form.reason), []).append(form.form)
+            others.setdefault((form.verdict, form.reason), []).append(form.form or form.name)
     limits = [limit for form in forms for limit in form.limits]
     limits += [f"Not verified ({verdict}): {', '.join(names)}. {reason}" for (verdict, reason), names in others.items()]
     summary = {
         "form": "",
         "forms": tuple(form.model_copy(update={"description": "", "pseudocode": None}) for form in forms),
-        "reason": deciding.reason and f"{deciding.form}: {deciding.reason}",
+        "reason": deciding.reason and ": ".join(filter(None, (deciding.form, deciding.reason))),
         "limits": tuple(dict.fromkeys(limits)),
-        "term": None,
+        "term": next((form.term for form in forms if not form.form), None),
         "attempts": (),
         "reads": (),
         "writes": (),

@@ -1,6 +1,6 @@
 """An instruction as the verifier knows it: its operands, and the probe that reaches it or the reason why none does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,7 +47,8 @@ class Instruction:
     """Parses its pseudocode. A route may bind state, the form's constants or the manual's definitions here."""
     reproducer: Callable[[Counterexample], str] | None = None
     """Writes a standalone C file that shows a counterexample on the device."""
-    layouts: tuple[Layout, ...] = ()
+    layouts: Callable[[Mapping[str, str]], tuple[Layout, ...]] | None = None
+    """Where its matrices lie, under a reading."""
     remarks: tuple[str, ...] = ()
     """What the route found that a reviewer should know."""
 
