@@ -1,0 +1,59 @@
+"""What is known of a machine beyond each instruction's term: where operands live, hazards and latencies."""
+
+from typing import Literal
+
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Record
+
+
+class Binding(Record):
+    """The piece of the machine's state that an operand is. An operand that has none is a field of the word."""
+
+    operand: str
+    state: str
+    """The manual's name for it, without indices."""
+    index: tuple[int | str, ...] = ()
+    """Which one it is. A string names the field of the word that holds the number."""
+    first: int = 0
+    count: int = 1
+    """The operand holds so many elements, from `first` on."""
+    written: bool = False
+    """An output that is not written is there to check that it stays as it was."""
+
+
+class Hazard(Record):
+    """A rule about what may follow an instruction, as the manual states it."""
+
+    basis: Literal["documented, unmeasured"] = "documented, unmeasured"
+    after: tuple[str, ...]
+    """The instructions that come first."""
+    before: tuple[str, ...] = ()
+    """The instructions that the rule keeps away from them. Empty where it names none."""
+    cycles: int | None = None
+    """The gap that it asks for, or the stall."""
+    automatic: bool
+    """Whether the hardware keeps the rule by stalling. If not, a schedule must."""
+    modes: tuple[str, ...] = ()
+    """The manual's constants that the rule mentions."""
+    text: str
+    source: Source
+
+
+class Latency(Record):
+    basis: Literal["documented, unmeasured"] = "documented, unmeasured"
+    name: str
+    cycles: int | None
+    """The least number that the manual's words allow, if they give one."""
+    text: str
+    throughput: str = ""
+    variant: str = ""
+    source: Source
+
+
+class Facts(Record):
+    """What a route knows of the whole target."""
+
+    hazards: tuple[Hazard, ...] = ()
+    latencies: tuple[Latency, ...] = ()
+    trusted: tuple[str, ...] = ()
+    """What its probes take on trust."""
