@@ -91,13 +91,17 @@ def build(
         rounds.corroborate(partial(routes.corroborate, request))
         notices = exchange.finish(list(rounds.cases.values()), seed, progress)
 
+        instructions = [case.instruction for case in rounds.cases.values()]
+        facts = routes.facts(request, instructions)
         forms = [outcome.result(case) for case in rounds.cases.values()]
         built = _report(request, paths, summary, proposer, seed, outcome.by_name(forms), notices)
         given = [word for manual in manuals for word in ("--manual", str(manual))]
         given += [word for path in answers for word in ("--answers", str(path))]
         command = ("isamine", "build", str(target), *given, "--model", model_name, "--seed", str(seed))
-        built = built.model_copy(update={"command": command})
-        built = publishing.publish(out, built, isa.mined(chosen.name, instructions, forms), paths)
+        built = built.model_copy(
+            update={"command": command, "trusted": facts.trusted, "driver_lines": devices.driver_lines(chosen)}
+        )
+        built = publishing.publish(out, built, isa.mined(chosen.name, instructions, forms, facts), paths)
         if proposer and proposer.failure:
             raise proposer.failure
         if journal and not any(case.faulted for case in rounds.cases.values()):

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from isamine.ir import operands
 from isamine.knowledge import files
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Declaration, Encoding, Record
+from isamine.knowledge.machines import Binding, Facts, Hazard, Latency
 from isamine.knowledge.results import Evidence, Layout, Operand, Result, key, signature
 from isamine.verify.instructions import Instruction
 
@@ -29,6 +32,7 @@ class Definition(Record):
     declaration: Declaration | None = None
     encodings: tuple[Encoding, ...] = ()
     layouts: tuple[Layout, ...] = ()
+    bindings: tuple[Binding, ...] = ()
 
     @property
     def key(self) -> str:
@@ -43,9 +47,13 @@ class Isa(Record):
     format: Literal[1] = 1
     target: str
     instructions: tuple[Definition, ...]
+    encodings: dict[str, tuple[Encoding, ...]] = Field(default_factory=dict)
+    """For every name that has any, with a term or without."""
+    hazards: tuple[Hazard, ...] = ()
+    latencies: tuple[Latency, ...] = ()
 
 
-def mined(target: str, instructions: Sequence[Instruction], results: Sequence[Result]) -> Isa:
+def mined(target: str, instructions: Sequence[Instruction], results: Sequence[Result], facts: Facts) -> Isa:
     definitions = [
         Definition(
             name=result.name,
@@ -59,12 +67,23 @@ def mined(target: str, instructions: Sequence[Instruction], results: Sequence[Re
             term=result.term,
             declaration=_bare(instruction),
             layouts=instruction.layouts(result.reading) if instruction.layouts else (),
-            encodings=tuple(each for each in instruction.entry.encodings if each.name in ("", result.name)),
+            encodings=instruction.encodings,
+            bindings=instruction.bindings,
         )
         for instruction, result in zip(instructions, results, strict=True)
         if result.term and (result.verdict == "accepted" or result.verdict == "untested")
     ]
-    return Isa(target=target, instructions=tuple(definitions))
+    words: dict[str, dict[Encoding, None]] = {}
+    for each in instructions:
+        words.setdefault(each.name, {}).update(dict.fromkeys(each.encodings))
+    encodings = {name: tuple(found) for name, found in words.items() if found}
+    return Isa(
+        target=target,
+        instructions=tuple(definitions),
+        encodings=encodings,
+        hazards=facts.hazards,
+        latencies=facts.latencies,
+    )
 
 
 def _bare(instruction: Instruction) -> Declaration | None:

@@ -67,7 +67,7 @@ class Target:
 
     @property
     def human_lines(self) -> int:
-        return sum(bool(line.strip()) and not line.lstrip().startswith("#") for line in self.text.splitlines())
+        return count_lines(self.text)
 
     def checked(self, kind: type[T], values: Mapping[str, object], *place: str) -> T:
         """A table's values as a record, or an error that points to the line at fault."""
@@ -84,6 +84,11 @@ class Target:
             if found := re.compile(rf"^[ \t\[]*(\w+\.)*{re.escape(key)}\b", re.MULTILINE).search(self.text, position):
                 position = found.start()
         return InputError(f"{self.path}:{self.text.count(chr(10), 0, position) + 1}: {'.'.join(keys)}: {message}")
+
+
+def count_lines(text: str) -> int:
+    """The lines that are neither blank nor comments."""
+    return sum(bool(line.strip()) and not line.lstrip().startswith("#") for line in text.splitlines())
 
 
 def built_in() -> list[str]:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from isamine.ir import operands, types
 from isamine.knowledge.documents import Source
-from isamine.knowledge.entries import Passage, Record
+from isamine.knowledge.entries import Encoding, Passage, Record
 
 Verdict = Literal["accepted", "rejected", "inconclusive", "untested", "unproposed"]
 Evidence = Literal["silicon", "simulator", "compiler", "none"]
@@ -124,6 +124,7 @@ class Result(Record):
     reads: tuple[Operand, ...] = ()
     """Its operands, in order, where they could be expressed."""
     writes: tuple[Operand, ...] = ()
+    encodings: tuple[Encoding, ...] = ()
 
     @property
     def key(self) -> str:

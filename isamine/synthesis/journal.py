@@ -83,7 +83,15 @@ class Journal:
             entry.declarations,
             [part.text for part in entry.parts],
         )
-        facts = instruction.key, instruction.signature, instruction.obstacle, instruction.limits, instruction.remarks
+        facts = (
+            instruction.key,
+            instruction.signature,
+            instruction.obstacle,
+            instruction.limits,
+            instruction.remarks,
+            instruction.encoding,
+            instruction.edits,
+        )
         return digest(self.context, facts, said, probe and (probe.recipe or probe), self._bound[id(understand)][1])
 
     def get(self, key: str) -> State | None:

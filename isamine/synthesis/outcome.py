@@ -14,6 +14,9 @@ def result(case: Case) -> Result:
     standing = _standing(case)
     blamed = case.refutation if standing == "contradicted" else None
     example, reproduce = blamed.counterexample if blamed else None, case.instruction.reproducer
+    edits = chosen.edits if chosen and blamed else ()
+    if case.instruction.edits and standing == "contradicted":
+        example, edits = case.instruction.counterexample, case.instruction.edits
     remarks = list(case.remarks)
     if case.refutation and not blamed:
         doubts = ", and ".join(case.refutation.doubts) or "no counterexample was found"
@@ -36,11 +39,12 @@ def result(case: Case) -> Result:
         exhaustive=bool(case.judgement and case.judgement.exhaustive),
         counterexample=example,
         reproducer=reproduce(example) if example and reproduce else None,
-        edits=chosen.edits if chosen and blamed else (),
+        edits=edits,
         remarks=tuple(remarks),
         description=entry.description,
         pseudocode=entry.pseudocode,
         attempts=tuple(case.attempts),
+        encodings=case.instruction.encodings,
         reads=tuple(map(Operand.of, signature.inputs)) if signature else (),
         writes=tuple(map(Operand.of, signature.outputs)) if signature else (),
     )
@@ -74,6 +78,7 @@ def _summed(forms: Sequence[Result]) -> Result:
         "attempts": (),
         "reads": (),
         "writes": (),
+        "encodings": tuple(dict.fromkeys(each for form in forms for each in form.encodings)),
         "inputs": sum(form.inputs for form in forms),
         "exhaustive": all(form.exhaustive for form in forms),
         "remarks": tuple(dict.fromkeys(remark for form in forms for remark in form.remarks)),
@@ -102,6 +107,8 @@ def _verdict(case: Case) -> tuple[Verdict, str | None]:
 
 
 def _standing(case: Case) -> Standing:
+    if case.instruction.edits and case.trial and case.chosen:
+        return "contradicted"
     if case.instruction.entry.pseudocode is None:
         return "absent"
     if case.trial and case.origin == "manual":

@@ -43,8 +43,9 @@ class Rounds:
         """For each case, a digest of its instruction and of every step so far."""
 
     def open(self, instructions: Sequence[Instruction], device: Device, seed: int) -> None:
-        self.cases = {each.key: settling.opened(each, device, seed) for each in instructions}
-        self._history = {each.key: self.journal.start(each) if self.journal else "" for each in instructions}
+        """Begins a case for each instruction, in the place of any that has its key."""
+        self.cases |= {each.key: settling.opened(each, device, seed) for each in instructions}
+        self._history |= {each.key: self.journal.start(each) if self.journal else "" for each in instructions}
 
     def _locally(self, work: Sequence[tuple[Case, Step]]) -> Iterator[tuple[int, State]]:
         return workers.run([partial(step, case) for case, step in work], parallel=len(self.cases) >= workers.FEW)

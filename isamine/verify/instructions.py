@@ -1,14 +1,15 @@
 """An instruction as the verifier knows it: its operands, and the probe that reaches it or the reason why none does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from isamine.ingest.pseudocode import program
 from isamine.ingest.pseudocode.program import Program
 from isamine.ir.operands import Signature
-from isamine.knowledge.entries import Entry
-from isamine.knowledge.results import Counterexample, Layout, Verdict, key
+from isamine.knowledge.entries import Encoding, Entry
+from isamine.knowledge.machines import Binding
+from isamine.knowledge.results import Counterexample, Edit, Layout, Verdict, key
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,22 @@ class Instruction:
     """Writes a standalone C file that shows a counterexample on the device."""
     layouts: Callable[[Mapping[str, str]], tuple[Layout, ...]] | None = None
     """Where its matrices lie, under a reading."""
+    encoding: Encoding | None = None
+    """This form's word, in which the mode's fields have their values."""
+    bindings: tuple[Binding, ...] = ()
+    redrawn: "Callable[[], Iterator[Sequence[Instruction]]] | None" = None
+    """All the forms of its name, under each small edit of its encoding diagram."""
+    edits: tuple[Edit, ...] = ()
+    """The edits of its diagram that it was built with."""
+    counterexample: Counterexample | None = None
+    """Against the diagram as the manual draws it."""
     remarks: tuple[str, ...] = ()
     """What the route found that a reviewer should know."""
+
+    @property
+    def encodings(self) -> tuple[Encoding, ...]:
+        drawn = tuple(each for each in self.entry.encodings if each.name in ("", self.name))
+        return (self.encoding,) if self.encoding else drawn
 
     @property
     def key(self) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from isamine.corpora.target import Target
 from isamine.ir.semantics import Semantics
 from isamine.knowledge.entries import Entry, Findings
+from isamine.knowledge.machines import Facts
 from isamine.progress import Progress
 from isamine.verify import plugins
 from isamine.verify.devices import Device
@@ -37,3 +38,10 @@ def corroborate(request: Request, drafts: Sequence[tuple[Instruction, Semantics]
     route = plugins.load(request.target, "probe", "route", __name__)
     judgements: Mapping[str, Judgement] = route.corroborate(request, drafts) if hasattr(route, "corroborate") else {}
     return judgements
+
+
+def facts(request: Request, instructions: Sequence[Instruction]) -> Facts:
+    """What the route knows of the whole target. A route may lack this."""
+    route = plugins.load(request.target, "probe", "route", __name__)
+    found: Facts = route.facts(request, instructions) if hasattr(route, "facts") else Facts()
+    return found
