@@ -34,7 +34,9 @@ _EXACT: dict[Role, str] = {
         r"|instruction (?:code|word)|microcode|machine code"
     ),
     "operands": r"operands?|arguments?|parameters?|inputs?|outputs?|returns?|results?|assembler symbols|where",
-    "description": r"(?:brief |short |detailed |functional )?description|summary|purpose|brief|meaning|function",
+    "description": (
+        r"(?:brief |short |detailed |functional )?description|summary|purpose|brief|meaning|function|explanation"
+    ),
     "timing": r"latency|throughput|cycles|timing|(?:instruction )?scheduling|performance|hazards?",
     "requires": r"requires|requirements?|availability|extensions?|included in",
     "notes": r"notes?|remarks?|comments?|exceptions?|restrictions?|see also|flags",

@@ -27,7 +27,7 @@ _SHAPES = {
     "spaced": re.compile(rf"{_LIST} .*"),
 }
 _GUARD = re.compile(r"^(?:\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|@\S+)\s*")
-_MNEMONIC = re.compile(rf"({_NAME}(?:\.(?=\s|$))?)(?=$|[\s{{<\[(;.])")
+_MNEMONIC = re.compile(rf"({_NAME}(?:\.(?=\s|$))?)(?=$|[\s{{<\[(;.]|,[a-z])")
 _ALGEBRAIC = re.compile(r"[\w.:\[\]]+ ?[-+|&^]?= ?([A-Za-z_]\w*)\(")
 CALL_LIKE = re.compile(r"^[^\n()]*\((?:[^()]|\([^()]*\))*+\)", re.MULTILINE)
 _C_TYPE = re.compile(r"\b(?:void|int|char|short|long|float|double|unsigned|bool|vector)\b|_|\d")
@@ -92,7 +92,7 @@ def spell(pattern: str) -> list[str]:
 
 def read_title(heading: str, marked: tuple[str, ...] = ()) -> Title:
     text = unnumbered(" ".join(heading.split()))
-    if len(text) > MAX_TITLE:
+    if len(text) > MAX_TITLE or re.fullmatch(r"[A-Z]{3,}(?: [A-Z-]{3,})+", text):
         return Title()
     if declared := declaration(text):
         return Title((declared.name,), "prototype")
@@ -100,6 +100,10 @@ def read_title(heading: str, marked: tuple[str, ...] = ()) -> Title:
         if not (match := pattern.fullmatch(text)):
             continue
         names = split_names(match["names"])
+        if shape == "spaced" and len(names) == 2 and match["names"] == "/".join(names) and names[0][0] not in names[1]:
+            names = (match["names"],)  # The slash is part of the mnemonic.
+        if shape == "bracketed" and case_of(text.split()[0]) == "upper":
+            continue
         cases = {case_of(name) for name in names} or {"word"}
         plain = not all(is_distinctive(name) or name in marked for name in names)
         if not names or ("word" in cases and plain) or (shape == "bracketed" and plain):

@@ -118,7 +118,7 @@ def _statements(block: Block, *, continuing: bool) -> list[Block]:
         ]
         return [replace(block, text="\n".join(kept))]
     continuing = continuing or bool(
-        re.search(r"\w\)? ?[-+*&|^] ?\(?\w+\)?$", block.text) and len(block.text.split()) < 8
+        re.search(r"\w\)? ?[-+*&|^] ?\(?\w+\)?$| <= ", block.text) and len(block.text.split()) < 12
     )
     return [block] if continuing and not any(map(is_prose, lines)) and not block.text.endswith((".", ":")) else []
 

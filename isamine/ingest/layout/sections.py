@@ -45,7 +45,7 @@ class Sections:
 
     def under_headings(self) -> list[Draft]:
         candidates = [
-            _Candidate(index, title, (title.shape, block.style))
+            _Candidate(index, title, _family(title, block))
             for index, block in enumerate(self.blocks)
             if block.kind == "heading" and block.text and not self.labels.of(block)
             for title in [read_title(block.text, block.marked)]
@@ -150,6 +150,11 @@ class Sections:
             f"{key_of(stretch.label)}:" for stretch in draft.stretches if stretch.label and stretch.role != "notes"
         }
         candidate.marks = frozenset(labels | {mark for mark, present in marks.items() if present})
+
+
+def _family(title: Title, heading: Block) -> tuple[str, str]:
+    """On a page, a font says more about a heading's kind than its wording does."""
+    return title.shape.rpartition(" ")[2] if heading.style else title.shape, heading.style
 
 
 def _accepted(candidates: list[_Candidate]) -> list[_Candidate]:

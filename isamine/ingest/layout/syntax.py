@@ -26,7 +26,8 @@ def name_from_syntax(draft: Draft) -> None:
     is_directive = bool(assembly) and assembly[0].lstrip().startswith((".", "%"))
     invoked = [] if is_directive else _alike([name for line in assembly for name in mnemonics(line)])
     stems = tuple(name.lower() for name, _ in forms)
-    if invoked and not any(name.lower().startswith(stems) for name in invoked):
+    disowned = invoked and not any(name.lower().startswith(stems) for name in invoked)
+    if disowned or (not invoked and draft.names and all(_likeness(name, draft.names) < 0.4 for name, _ in forms)):
         forms = []
     tabled = [line for name, line in forms if line != name or not lines]
     draft.syntax = list(dict.fromkeys(" ".join(line.split()) for line in [*tabled, *lines]))
@@ -58,6 +59,8 @@ def _reconciled(draft: Draft, invoked: list[str]) -> list[str]:
         return [*own, *(name for name in invoked if name.startswith(initials) and "." not in name.rstrip("."))]
     # The title may name a family, or be English. The syntax may be no more than a pattern.
     akin = [name for name in invoked if name.isupper() == titled[0].isupper() or name.islower()]
+    if len(set(akin)) == 1 and akin[0][:-1] in titled:
+        return [*titled, *akin]
     return akin if any(name[0].lower() == titled[0][0].lower() for name in akin) else list(titled)
 
 

@@ -4,12 +4,22 @@ import re
 from collections.abc import Iterator
 
 from isamine.ingest.layout.labels import key_of
-from isamine.ingest.layout.names import declarations, is_distinctive, mnemonics, read_title, without_footnotes
+from isamine.ingest.layout.names import (
+    MAX_TITLE,
+    declarations,
+    is_distinctive,
+    mnemonics,
+    read_title,
+    without_footnotes,
+)
 from isamine.knowledge.documents import Block, Source
 
 _NAME_HEADERS = (
     re.compile(r".*\bmnemonics?\b.*"),
-    re.compile(r"(?:(?:instruction|opcode|intrinsic) )?names?|(?:\w+ )?(?:instruction|intrinsic)s?|inst(?:r|n)?"),
+    re.compile(
+        r"(?:(?:instruction|opcode|intrinsic) )?names?|inst(?:r|n)?"
+        r"|(?!before|after|first|second)(?:\w+ )?(?:instruction|intrinsic)s?"
+    ),
     re.compile(r"(?:assembl\w+ )?syntax|assembly|asm|op ?codes?|operation|op"),
 )
 SAMPLE = 40
@@ -36,7 +46,7 @@ def cell_names(cell: str) -> tuple[str, ...]:
 def unwrap(cell: str) -> str:
     """Joins an identifier that a narrow cell has broken."""
     cell = re.sub(r"(?<=_)\s+(?=[A-Z\d])|(?<=[A-Z\d])\s+(?=_[A-Z\d])", "", cell)
-    tail = re.fullmatch(r"([A-Z]\w*_\w{4,}|(?:[A-Z\d]+_){2,}[A-Z\d]+)\s([A-Z\d_]+)", cell)
+    tail = len(cell) < MAX_TITLE and re.fullmatch(r"([A-Z]\w*_\w{4,}|(?:[A-Z\d]+_){2,}[A-Z\d]+)\s([A-Z\d_]+)", cell)
     return tail[1] + tail[2] if tail and not tail[2].startswith(tail[1][:2]) else cell
 
 

@@ -150,7 +150,9 @@ class Flow:
         last_page, last = passage.lines[-1]
         turned = page != last_page or line.y < last.y
         if passage.kind == "heading":
-            wrapped = line.look.size > self._fonts.body.size * LARGER and 0 < line.y - last.y < 1.5 * line.look.size
+            unfinished = len(last.runs) > 1 or line.text[0].islower() or line.text[0] == "("
+            wrapped = unfinished or line.look.size > self._fonts.body.size * LARGER
+            wrapped = wrapped and 0 < line.y - last.y < 1.5 * line.look.size
             return wrapped and line.look == last.look and not turned
         if passage.kind == "code":
             return turned or (not line.ruled and line.y - last.y < 4.5 * self._leading(line.look))
@@ -201,9 +203,11 @@ class Flow:
 
 
 def _title(runs: list[Run]) -> str:
-    """A name that stands in both corners of the page is read once, and first."""
+    """A name that stands in the far corner of the page, or in both, is read once and first."""
     texts = [" ".join(run.text.split()) for run in runs]
     corner = " ".join(min(runs, key=lambda run: run.left).text.split())
+    if len(texts) == 2 and re.fullmatch(r"[A-Z][A-Z\d_.]+", texts[1]) and re.match(r"[A-Z][a-z]+\b", texts[0]):
+        return f"{texts[1]} — {texts[0]}"
     if texts.count(corner) > 1:
         return f"{corner} — {' '.join(text for text in texts if text != corner)}".rstrip("— ")
     return " ".join(texts)
