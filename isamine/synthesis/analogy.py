@@ -1,18 +1,25 @@
 """The `analogy` proposer: the semantics of accepted siblings and of similarly described instructions, retyped."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+import numpy as np
+
+from isamine.backends import isa
+from isamine.ir.parser import parse
 from isamine.ir.printer import show
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import Float
+from isamine.knowledge.embeddings import Vectors
 from isamine.knowledge.results import Origin
+from isamine.knowledge.store import Store
 from isamine.synthesis.case import Case, Plan, Proposal
+from isamine.synthesis.frames import at_rest
 from isamine.synthesis.library import Library
 from isamine.synthesis.sketch import Sketch, completions, rescaled
-from isamine.synthesis.wiring import wiring
 
 MODELS = 3
 """How many of the most similar instructions are tried."""
@@ -20,44 +27,92 @@ _LONGEST = 3000
 
 
 class Analogy:
+    """With `quick`, only the closest sibling is tried, and only with other types."""
+
     origin: Origin = "analogy"
+
+    def __init__(self, quick: bool = False) -> None:
+        self.quick = quick
 
     def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
         plans: list[Plan | None] = []
         for case in cases:
-            similar = library.similar(case)[:MODELS] if case.trial else []
-            fresh = {each.name: each.chosen.semantics for each in similar if each.chosen and each.name not in case.seen}
-            plans.append(partial(propose, models=fresh) if fresh else None)
+            similar = (
+                library.similar(case) if case.trial and (not self.quick or case.family in library.families) else []
+            )
+            similar = [each for each in similar if each.family == case.family][:1] if self.quick else similar[:MODELS]
+            fresh = {
+                each.name: _model(each.chosen.semantics, case)
+                for each in similar
+                if each.chosen and _mark(each.name, self.quick) not in case.seen
+            }
+            plans.append(partial(propose, models=fresh, quick=self.quick) if fresh else None)
         return plans
 
 
-def propose(case: Case, models: dict[str, Semantics]) -> Iterator[Proposal]:
+class Precedents:
+    """Analogy with what builds of other targets have accepted."""
+
+    origin: Origin = "analogy"
+
+    def __init__(self, directories: Sequence[Path]) -> None:
+        self.definitions: list[tuple[str, isa.Definition, Vectors]] = []
+        for directory in directories:
+            mined = isa.read(directory)
+            with Store.open(directory) as store:
+                names, vectors = store.names(), store.vectors()
+            self.definitions += [
+                (f"{each.key} of {mined.target}", each, vectors[names[each.name][0]])
+                for each in mined.instructions
+                if each.verdict == "accepted" and each.name in names and len(each.outputs) == 1
+            ]
+
+    def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
+        return [self._plan(case, library.vectors[case.instruction.name]) if case.trial else None for case in cases]
+
+    def _plan(self, case: Case, vector: Vectors) -> Plan | None:
+        count = len(case.signature.inputs)
+        fitting = [each for each in self.definitions if len(each[1].inputs) == count and len(each[2]) == len(vector)]
+        models: dict[str, tuple[str, int, int]] = {}
+        for number in np.argsort([-float(each[2] @ vector) for each in fitting], kind="stable")[: 2 * MODELS]:
+            name, definition, _ = fitting[number]
+            models[name] = _model(parse(definition.term, definition.signature), case)
+        return at_rest(partial(propose, models=models, quick=False)) if models else None
+
+
+def _mark(name: str, quick: bool) -> str:
+    return f"{name} retyped" if quick else name
+
+
+def _model(semantics: Semantics, case: Case) -> tuple[str, int, int]:
+    """Semantics as text over a case's operands, with the widths of their lanes and of their result."""
+    theirs, ours = ([each.name for each in (*s.inputs, *s.outputs)] for s in (semantics.signature, case.signature))
+    names = dict(zip(theirs, ours, strict=False))
+    text = re.sub(r"(?<![.\w])\w+(?=\.)", lambda m: names.get(m[0], m[0]), show(replace(semantics, nan="first")))
+    return text, semantics.outputs[0].type.bits, semantics.outputs[0].operand.bits
+
+
+def propose(case: Case, models: Mapping[str, tuple[str, int, int]], quick: bool) -> Iterator[Proposal]:
     assert case.trial
     for name, model in models.items():
-        case.seen.add(name)
-        for semantics in completions(_retyped(case, model), case.trial):
+        case.seen.add(_mark(name, quick))
+        for semantics in completions(_retyped(case, *model), case.trial, mutate=not quick):
             yield Proposal(semantics, f"After {name}.")
 
 
-def _retyped(case: Case, model: Semantics) -> Iterator[str]:
-    """A model's text over this case's operands, at the lane widths that the device suggests."""
-    theirs, ours = ([each.name for each in (*s.inputs, *s.outputs)] for s in (model.signature, case.signature))
-    names = dict(zip(theirs, ours, strict=True))
-    text = re.sub(
-        r"(?<![.\w])\w+(?=\.)", lambda match: names.get(match[0], match[0]), show(replace(model, nan="first"))
-    )
+def _retyped(case: Case, text: str, width: int, bits: int) -> Iterator[str]:
+    """A model's text at the lane widths that the types, the name and the device suggest."""
     if len(text) > _LONGEST:
         return
-    output, first = case.signature.outputs[0], model.outputs[0]
-    found = wiring(case)
-    widths = [shape.width for shape in found.shapes[output.name][:1]] if found else []
-    widths = widths or [first.type.bits, 8, 16, 32, 64]
-    size = output.bits / first.operand.bits
-    for each in dict.fromkeys([text, _as_floats(text)] if isinstance(output.element, Float) else [text]):
+    output = case.signature.outputs[0]
+    ours = [each.name for each in (*case.signature.inputs, *case.signature.outputs)]
+    widths = [shape.width for shape in case.wiring.shapes[output.name][:1]] if case.wiring else []
+    widths += [output.element.bits] if output.element else [8, 16, 32, 64]
+    for each in dict.fromkeys([_as_floats(text), text] if isinstance(output.element, Float) else [text]):
         sketch = Sketch(each, ours)
-        for factor in dict.fromkeys([*(width / first.type.bits for width in widths), 1]):
-            for lanes in dict.fromkeys([1 / factor, size / factor, 1]):
-                if (changes := rescaled(sketch, first.type.bits, factor, lanes)) is not None:
+        for factor in dict.fromkeys([*(new / width for new in widths if width > 1), 1, *([2, 4, 8] * (width == 1))]):
+            for lanes in dict.fromkeys([1 / factor, output.bits / bits / factor, 1]):
+                if (changes := rescaled(sketch, width, factor, lanes)) is not None:
                     yield sketch.filled(changes)
 
 

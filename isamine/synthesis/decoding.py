@@ -25,6 +25,8 @@ class Decoder:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True)
         self.vocabulary = llguidance.hf.from_tokenizer(self.tokenizer, n_vocab=self.model.config.vocab_size, slices=[])
+        self.start: list[int] = []
+        """The tokens that the last prompts had in common."""
         self.tokens(({"role": "user", "content": "?"},))  # A model with no chat template fails here.
 
     def tokens(self, messages: Sequence[dict[str, str]]) -> list[int]:
@@ -39,8 +41,11 @@ class Decoder:
         differing = (n for n, tokens in enumerate(zip(*prompts, strict=False)) if len(set(tokens)) > 1)
         shared = max(next(differing, min(map(len, prompts)) - 1), 1)
         order = sorted(range(len(prompts)), key=lambda number: len(prompts[number]))
-        with torch.inference_mode():
-            cache = self.model(torch.tensor([prompts[0][:shared]]), logits_to_keep=1).cache
+        if not (self.start and all(prompt[:-1][: len(self.start)] == self.start for prompt in prompts)):
+            with torch.inference_mode():
+                self.cache = self.model(torch.tensor([prompts[0][:shared]]), logits_to_keep=1).cache
+            self.start = prompts[0][:shared]
+        cache, shared = self.cache, len(self.start)
         for start in range(0, len(order), _BATCH):
             batch = order[start : start + _BATCH]
             with torch.inference_mode():

@@ -19,7 +19,8 @@ from isamine.ir.types import Array, Float, Int, TermError, Type
 
 # x and y are integers, and f, g and h floats of one format. W is the result's width, and V a leaf's.
 _INTEGER = """x + y; x - y; x * y; x & y; x | y; x ^ y; ~x & y; x << y; x >> y; min(x, y); max(x, y); abs(x); -x; ~x
-x < y; x == y; not x; -(x < y); -(x == y); sat_iW(x); sat_uW(x); x >> V; x >> 1; (x + 1) >> 1; x & V - 1; popcount(x); bit_length(x)"""
+x < y; x == y; not x; -(x < y); -(x == y); sat_iW(x); sat_uW(x); x >> V; x >> 1
+(x + 1) >> 1; x & V - 1; popcount(x); bit_length(x)"""
 _FLOAT = """f + g; f - g; f * g; f / g; sqrt(f); -f; abs(f); min(f, g); max(f, g); floor(f); ceil(f); trunc(f); round(f)
 f < g; f <= g; f == g; f != g; isnan(f) or isnan(g); not f < g; not f <= g; f < g or f > g
 fma(f, g, h); fma(-f, g, h); fma(f, g, -h); fma(-f, g, -h)"""
@@ -27,6 +28,7 @@ _TO_INTEGER = """iW(f); iW(f, mode=nearest); uW(f); uW(f, mode=nearest); iW(f) i
 iW(f, mode=nearest) if round(f) < TOP else -2**(W - 1)"""
 _COMMUTATIVE = re.compile(r"(x ([+*&|^]|==) y|m(in|ax)\(x, y\))")
 _BATCH = 4096
+_MIXER = np.random.default_rng(0).integers(1 << 62, size=1024) * 2 + 1
 MAX_COST = 11
 
 
@@ -89,13 +91,20 @@ def productions(result: Type, widths: frozenset[int], formats: frozenset[Float])
     return [each for each in found.values() if each.holes]
 
 
-def agreement(table: Array, format: Float | None, wanted: Array, type: Type) -> NDArray[np.bool_]:
+def agreement(table: Array, format: Float | None, wanted: Array, bits: int) -> NDArray[np.bool_]:
     """On which examples candidates give the wanted lane. Which NaN comes out is settled later."""
-    if format not in (None, type):
+    if format and format.bits != bits:
         return np.zeros(table.shape, bool)
     table = narrowed(table)
-    same = (table ^ wanted) << 64 - type.bits == 0
+    same = (table ^ wanted) << 64 - bits == 0
     return np.asarray(same | is_nan(table, format) & is_nan(wanted, format) if format else same)
+
+
+def marks(table: Array) -> Array:
+    """A hash of each candidate's values."""
+    low, mixer = narrowed(table), _MIXER[: table.shape[1]]
+    high = narrowed(table >> 64) @ mixer * 3 if table.dtype == object else 0
+    return np.asarray((low ^ low >> 29) @ mixer + high)
 
 
 class Enumerator:
@@ -113,7 +122,6 @@ class Enumerator:
         self.type, self.grammar, self.favoured, self.budget = type, grammar, favoured, budget
         self.wanted = narrowed(wanted)
         self.wide = grammar[0].holes[0].width > 64
-        self.mixer = np.random.default_rng(0).integers(1 << 62, size=len(wanted)) * 2 + 1
         self.seen: set[tuple[Float | None, int]] = set()
         self.bank: dict[tuple[Float | None, int], _Level] = {}
         for format in dict.fromkeys(term.format for term, _ in atoms):
@@ -128,12 +136,8 @@ class Enumerator:
         return object if self.wide and not format else np.int64
 
     def fresh(self, table: Array, format: Float | None) -> list[int]:
-        low = narrowed(table)
-        marks = (low ^ low >> 29) @ self.mixer + (
-            narrowed(table >> 64) @ self.mixer * 3 if table.dtype == object else 0
-        )
         kept = []
-        for number, mark in enumerate(marks.tolist()):
+        for number, mark in enumerate(marks(table).tolist()):
             if (format, mark) not in self.seen:
                 self.seen.add((format, mark))
                 kept.append(number)
@@ -148,7 +152,9 @@ class Enumerator:
                 if each == cost:
                     yield from map(
                         level.term,
-                        np.flatnonzero(agreement(level.values, format, self.wanted, self.type).all(axis=1)).tolist(),
+                        np.flatnonzero(
+                            agreement(level.values, format, self.wanted, self.type.bits).all(axis=1)
+                        ).tolist(),
                     )
             if cost == 6 or cost == MAX_COST:
                 yield from self.decision_list(4 if cost == 6 else 5)
@@ -192,7 +198,7 @@ class Enumerator:
         small = [(format, level) for (format, cost), level in self.bank.items() if cost <= most and len(level.sources)]
         items = [(level, k) for _, level in small for k in range(len(level.sources))]
         wrong = np.concatenate(
-            [~agreement(level.values, format, self.wanted, self.type) for format, level in small]
+            [~agreement(level.values, format, self.wanted, self.type.bits) for format, level in small]
         ).astype(np.float32)
         table = np.concatenate(
             [narrowed(level.values) if not format else level.values * 0 + 2 for format, level in small]

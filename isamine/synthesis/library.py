@@ -1,14 +1,17 @@
 """The accepted instructions, and the retrieval of those that resemble an open one."""
 
+import re
+import zlib
 from collections.abc import Mapping, Sequence
-from difflib import SequenceMatcher
+from functools import cache, cached_property
 
 import numpy as np
 
 from isamine.knowledge.embeddings import Vectors
 from isamine.synthesis.case import Case
 
-_SHORTLIST = 24
+_SHORTLIST = 8
+_BUCKETS = 512
 
 
 class Library:
@@ -17,27 +20,44 @@ class Library:
     def __init__(self, cases: Sequence[Case], vectors: Mapping[str, Vectors]) -> None:
         self.vectors = vectors
         self.accepted = [case for case in cases if case.chosen and case.trial]
-        self.families: dict[tuple[str, ...], list[Case]] = {}
+
+    @cached_property
+    def families(self) -> dict[tuple[str, ...], list[Case]]:
+        families: dict[tuple[str, ...], list[Case]] = {}
         for case in self.accepted:
-            self.families.setdefault(case.family, []).append(case)
-        self._matrix = np.array([vectors[case.instruction.name] for case in self.accepted])
+            families.setdefault(case.family, []).append(case)
+        return families
+
+    @cached_property
+    def _shelves(self) -> dict[tuple[int, int], tuple[list[Case], Vectors]]:
+        shelves: dict[tuple[int, int], list[Case]] = {}
+        for case in self.accepted:
+            shelves.setdefault(_arity(case), []).append(case)
+        return {arity: (cases, np.array([self._vector(case) for case in cases])) for arity, cases in shelves.items()}
+
+    def _vector(self, case: Case) -> Vectors:
+        """The product of two of these sums the likeness of description, of spelling, of family and of operands."""
+        kinds = " ".join(type(each.element).__name__ for each in (*case.signature.inputs, *case.signature.outputs))
+        parts = (_spelling(case.name), _spelling(" ".join(case.family)), 0.7 * _spelling(kinds, 99))
+        return np.concatenate([0.7 * self.vectors[case.instruction.name], *parts], dtype=np.float32)
 
     def similar(self, case: Case) -> list[Case]:
         """Accepted instructions with as many operands, the most alike in name and description first."""
-        if not self.accepted:
+        if _arity(case) not in self._shelves:
             return []
-        closeness = dict(
-            zip((each.name for each in self.accepted), self._matrix @ self.vectors[case.instruction.name], strict=True)
-        )
-        fitting = [each for each in self.accepted if _arity(each) == _arity(case)]
-        shortlist = sorted(fitting, key=lambda each: -closeness[each.name])[:_SHORTLIST]
-        shortlist += [each for each in self.families.get(case.family, []) if _arity(each) == _arity(case)]
+        cases, matrix = self._shelves[_arity(case)]
+        return [
+            cases[number] for number in np.argsort(-(matrix @ self._vector(case)).round(3), kind="stable")[:_SHORTLIST]
+        ]
 
-        def likeness(other: Case) -> float:
-            spelling = SequenceMatcher(None, case.name, other.name).ratio()
-            return float(closeness[other.name]) + spelling + 0.5 * (other.family == case.family)
 
-        return sorted({each.name: each for each in shortlist}.values(), key=likeness, reverse=True)
+@cache
+def _spelling(text: str, length: int = 3) -> Vectors:
+    """A unit vector of a text's runs of letters."""
+    vector = np.zeros(_BUCKETS, np.float32)
+    for run in re.findall(f"(?=(.{{{min(length, len(text) + 2)}}}))", f"^{text}$"):
+        vector[zlib.crc32(run.encode(errors="replace")) % _BUCKETS] += 1
+    return np.asarray(vector / np.linalg.norm(vector))
 
 
 def _arity(case: Case) -> tuple[int, int]:

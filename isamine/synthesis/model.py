@@ -1,8 +1,8 @@
-"""A local language model, run through transformers with its output held to a grammar."""
+"""The language model seam, the cache of answers, and a local model whose output is held to a grammar."""
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 from platformdirs import user_cache_path
 
 from isamine.errors import InputError
+from isamine.knowledge import files
 from isamine.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -27,7 +28,15 @@ Message = dict[str, str]
 class Question:
     messages: tuple[Message, ...]
     grammar: str
-    """What the answer must match, in Lark's notation."""
+    """What the answer must match, in Lark's notation. A whole term has none."""
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    @property
+    def tokens(self) -> int:
+        """An estimate that is the same for every model, so that a budget ends at the same place."""
+        return sum(len(message["content"]) for message in self.messages) // 4
 
 
 class LanguageModel(Protocol):
@@ -38,6 +47,25 @@ class LanguageModel(Protocol):
         """One answer for each question. It is text to be parsed, and is trusted no further."""
 
 
+def remembered(
+    model: object,
+    questions: Sequence[Question],
+    ask: Callable[[list[Question]], Iterator[tuple[int, str]]],
+    progress: Progress,
+) -> list[str]:
+    """Answers from the user's cache, which keeps each new one as it arrives. An empty answer is not kept."""
+    folder = user_cache_path("isamine") / "answers"
+    paths = [folder / hashlib.sha256(repr((model, each)).encode()).hexdigest()[:32] for each in questions]
+    missing = {path: question for path, question in zip(paths, questions, strict=True) if not path.exists()}
+    if missing:
+        progress("Asking the language model", 0, len(missing))
+        for done, (number, text) in enumerate(ask(list(missing.values())), 1):
+            if text:
+                files.write(list(missing)[number], text)
+            progress("Asking the language model", done, len(missing))
+    return [path.read_text(encoding="utf-8") if path.exists() else "" for path in paths]
+
+
 class LocalModel:
     """A hub name or a folder. Its weights load only when a question is not in the user's cache of answers."""
 
@@ -45,18 +73,7 @@ class LocalModel:
         self.name, self.progress = name, progress
 
     def answer(self, questions: Sequence[Question]) -> list[str]:
-        folder = user_cache_path("isamine") / "answers"
-        folder.mkdir(parents=True, exist_ok=True)
-        files = [folder / hashlib.sha256(repr((self._version, each)).encode()).hexdigest()[:32] for each in questions]
-        missing = {file: question for file, question in zip(files, questions, strict=True) if not file.exists()}
-        if missing:
-            self.progress("Asking the language model", 0, len(missing))
-            for done, (number, text) in enumerate(self._decoder.answers(list(missing.values())), 1):
-                unfinished = folder / f"{os.getpid()}.tmp"
-                unfinished.write_text(text, encoding="utf-8")
-                unfinished.replace(list(missing)[number])
-                self.progress("Asking the language model", done, len(missing))
-        return [file.read_text(encoding="utf-8") for file in files]
+        return remembered(self._version, questions, lambda missing: self._decoder.answers(missing), self.progress)
 
     @cached_property
     def _version(self) -> object:

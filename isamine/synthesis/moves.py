@@ -16,8 +16,9 @@ from isamine.ir.terms import INDEX, Term, const
 from isamine.ir.types import Int
 from isamine.knowledge.results import Origin
 from isamine.synthesis.case import Case, Plan, Proposal
+from isamine.synthesis.frames import at_rest, lane_width
 from isamine.synthesis.library import Library
-from isamine.synthesis.wiring import COMPUTED, ZERO, wiring
+from isamine.synthesis.reach import COMPUTED, ZERO, only_moves, trace
 from isamine.verify.trial import Trial
 
 Grid = NDArray[np.int64]
@@ -28,17 +29,16 @@ class Moves:
     origin: Origin = "search"
 
     def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
-        return [propose if case.trial else None for case in cases]
+        return [at_rest(propose) if case.trial else None for case in cases]
 
 
 def propose(case: Case) -> Iterator[Proposal]:
-    found, trial = wiring(case), case.trial
-    if found and trial and not (found.sources == COMPUTED).any() and len(case.signature.immediates) <= 1:
+    trial = case.trial
+    if not trial or len(case.signature.immediates) > 1 or not only_moves(trial):
+        return
+    if not ((sources := trace(trial).astype(np.int64)) == COMPUTED).any():
         columns = case.signature.writes.columns
-        outputs = [
-            _lanes(trial, each, found.sources[:, columns[each.name]].astype(np.int64))
-            for each in case.signature.outputs
-        ]
+        outputs = [_lanes(trial, each, sources[:, columns[each.name]]) for each in case.signature.outputs]
         if all(outputs):
             yield Proposal(
                 Semantics(case.signature, tuple(filter(None, outputs))), "Traced from where the device sends each byte."
@@ -50,7 +50,8 @@ def _lanes(trial: Trial, output: Operand, sources: Grid) -> Lanes | None:
     starts = np.array([columns.start for columns in layout.columns.values()] or [0])
     owners = np.where(sources == ZERO, ZERO, np.searchsorted(starts, sources, side="right") - 1)
     offsets = np.where(sources == ZERO, 0, sources - starts[owners])
-    size = next((size for size in (8, 4, 2, 1) if output.bits % (size * 8) == 0 and _whole(owners, offsets, size)), 0)
+    sizes = [size for size in (8, 4, 2, 1) if lane_width(trial) in (None, size * 8)]
+    size = next((size for size in sizes if output.bits % (size * 8) == 0 and _whole(owners, offsets, size)), 0)
     if not size:
         return None
     owners, places = owners[:, ::size], offsets[:, ::size] // size

@@ -19,7 +19,7 @@ _TOKEN = re.compile(r"0x[0-9a-fA-F]+|\d+\.\d*(?:e[-+]?\d+)?|\w+|<<|>>|[<>=!]=|//
 _TYPED = re.compile(r"(sat_|as_)?([iuf])(\d+)")
 _HOPELESS = 0.75
 """A long sketch with a greater share of wrong bytes is not off by a sign."""
-_MUTANT_TEXT = 1500, 15_000
+_MUTANT_TEXT = 1500, 6000
 """The characters of mutants to try, for a sketch that is mostly wrong and for one that is mostly right."""
 
 
@@ -145,7 +145,7 @@ def _landmarks(width: int) -> list[int]:
     return [width, width - 1, width - 2, Int(width).high, Int(width, True).high, 1 << width - 1, 1 << max(width - 2, 0)]
 
 
-def completions(texts: Iterable[str], trial: Trial) -> Iterator[Semantics]:
+def completions(texts: Iterable[str], trial: Trial, mutate: bool = True) -> Iterator[Semantics]:
     """The variants of some sketches that fit the examples: each sign of each, then small changes to the closest."""
     names = [operand.name for operand in trial.signature.inputs]
     errors: dict[str, float] = {}
@@ -166,7 +166,7 @@ def completions(texts: Iterable[str], trial: Trial) -> Iterator[Semantics]:
         if errors[text] < _HOPELESS or (len(text) < 80 and errors[text] <= 1):
             sketch = Sketch(text, names)
             yield from (found for signs in sketch.signs() for found in fitting(sketch.filled(signs)))
-    if errors and errors[closest := min(errors, key=errors.__getitem__)] <= 1:
+    if mutate and errors and errors[closest := min(errors, key=errors.__getitem__)] <= 1:
         sketch = Sketch(closest, names)
         for change in islice(sketch.mutants(), _MUTANT_TEXT[errors[closest] < 0.3] // len(closest)):
             yield from fitting(sketch.filled(change))

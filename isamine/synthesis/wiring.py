@@ -1,26 +1,27 @@
-"""Learns from the device which input bytes reach which result bits, and so how an instruction is cut into lanes."""
+"""Cuts an instruction into lanes, each with the input bytes that it is computed from."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isamine.ir import build
-from isamine.ir.operands import Operand
+from isamine.ir.operands import Operand, Signature
 from isamine.ir.terms import Term
 from isamine.ir.types import Float, Int, Type
 from isamine.synthesis.case import Case
-from isamine.verify import inputs
+from isamine.synthesis.frames import lane_width
+from isamine.synthesis.reach import Reach, reach
 from isamine.verify.trial import Trial
 
-MAX_BYTES = 1024
+MAX_BYTES = 1100
 """Wider inputs are not traced, since the work grows with the square of the width."""
-MAX_LEAVES = 6
-_BASES = 64
-_TRACES = 8
-ZERO, COMPUTED = -1, -2
+SIZES = (8, 16, 32, 64)
+_MAX_REACHED = 72
+"""The input bytes of one lane."""
 
 
 class Leaf(NamedTuple):
@@ -29,9 +30,18 @@ class Leaf(NamedTuple):
     operand: Operand
     low: int
     bits: int
+    selector: Operand | None = None
+    """An immediate, each unit of which moves it up by `step` bits."""
+    step: int = 0
+
+    def position(self, low: Term | int) -> Term:
+        if self.selector is None:
+            return build.term(low)
+        chosen = build.read(self.selector, Int(self.selector.bits), 0)
+        return build.binary("+", low, build.binary("*", chosen, self.step))
 
     def read(self, type: Type) -> Term:
-        return build.read(self.operand, type, self.low, stride=1)
+        return build.read(self.operand, type, self.position(self.low), stride=1)
 
     @property
     def format(self) -> Float | None:
@@ -41,25 +51,83 @@ class Leaf(NamedTuple):
 
 @dataclass(frozen=True)
 class Shape:
-    """An output cut into lanes, each with the input lanes that it is computed from."""
+    """An output cut into lanes."""
 
+    signature: Signature
     output: Operand
     width: int
-    leaves: dict[int, tuple[Leaf, ...]]
-    """For each computed lane. Immediates come last."""
-    moved: dict[int, Leaf | None]
-    """For each other lane, what it always copies. None stands for zero."""
+    reached: dict[int, dict[int, tuple[int, ...]]]
+    """For each computed lane, the bytes of each operand that it depends on. Operands go by their number."""
+    moved: dict[int, Leaf | int]
+    """For each other lane, what it always copies or equals."""
+    steps: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def count(self) -> int:
+        return self.output.bits // self.width
 
     @property
     def type(self) -> Type:
         element = self.output.element
         return element if isinstance(element, Float) and element.bits == self.width else Int(self.width)
 
+    def reading(self, lane: int, number: int, bits: int) -> tuple[Leaf, ...]:
+        """The lanes of one size that hold what an output lane reads of an operand. A mask has a bit for each."""
+        operand, some = self.signature.inputs[number], self.reached[lane][number]
+        if bits == 1 and operand.bits > 1:
+            return (Leaf(operand, lane, 1),) if some == (lane // 8,) else ()
+        step = self.steps.get(operand.name, 0)
+        selector = self.signature.immediates[-1] if step else None
+        return tuple(Leaf(operand, k * bits, bits, selector, step) for k in sorted({b * 8 // bits for b in some}))
+
+    def sizes(self, lane: int, number: int) -> list[int]:
+        """The sizes at which an operand is a single lane to an output lane, the likeliest first."""
+        operand, whole = self.signature.inputs[number], self._holding(lane, number)
+        stated = operand.element.bits if operand.element else 0
+        found = [stated] * (stated in whole and stated <= max(2 * self.width, whole[0])) + whole[:1]
+        if found[:1] != [stated]:
+            # Low bytes seldom change a comparison, so they may be missing from what was seen.
+            peers = [bits for other in self.reached[lane] for bits in self._holding(lane, other)[:1]]
+            upper = whole[1:2] if whole and self.reading(lane, number, whole[0])[0].low // whole[0] % 2 else []
+            found += [bits for bits in (self.width, *upper, max(peers, default=0) * (self.width == 1)) if bits in whole]
+        masked = operand.bits > 1 and all(self.reading(k, number, 1) for k in self.reached if number in self.reached[k])
+        mask = [1] * (masked and self.count > 1)
+        return list(dict.fromkeys([*mask, *found] if self.width == 1 else [*found, *mask]))
+
+    def _holding(self, lane: int, number: int) -> list[int]:
+        bits = self.signature.inputs[number].bits
+        sizes = [size for size in SIZES if size <= bits] or [bits]
+        return [size for size in sizes if len(self.reading(lane, number, size)) == 1]
+
+    @cached_property
+    def leaves(self) -> dict[int, tuple[Leaf, ...]]:
+        """For each computed lane, the most natural reading of its inputs. Immediates that are data come last."""
+        immediates = self.signature.immediates[: -1 if self.steps else None]
+
+        def natural(lane: int, number: int) -> tuple[Leaf, ...]:
+            element, sizes = self.signature.inputs[number].element, self.sizes(lane, number)
+            if isinstance(element, Float):
+                return self.reading(lane, number, element.bits)
+            fitting = sizes and (sizes[0] <= self.width or len(self.reached[lane]) > 1 or self.count == 1)
+            halves = self.reading(lane, number, max(self.width, 8))
+            return self.reading(lane, number, sizes[0]) if fitting or (sizes and len(halves) > 2) else halves
+
+        return {
+            lane: (
+                *(leaf for number in operands for leaf in natural(lane, number)),
+                *(Leaf(operand, 0, operand.bits) for operand in immediates),
+            )
+            for lane, operands in self.reached.items()
+        }
+
+    def copy(self, lane: int, type: Type) -> Term:
+        """The value of a lane that is not computed."""
+        source = self.moved[lane]
+        return source.read(type) if isinstance(source, Leaf) else build.reinterpret(type, source)
+
 
 @dataclass(frozen=True)
 class Wiring:
-    sources: NDArray[np.int32]
-    """For each combination of immediates and each result byte: the input byte that it copies, ZERO or COMPUTED."""
     shapes: dict[str, list[Shape]]
     """For each output, the likeliest first."""
 
@@ -67,130 +135,75 @@ class Wiring:
 def wiring(case: Case) -> Wiring | None:
     """The wiring of a case, observed once."""
     trial = case.trial
-    if (
-        case.wiring is None
-        and trial
-        and trial.signature.reads.size <= MAX_BYTES
-        and inputs.combinations(trial.signature) <= 1024
-    ):
-        sources, reach = _trace(trial), _reach(trial)
-        case.wiring = Wiring(
-            sources, {each.name: list(_shapes(trial, each, sources, reach)) for each in trial.signature.outputs}
-        )
+    if case.wiring is None and trial and trial.signature.reads.size <= MAX_BYTES:
+        found = reach(trial)
+        case.wiring = Wiring({each.name: list(_shapes(trial, each, found)) for each in trial.signature.outputs})
     return case.wiring
 
 
-def _trace(trial: Trial) -> NDArray[np.int32]:
-    """Follows random bytes through the device. Eight rows make a 64-bit mark for each byte."""
-    signature, count = trial.signature, inputs.combinations(trial.signature)
-    rows = np.repeat(inputs.uniform(signature, _TRACES, trial.random("trace")), count, axis=0)
-    inputs.set_immediates(signature, rows, np.arange(len(rows)) % count)
-    marks = np.ascontiguousarray(rows[::count].T).view("<u8")[:, 0].tolist()
-    origin = {marks[column]: column for column in _data_columns(trial)} | {0: ZERO}
-    answers = np.ascontiguousarray(trial.observe(rows).reshape(_TRACES, -1).T).view("<u8")[:, 0]
-    sources = np.array([origin.get(mark, COMPUTED) for mark in answers.tolist()], np.int32).reshape(count, -1)
-    # Random bytes can look moved where edge values are not, as under a shift by a count that is mostly huge.
-    numbers = inputs.combination_numbers(signature, trial.inputs)
-    padded = np.pad(trial.inputs, ((0, 0), (0, 2)))
-    rows_at, bytes_at = np.nonzero(np.take_along_axis(padded, sources[numbers], axis=1) != trial.answers)
-    sources[numbers[rows_at], bytes_at] = COMPUTED
-    return sources
-
-
-def _data_columns(trial: Trial) -> list[int]:
-    columns = trial.signature.reads.columns
-    spans = [columns[operand.name] for operand in trial.signature.inputs if operand.values is None]
-    return [column for span in spans for column in range(span.start, span.stop)]
-
-
-def _reach(trial: Trial) -> NDArray[np.bool_]:
-    """For each result bit, which input bytes can change it."""
-    signature, columns, rng = trial.signature, _data_columns(trial), trial.random("reach")
-    reach = np.zeros((signature.writes.size * 8, signature.reads.size), bool)
-    if columns:
-        # Edge values show what a comparison reads, and the most varied results what a shift or a mask lets through.
-        variety = (np.diff(np.sort(trial.answers, axis=1), axis=1) != 0).sum(axis=1)
-        bases = np.concatenate(
-            [trial.inputs[:_BASES], trial.inputs[np.argsort(-variety, kind="stable")[: _BASES // 2]]]
-        )
-        if signature.immediates:  # Large immediates tend to clear the result.
-            inputs.set_immediates(
-                signature, bases[::2], np.arange(len(bases[::2])) % min(inputs.combinations(signature), 8)
-            )
-        rows = np.tile(bases, (len(columns), 1, 1))
-        for number, column in enumerate(columns):
-            flips = np.where(
-                rng.random(len(bases)) < 0.5, 1 << rng.integers(8, size=len(bases)), rng.integers(1, 256, len(bases))
-            )
-            rows[number, :, column] ^= flips.astype(np.uint8)
-        answers = trial.observe(inputs.finish(signature, rows.reshape(-1, signature.reads.size)))
-        changed = np.bitwise_or.reduce(answers.reshape(len(columns), len(bases), -1) ^ trial.observe(bases), axis=1)
-        reach[:, columns] = np.unpackbits(changed, axis=1, bitorder="little").T
-    return reach
-
-
-def _shapes(trial: Trial, output: Operand, sources: NDArray[np.int32], reach: NDArray[np.bool_]) -> Iterator[Shape]:
-    columns = trial.signature.writes.columns[output.name]
-    reach, sources = reach[columns.start * 8 :][: output.bits], sources[:, columns]
-    widths = [width for width in (1, 8, 16, 32, 64) if output.bits % width == 0]
-    by_width = {width: np.logical_or.reduceat(reach, np.arange(0, output.bits, width)) for width in widths}
-
-    def rank(width: int) -> tuple[bool, int, bool, int]:
-        """Lanes should share no input bytes but those that all of them read. Then, the fewer the better."""
-        live = by_width[width][by_width[width].any(axis=1)]
-        readers = live.sum(axis=0)
-        alike = len(live) > 1 and (live == live[0]).all()
-        overlapping = bool(alike or ((readers > 1) & (readers < len(live))).any())
-        stated = output.element is not None and output.element.bits == width
-        return overlapping, int(live.sum(axis=1).max(initial=0)) if not overlapping else 0, not stated, -width
-
-    for width in sorted(widths, key=rank)[:2]:
-        moved = {
-            lane: copied
-            for lane in range(output.bits // width)
-            for copied in _copied(trial, sources, by_width[width], lane, width)
+def _shapes(trial: Trial, output: Operand, found: Reach) -> Iterator[Shape]:
+    signature = trial.signature
+    bits = found.bits[signature.writes.columns[output.name].start * 8 :][: output.bits]
+    by_width = {
+        width: np.logical_or.reduceat(bits, np.arange(0, output.bits, width))
+        for width in (1, *SIZES)
+        if output.bits % width == 0
+    }
+    for width in _widths(trial, output, by_width):
+        moved = dict(_moved(trial, output, width, by_width[width]))
+        reached = {
+            lane: {
+                number: some
+                for number, span in enumerate(signature.reads.columns.values())
+                if (some := tuple(np.flatnonzero(row[span]).tolist()))
+            }
+            for lane, row in enumerate(by_width[width])
+            if lane not in moved
         }
-        computed = [lane for lane in range(output.bits // width) if lane not in moved]
-        found: list[dict[int, tuple[Leaf, ...]]] = []
-        for widest in (64, max(width, 8), max(width // 2, 8)):
-            leaves = {lane: _leaves(trial, by_width[width][lane], widest) for lane in computed}
-            # A result that no operand reaches comes from state that the probe does not see.
-            if leaves not in found and all(0 < len(each) <= MAX_LEAVES for each in leaves.values()):
-                found.append(leaves)
-                yield Shape(output, width, leaves, moved)
+        # A result that no operand reaches comes from state that the probe does not see.
+        visible = signature.immediates or all(reached.values())
+        if visible and by_width[width].sum(axis=1).max() <= _MAX_REACHED:
+            yield Shape(signature, output, width, reached, moved, found.steps)
 
 
-def _copied(
-    trial: Trial, sources: NDArray[np.int32], reach: NDArray[np.bool_], lane: int, width: int
-) -> list[Leaf | None]:
-    """What a lane copies under every immediate: one item, or none if it is computed."""
-    if width < 8:
-        return [] if reach[lane].any() else [None]
-    picked = sources[:, lane * width // 8 : (lane + 1) * width // 8]
-    if (picked == ZERO).all() and not reach[lane].any():
-        return [None]
-    first = int(picked[0, 0])
-    if first < 0 or (picked != first + np.arange(width // 8)).any() or reach[lane].sum() > width // 8:
-        return []
-    operand, start = locate(trial, first)
-    return [Leaf(operand, (first - start) * 8, width)] if first - start + width // 8 <= operand.size else []
-
-
-def locate(trial: Trial, column: int) -> tuple[Operand, int]:
-    """The operand that holds a byte of the row, and the column where it starts."""
+def _widths(trial: Trial, output: Operand, by_width: Mapping[int, NDArray[np.bool_]]) -> list[int]:
+    """The narrowest lanes whose neighbours share no input bytes, the lanes that the types state, and bytes."""
+    if forced := lane_width(trial):
+        return [forced]
     layout = trial.signature.reads
-    operand = next(each for each in layout.operands if column < layout.columns[each.name].stop)
-    return operand, layout.columns[operand.name].start
+    vectors = np.ones(layout.size, bool)
+    for operand in layout.operands:
+        vectors[layout.columns[operand.name]] = operand.bits > 64 or operand.bits * 4 > output.bits
+
+    def apart(width: int) -> bool:
+        lanes = by_width[width][:, vectors] if by_width[width][:, vectors].any() else by_width[width]
+        everywhere = lanes.all(axis=0)
+        lanes = lanes if (lanes == everywhere).all() else lanes & ~everywhere
+        return not (lanes[:-1:2] & lanes[1::2]).any()
+
+    def inputs_of(width: int) -> int:
+        return int(by_width[width].sum(axis=1).max())
+
+    natural = next((width for width in by_width if apart(width)), max(by_width))
+    stated = [output.element.bits] if output.element and output.element.bits in by_width else []
+    first = [
+        w for w in stated if isinstance(output.element, Float) or inputs_of(w) <= max(inputs_of(natural), w // 8 * 2)
+    ]
+    first = first if natural > 1 else []
+    wider = [2 * natural] if not stated or stated[0] > 2 * natural else []
+    return [width for width in dict.fromkeys([*first, natural, *stated, *wider, 8]) if width in by_width][:4]
 
 
-def _leaves(trial: Trial, reach: NDArray[np.bool_], widest: int) -> tuple[Leaf, ...]:
-    """The fewest and then the narrowest input lanes that hold the bytes which reach an output lane."""
-    leaves = []
-    for operand in trial.signature.inputs:
-        bits = np.flatnonzero(reach[trial.signature.reads.columns[operand.name]]) * 8
-        sizes = [size for size in (8, 16, 32, 64) if size <= min(widest, operand.bits)] or [operand.bits]
-        if operand.element and (isinstance(operand.element, Float) or operand.element.bits == operand.bits):
-            sizes = [operand.element.bits]
-        size = min(sizes, key=lambda size: len(set(bits // size)))
-        leaves += [Leaf(operand, int(lane) * size, size) for lane in sorted(set(bits // size))]
-    return (*leaves, *(Leaf(operand, 0, operand.bits) for operand in trial.signature.immediates))
+def _moved(trial: Trial, output: Operand, width: int, lanes: NDArray[np.bool_]) -> Iterator[tuple[int, Leaf | int]]:
+    """The lanes that are constant in every example, or always a copy of one input lane."""
+    layout, answers = trial.signature.reads, trial.answers[:, trial.signature.writes.columns[output.name]]
+    size = max(width // 8, 1)
+    cells = np.unpackbits(answers, axis=1, bitorder="little") if width == 1 else answers
+    for lane, row in enumerate(lanes):
+        shown, sources = cells[:, lane * size : (lane + 1) * size], np.flatnonzero(row)
+        if not len(sources) and (shown == shown[0]).all():
+            yield lane, int.from_bytes(shown[0].tobytes(), "little", signed=width > 1)
+        elif len(sources) == size == width / 8 and (trial.inputs[:, sources] == shown).all():
+            operand = next(each for each in layout.operands if sources[-1] < layout.columns[each.name].stop)
+            if (start := int(sources[0]) - layout.columns[operand.name].start) >= 0 and np.ptp(sources) < size:
+                yield lane, Leaf(operand, start * 8, width)

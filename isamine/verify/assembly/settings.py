@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from isamine.corpora.target import Table
 
@@ -60,6 +60,8 @@ class Kind(Storage):
     registers: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
     """The spellings to choose between. An empty one leaves the operand out."""
+    name: str = ""
+    """What terms call it, if not what the manual does."""
     text: str = "{}"
     """How a register or a number is written. It may refer to the pattern's groups."""
 
@@ -83,15 +85,15 @@ class Settings(Table):
     route: Literal["assembly"]
     operands: tuple[Kind, ...]
     """Where several kinds match, the first that the assembler takes counts."""
-    state: dict[str, Storage] = {}
+    state: dict[str, Storage] = Field(default_factory=dict)
     """What instructions read or write without naming it."""
-    forms: dict[str, dict[str, int | str]] = {"": {}}
+    forms: dict[str, dict[str, int | str]] = Field(default={"": {}}, min_length=1)
     """Modes that are verified apart, each with its parameters."""
     setup: str = ""
     """Runs after every load, just before the instruction."""
     clobbers: tuple[str, ...] = ()
     frames: tuple[str, ...] = ()
-    """What the state may do around a lane's value, each an expression in `body`, `old`, `active` and `i`."""
+    """What the state may do around a lane's value, each an expression in `body`, `old`, `ones`, `active` and `i`."""
     active: str = "1"
     """The condition under which lane `i` takes part."""
     limits: tuple[str, ...] = ()

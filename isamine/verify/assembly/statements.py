@@ -115,14 +115,22 @@ def readings(name: str, words: Sequence[str], settings: Settings, parameters: Pa
     for word, kinds in zip(words, options, strict=True):
         if not kinds:
             raise Unreadable(f"The target file has no kind for its operand `{word}`, as is usual for memory.")
-    for kinds in map(list, islice(product(*options), _READINGS)):
+    refusals: list[Unreadable] = []
+    choices = list(islice(product(*options), _READINGS))
+    for chosen in choices:
         places: list[Place] = []
         used: Counter[str] = Counter()
-        for word, kind in zip(words, kinds, strict=True):
-            taken = [*settings.state, *(place.operand.name for place in places)]
-            places.append(_place(operand_name(word, taken), word, kind, parameters, used))
+        try:
+            for word, kind in zip(words, chosen, strict=True):
+                taken = [*settings.state, *(place.operand.name for place in places)]
+                places.append(_place(operand_name(kind.name or word, taken), word, kind, parameters, used))
+        except Unreadable as error:
+            refusals.append(error)
+            continue
         places += [held(name, storage, parameters) for name, storage in settings.state.items()]
         yield Statement(name, tuple(places), filled(settings.setup, parameters), settings.clobbers)
+    if len(refusals) == len(choices):
+        raise refusals[0]
 
 
 def _place(name: str, word: str, kind: Kind, parameters: Parameters, used: Counter[str]) -> Place:

@@ -24,7 +24,7 @@ _uploaded: set[tuple[str, ...]] = set()
 class Settings(Table):
     driver: Literal["runner"]
     command: tuple[str, ...] = Field(min_length=1)
-    """Runs the executable with our standard input and output. Its path comes last, unless a placeholder stands for it."""
+    """Runs the executable on our standard input and output. Its path comes last, or where a placeholder stands."""
     evidence: Literal["silicon", "simulator"]
     """Only the user knows what stands behind the command, so there is no default."""
     upload: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ from isamine.ir.types import TermError
 from isamine.knowledge.entries import Entry
 from isamine.verify import executable
 from isamine.verify.assembly import statements, survey
-from isamine.verify.assembly.settings import Settings, filled
+from isamine.verify.assembly.settings import Parameters, Settings, filled, number
 from isamine.verify.assembly.statements import Statement, Unreadable
 from isamine.verify.devices import DeviceFault
 from isamine.verify.instructions import Instruction, Obstacle, Probe
@@ -120,12 +120,18 @@ def _forms(name: str, entry: Entry, settings: Settings) -> Iterator[list[Assembl
                         statement=statement,
                         frames=tuple(filled(frame, parameters) for frame in settings.frames),
                         active=filled(settings.active, parameters),
-                        rest={place.operand.name: place.rest for place in statement.places if place.rest is not None},
+                        rest=_rest(statement, settings, parameters),
                     )
                     for statement in statements.readings(name, words, settings, parameters)
                 ]
         except Unreadable as error:
             yield [replace(plain, obstacle=Obstacle("untested" if variant else "unproposed", str(error)))]
+
+
+def _rest(statement: Statement, settings: Settings, parameters: Parameters) -> dict[str, int]:
+    """A named kind of operand is at rest in an instruction that lacks it."""
+    named = {k.name: number(k.rest, parameters) for k in settings.operands if k.name and k.rest is not None}
+    return named | {place.operand.name: place.rest for place in statement.places if place.rest is not None}
 
 
 def _one_element(text: str) -> Program:

@@ -1,0 +1,85 @@
+"""Turns an expression for one lane, over plain names, into the text form by putting reads in the names' places."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from isamine.ir.operands import Operand
+from isamine.ir.parser import tree
+from isamine.ir.rolling import among, roll
+from isamine.ir.simplify import tidy
+from isamine.ir.terms import INDEX, Term
+from isamine.ir.types import Float, Int, TermError
+from isamine.synthesis.case import Case
+from isamine.synthesis.sketch import renamed
+from isamine.synthesis.wiring import SIZES, Leaf, Shape, wiring
+
+_MAX_LEAVES = 6
+
+
+def likeliest_shape(case: Case) -> Shape | None:
+    """The lanes that the device showed or, with no device, those that the types and the name suggest."""
+    if len(case.signature.outputs) != 1:
+        return None
+    output = case.signature.outputs[0]
+    if case.trial:
+        found = wiring(case)
+        return next((shape for shape in found.shapes[output.name][:2] if variables(shape)), None) if found else None
+    named = [int(number) for number in re.findall(r"\d+", case.name) if int(number) in SIZES]
+    width = output.element.bits if output.element else named[-1] if named else min(32, output.bits)
+
+    def own_bytes(operand: Operand, lane: int) -> tuple[int, ...]:
+        bits = operand.element.bits if operand.element else min(width, operand.bits)
+        low = lane * bits % operand.bits
+        return tuple(range(low // 8, (low + bits + 7) // 8))
+
+    data = {number: each for number, each in enumerate(case.signature.inputs) if each.values is None}
+    lanes = {lane: {n: own_bytes(each, lane) for n, each in data.items()} for lane in range(output.bits // width)}
+    shape = Shape(case.signature, output, width, lanes, {})
+    return shape if output.bits % width == 0 and variables(shape) else None
+
+
+def variables(shape: Shape) -> dict[str, Leaf]:
+    """A name for each leaf of a lane, if every lane has leaves of the same widths."""
+    layouts = {tuple((leaf.bits, leaf.format) for leaf in leaves) for leaves in shape.leaves.values()}
+    if len(layouts) != 1 or len(leaves := next(iter(shape.leaves.values()))) > _MAX_LEAVES:
+        return {}
+    owners = [leaf.operand.name for leaf in leaves]
+    return {
+        name if owners.count(name) == 1 else f"{name}{owners[:k].count(name)}": leaves[k]
+        for k, name in enumerate(owners)
+    }
+
+
+def is_expression(text: str) -> bool:
+    try:
+        statements = tree(text).body
+    except TermError:
+        return False
+    return len(statements) == 1 and isinstance(statements[0], ast.Expr)
+
+
+def texts(case: Case, shape: Shape, expression: str) -> Iterator[str]:
+    """The expression as the text form, with floats where the types have them and then without."""
+    element = shape.output.element
+    said = "unsigned" not in case.instruction.entry.description.lower()
+    signed = element.signed if isinstance(element, Int) and not case.trial else said
+    whole = Int(shape.width, signed and shape.width > 1)
+    for type in dict.fromkeys([shape.type if isinstance(shape.type, Float) else whole, whole]):
+        for floats in (True, False):
+            names = {"sat": f"sat_{whole}", "int": str(whole), "float": str(shape.type)}
+            for position, (name, leaf) in enumerate(variables(shape).items()):
+                if re.search(rf"\b{name}\b", expression):
+                    sign = signed and leaf.operand.values is None and leaf.bits > 1
+                    kind = (floats and leaf.format) or Int(leaf.bits, sign)
+                    names[name] = _rolled({k: leaves[position].read(kind) for k, leaves in shape.leaves.items()}, shape)
+            body = renamed(expression, names)
+            if shape.moved:
+                moves = {lane: shape.copy(lane, type) for lane in shape.moved}
+                computed = among(INDEX(attr=shape.count), frozenset(shape.leaves), frozenset(moves))
+                body = f"({body}) if {computed!r} else {_rolled(moves, shape)}"
+            yield f"{shape.output.name}.{type}[i] = {body}"
+
+
+def _rolled(terms: dict[int, Term], shape: Shape) -> str:
+    return f"({tidy(roll(terms, shape.count))!r})"

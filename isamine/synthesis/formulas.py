@@ -1,0 +1,73 @@
+"""A `manual` proposer for pseudocode that is one formula for one element, such as `d[i] = a[i] + b[i]`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from isamine.ir.parser import parse
+from isamine.ir.semantics import Semantics
+from isamine.ir.simplify import tidy
+from isamine.ir.types import TermError
+from isamine.knowledge.results import Origin
+from isamine.synthesis import expressions
+from isamine.synthesis.case import Case, Plan, Proposal
+from isamine.synthesis.frames import at_rest
+from isamine.synthesis.library import Library
+from isamine.synthesis.sketch import completions
+
+_ELEMENT = r"(?:\.mask)?\[[i:]\]"
+_ASSIGNMENT = re.compile(rf"\w+{_ELEMENT}\s*=(?!=)([^;]{{1,200}});?")
+# A loop over the elements, a test of whether one is enabled, or the end of either.
+_SCAFFOLD = re.compile(r"(for\s*\(.*\)|if\s*\(\w+\[i\]\))?\s*[{}]?")
+_FUNCTIONS = {"min", "max", "abs", "sqrt", "if", "else"}
+
+
+class Formulas:
+    origin: Origin = "manual"
+
+    def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
+        plans: list[Plan | None] = []
+        for case in cases:
+            expression = formula(case)
+            # With no device, a formula that gives no draft must leave the case to the other proposers.
+            usable = expression and (case.trial or _draft(case, expression))
+            plans.append(at_rest(partial(propose, expression=expression)) if expression and usable else None)
+        return plans
+
+
+def formula(case: Case) -> str | None:
+    """The right side of an entry's one assignment, as an expression over the operands' names."""
+    code = case.instruction.entry.pseudocode
+    lines = [line.strip() for line in code.text.splitlines() if not _SCAFFOLD.fullmatch(line.strip())] if code else []
+    if len(lines) != 1 or not (found := _ASSIGNMENT.fullmatch(lines[0])):
+        return None
+    names = [operand.name for operand in case.signature.inputs]
+    text = re.sub(_ELEMENT, "", found[1])
+    text = re.sub(r"\b\w\[(\w+)\]", lambda match: match[1] if match[1] in names else match[0], text)  # A register file.
+    text = re.sub(r"\b(un)?signed\(", "(", text)  # The device settles the signs.
+    text = re.sub(r"^([^?:]+)\?([^?:]+):([^?:]+)$", r"(\2) if (\1) else (\3)", text).strip()
+    known = set(re.findall(r"\b[A-Za-z_]\w*", text)) <= {*names, *_FUNCTIONS}
+    return text if known and "[" not in text and expressions.is_expression(text) else None
+
+
+def _draft(case: Case, expression: str) -> Semantics | None:
+    shape = expressions.likeliest_shape(case) if case.signature.outputs[0].element else None
+    for text in expressions.texts(case, shape, expression) if shape else ():
+        with suppress(TermError):
+            return parse(text, case.signature).mapped(tidy)
+    return None
+
+
+def propose(case: Case, expression: str) -> Iterator[Proposal]:
+    note = "The manual's formula for one element."
+    if case.trial and (shape := expressions.likeliest_shape(case)):
+        for semantics in completions(expressions.texts(case, shape, expression), case.trial, mutate=False):
+            yield Proposal(semantics, note)
+    elif not case.trial and (draft := _draft(case, expression)):
+        silent = [each.name for each in case.signature.inputs if not re.search(rf"\b{each.name}\b", expression)]
+        case.remarks.append(
+            "The draft applies the manual's formula to every element."
+            + (f" The formula does not mention {', '.join(silent)}." if silent else "")
+        )
+        yield Proposal(draft, note)

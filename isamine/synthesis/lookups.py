@@ -1,0 +1,108 @@
+"""Search for instructions that move lanes to where an operand says: table look-ups, rotations, slides and inserts."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, permutations, product
+
+import numpy as np
+
+from isamine.ir.evaluate import evaluate
+from isamine.ir.operands import Operand
+from isamine.ir.parser import parse
+from isamine.ir.semantics import Semantics
+from isamine.ir.simplify import tidy
+from isamine.ir.types import TermError
+from isamine.knowledge.results import Origin
+from isamine.synthesis.case import Case, Plan, Proposal
+from isamine.synthesis.frames import at_rest, lane_width
+from isamine.synthesis.library import Library
+from isamine.synthesis.reach import only_moves
+from isamine.verify.trial import Trial
+
+# y is an operand, N the table's lanes, and B the lanes in 128 bits.
+_EACH_LANE = ("y", "y % N", "y % B + i // B * B", "(y >> 1) % B + i // B * B", "y % (2 * N)")
+_ALL_LANES = ("y", "y % N", "i + y", "i - y", "i + y % N", "i - y % N", "(i + y) % N", "(i - y) % N", "i ^ y % N")
+_CLOSEST = 4
+_ROWS = 24
+
+
+class Lookups:
+    origin: Origin = "search"
+
+    def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
+        return [at_rest(propose) if case.trial and len(case.signature.outputs) == 1 else None for case in cases]
+
+
+def propose(case: Case) -> Iterator[Proposal]:
+    trial = case.trial
+    assert trial
+    for width in islice(_widths(trial), 2) if only_moves(trial) else ():
+        scores = {read: _hits(trial, width, _text(*read, width)) for read in _reads(trial, width)}
+        for table, index in sorted(filter(scores.get, scores), key=lambda read: -scores[read])[:_CLOSEST]:
+            for body in _guarded(trial, width, table, index):
+                if (found := _parsed(trial, width, body)) and not trial.error(found, 8) and trial.fits(found):
+                    yield Proposal(found.mapped(tidy), "Found as a look-up of lanes.")
+
+
+def _widths(trial: Trial) -> Iterator[int]:
+    """The widths at which every lane of the results is a lane of an input, or all zeros or ones."""
+    layout, forced = trial.signature.reads, lane_width(trial)
+    for width in (64, 32, 16, 8):
+        size = width // 8
+        spans = [layout.columns[each.name] for each in layout.operands if each.bits % width == 0]
+        if forced in (None, width) and spans and trial.signature.outputs[0].bits % width == 0:
+            given = np.concatenate([trial.inputs[:_ROWS, span] for span in spans], axis=1).view(f"<i{size}")
+            shown = np.ascontiguousarray(trial.answers[:_ROWS]).view(f"<i{size}")
+            if all(set(one) <= {*other, 0, -1} for one, other in zip(shown.tolist(), given.tolist(), strict=True)):
+                yield width
+
+
+def _tables(trial: Trial, width: int) -> list[Operand]:
+    return [each for each in trial.signature.inputs if each.values is None and each.bits % width == 0]
+
+
+def _reads(trial: Trial, width: int) -> Iterator[tuple[Operand, str]]:
+    """Each table, with each index that another operand may give."""
+    output = trial.signature.outputs[0]
+    for table, other in product(_tables(trial, width), trial.signature.inputs):
+        sizes = [width] if other.bits == output.bits else [other.bits * width // output.bits, 16]
+        each = [f"{other.name}.u{bits}[i]" for bits in sizes if bits in (8, 16, 32, 64) and other.bits >= 64]
+        forms = [*product(each, _EACH_LANE), *product([other.name] * (other.bits <= 64), _ALL_LANES)]
+        numbers = {"N": table.bits // width, "B": max(128 // width, 1)}
+        for operand, form in dict.fromkeys(forms) if other is not table else ():
+            yield table, "".join(operand if letter == "y" else str(numbers.get(letter, letter)) for letter in form)
+
+
+def _text(table: Operand, index: str, width: int) -> str:
+    return f"{table.name}.u{width}[{index}]"
+
+
+def _parsed(trial: Trial, width: int, body: str) -> Semantics | None:
+    try:
+        return parse(f"{trial.signature.outputs[0].name}.u{width}[i] = {body}", trial.signature)
+    except TermError:
+        return None
+
+
+def _hits(trial: Trial, width: int, body: str) -> float:
+    """How well a read explains the results where it gives anything."""
+    if (semantics := _parsed(trial, width, body)) is None:
+        return 0
+    ours, theirs = evaluate(semantics, trial.inputs[:96]), trial.answers[:96]
+    given = (ours != 0) & (ours != 255)
+    hits = int(((ours == theirs) & given).sum())
+    return hits * hits / max(int(given.sum()), 1)
+
+
+def _guarded(trial: Trial, width: int, table: Operand, index: str) -> Iterator[str]:
+    """A read, with each thing that may happen where it does not apply."""
+    read, count, inputs = _text(table, index, width), table.bits // width, trial.signature.inputs
+    yield read
+    for other in _tables(trial, width):
+        yield f"0 if {other.name}.i{width}[i] < 0 else {read}"
+        yield f"{read} if ({index}) < {count} else {_text(other, 'i', width)}"
+        yield f"{read} if ({index}) < {count} else {_text(other, f'({index}) - {count}', width)}"
+        yield f"{read} if ({index}) >= 0 else {_text(other, 'i', width)}"
+        yield f"{read} if ({index}) >= 0 else {_text(other, f'({index}) + {count}', width)}"
+    for other, chooser in permutations(inputs, 2):
+        if other in _tables(trial, width) and chooser.bits <= 64:
+            yield f"{read} if i == {chooser.name} else {_text(other, 'i', width)}"

@@ -1,0 +1,132 @@
+"""What a language model is asked: a small one for a lane's expression, and a strong one for a whole term."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+from isamine.ir.operands import Operand
+from isamine.ir.printer import show
+from isamine.ir.types import Int
+from isamine.knowledge.entries import Chapter
+from isamine.knowledge.results import Attempt
+from isamine.synthesis.case import Case
+from isamine.synthesis.expressions import variables
+from isamine.synthesis.library import Library
+from isamine.synthesis.model import Message, Question
+from isamine.synthesis.wiring import Shape
+
+_TEXT = Path(__file__).with_name("prompt.toml").read_text(encoding="utf-8")
+_PROMPTS = tomllib.loads(_TEXT)
+_SHORT, _LONG = 420, 3000
+"""Characters of a passage that a small and a strong model read."""
+_EXAMPLES = 4
+
+_GRAMMAR = r"""
+start: choice
+choice: logic (" if " logic " else " choice)?
+logic: unary (OPERATOR unary)*
+unary: /-|~|not /? (NAME | NUMBER | "(" choice ")" | call)
+call: ONE "(" choice ")" | TWO "(" choice ", " choice ")" | "fma(" choice ", " choice ", " choice ")"
+OPERATOR: / (\+|-|\*|\/|\/\/|%|&|\||\^|<<|>>|<|<=|>|>=|==|!=|and|or) /
+NUMBER: /0|[1-9][0-9]{0,9}|0x[0-9a-fA-F]{1,16}/
+ONE: /abs|sat|sqrt|round|floor|ceil|trunc|isnan|float|int|popcount/
+TWO: /min|max/
+"""
+
+
+def human_lines(whole: bool) -> int:
+    """The lines of the prompt that a model of this kind is given."""
+    section = _TEXT.split("\n[term]\n")[whole].rpartition("\n[lane]\n")[2]
+    return sum(bool(line.strip()) and not line.startswith("#") for line in section.splitlines())
+
+
+def _user(text: str) -> Message:
+    return {"role": "user", "content": text}
+
+
+def _retried(case: Case) -> list[tuple[str, Attempt | None]]:
+    """Each earlier answer, with the last attempt that came of it."""
+    attempts = {each.note: each for each in case.attempts if each.origin == "llm"}
+    return [(sketch, attempts.get(f"The model said `{sketch[:200]}`.")) for sketch in case.sketches]
+
+
+def for_lane(case: Case, shape: Shape) -> Question:
+    prompt, names, entry = _PROMPTS["lane"], variables(shape), case.instruction.entry
+    messages: list[Message] = [{"role": "system", "content": prompt["instructions"]}]
+    for operands, description, answer in prompt["examples"]:
+        messages += [_user(f"Operands: {operands}\n{description}"), {"role": "assistant", "content": answer}]
+    kinds: dict[str, list[str]] = {}
+    for name, leaf in names.items():
+        kinds.setdefault("floats" if leaf.format else "integers", []).append(name)
+    sized = {kind: f"{names[some[0]].bits}-bit " * bool(case.trial) + kind for kind, some in kinds.items()}
+    text = entry.description
+    if len(text) < 60:  # A bare title, or nothing.
+        results = (each.result.description for each in entry.declarations if each.name == case.instruction.name)
+        text = " ".join([text, *results, *entry.syntax[:1]])
+    # The registers' sizes say nothing about one lane, and cost the model time.
+    text = re.sub(r"\b_+(?=\w)|\b(128|256|512)-bit | of \[\d+ x \w+\]", "", " ".join(text.split()))
+    operands = "; ".join(f"{', '.join(some)}: {sized[kind]}" for kind, some in kinds.items())
+    messages.append(_user(f"Operands: {operands}\n{text[:_SHORT]}"))
+    for sketch, attempt in _retried(case):
+        messages += [{"role": "assistant", "content": sketch}, _user(_objection(attempt, shape))]
+    return Question(tuple(messages), f"{_GRAMMAR}NAME: /{'|'.join(names)}/\n")
+
+
+def _objection(attempt: Attempt | None, shape: Shape) -> str:
+    """A rejection, told as the values of the first lane that the device disagrees on."""
+    if attempt and (example := attempt.counterexample):
+        result = Int(shape.width, signed=True)
+        for lane, leaves in shape.leaves.items():
+            device, claimed = (
+                result.wrap(int(side[shape.output.name], 16) >> lane * shape.width)
+                for side in (example.device, example.claimed)
+            )
+            if device != claimed and not any(leaf.selector for leaf in leaves):
+                values = [
+                    Int(leaf.bits, True).wrap(int(example.inputs[leaf.operand.name], 16) >> leaf.low) for leaf in leaves
+                ]
+                given = ", ".join(f"{name} = {value}" for name, value in zip(variables(shape), values, strict=True))
+                return f"Wrong: with {given} the result is {device}, not {claimed}. Try again."
+    return "Wrong. Try again."
+
+
+def for_term(case: Case, resting: Case, library: Library, chapters: Sequence[Chapter]) -> Question:
+    """The entry, the chapters that it depends on, similar accepted terms and the device's examples."""
+    entry, signature = case.instruction.entry, resting.signature
+    parts = [
+        f"Instruction: {case.name}",
+        *(f"Syntax: {line}" for line in entry.syntax[:4]),
+        f"Inputs: {', '.join(map(_operand, signature.inputs))}",
+        f"Outputs: {', '.join(map(_operand, signature.outputs))}",
+        f"<manual>\n{entry.description[:_LONG]}\n{entry.pseudocode.text[:_LONG] if entry.pseudocode else ''}\n</manual>",
+    ]
+    cited = [chapter for chapter in chapters if chapter.source in entry.chapters]
+    parts += [f"<manual>\n{each.title}\n{each.text[: _LONG // 2]}\n</manual>" for each in cited[:2]]
+    for other in library.similar(case)[: 2 if resting is case else 0]:
+        if other.chosen and len(text := show(other.chosen.semantics)) < _SHORT:
+            parts.append(f"The accepted term of {other.name}:\n{text}")
+    if trial := resting.trial:
+        for row, answer in zip(trial.inputs[-_EXAMPLES:], trial.answers[-_EXAMPLES:], strict=True):
+            given, result = (
+                {name: hex(value) for name, value in side.items()}
+                for side in (signature.reads.unpack(row), signature.writes.unpack(answer))
+            )
+            parts.append(f"On the device, {_values(given)} gives {_values(result)}")
+    messages = [{"role": "system", "content": _PROMPTS["term"]["instructions"]}, _user("\n\n".join(parts))]
+    for sketch, attempt in _retried(case):
+        objection = "That is not a valid term." if attempt is None else attempt.reason
+        if attempt and (example := attempt.counterexample):
+            objection = f"{_values(example.inputs)} gives {_values(example.device)}, not {_values(example.claimed)}."
+        messages += [{"role": "assistant", "content": sketch}, _user(f"Wrong: {objection} Try again.")]
+    return Question(tuple(messages), "")
+
+
+def _operand(operand: Operand) -> str:
+    lanes = f", probably {operand.element} lanes" if operand.element else ""
+    values = f", an immediate from {operand.values[0]} to {operand.values[-1]}" if operand.values else ""
+    return f"{operand.name} ({operand.bits} bits{lanes}{values})"
+
+
+def _values(values: dict[str, str]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in values.items())

@@ -1,0 +1,216 @@
+"""The order in which proposers meet instructions, within the budgets: cheapest first, and each success spread."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from isamine.corpora.target import Target
+from isamine.errors import InputError, IsamineError
+from isamine.ir import types
+from isamine.ir.operands import Operand, Signature
+from isamine.knowledge.entries import Chapter
+from isamine.progress import Progress, silent
+from isamine.synthesis import questions, user
+from isamine.synthesis.analogy import Analogy, Precedents
+from isamine.synthesis.case import Case, Proposer
+from isamine.synthesis.endpoint import ENDPOINT_VARIABLE, Endpoint
+from isamine.synthesis.formulas import Formulas
+from isamine.synthesis.llm import Llm
+from isamine.synthesis.lookups import Lookups
+from isamine.synthesis.manual import Manual
+from isamine.synthesis.model import MODEL_VARIABLE, LanguageModel, LocalModel, chosen_model
+from isamine.synthesis.moves import Moves
+from isamine.synthesis.repair import Repair
+from isamine.synthesis.search import Search
+from isamine.verify.instructions import Instruction
+
+if TYPE_CHECKING:
+    from isamine.synthesis.rounds import Rounds
+
+NO_MODEL = "none"
+PROPOSERS = ("manual", "repair", "analogy", "llm", "search")
+_FIRST_QUESTIONS = 32
+"""The largest families go to the model before search does, since one answer settles all their members."""
+_CHUNK = 64
+"""Cases between two looks at the clock."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What a build may spend on proposals, and what it may draw on."""
+
+    minutes: float | None = None
+    tokens: int | None = None
+    endpoint: str | None = None
+    without: Sequence[str] = ()
+    learn_from: Sequence[Path] = ()
+    """The output folders of other builds."""
+
+
+class Schedule:
+    """The proposers of one build."""
+
+    def __init__(
+        self, out: Path, model: str | LanguageModel | None, effort: Effort, progress: Progress = silent
+    ) -> None:
+        if unknown := [name for name in effort.without if name not in PROPOSERS]:
+            raise InputError(f"--without takes {', '.join(PROPOSERS)}, not {unknown[0]}.")
+        if not all(budget is None or budget >= 0 for budget in (effort.minutes, effort.tokens)):
+            raise InputError("A budget must be a number that is not negative.")
+        chosen = _language_model(model, effort, progress)
+        self.effort, self.llm = effort, chosen and Llm(chosen, effort.tokens)
+        self.terms = user.read(out)
+        self.precedents = Precedents(effort.learn_from)
+        self.deadline = None if effort.minutes is None else time.monotonic() + 60 * effort.minutes
+        self.late: set[str] = set()
+        self.notices: list[str] = []
+
+    @property
+    def model_name(self) -> str:
+        return self.llm.model.name if self.llm else NO_MODEL
+
+    @property
+    def model_asked(self) -> str | None:
+        return self.model_name if self.llm and self.llm.asked else None
+
+    @property
+    def failure(self) -> IsamineError | None:
+        return self.llm.failure if self.llm else None
+
+    @property
+    def options(self) -> object:
+        """All that its outcome depends on, but for the output folder's own files."""
+        terms = [definition.term for _, definition, _ in self.precedents.definitions]
+        return self.model_name, getattr(self.llm and self.llm.model, "url", None), self.effort, terms
+
+    @property
+    def human_lines(self) -> int:
+        """The prompt, if a model was asked, and the user's terms."""
+        prompt = questions.human_lines(self.llm.whole) if self.llm and self.llm.asked else 0
+        return prompt + sum(bool(line.strip()) for term in self.terms.values() for line in term.splitlines())
+
+    def settle(self, rounds: "Rounds", chapters: Sequence[Chapter] = ()) -> None:
+        self.rounds, llm, person = rounds, self.llm, user.User(self.terms)
+        # Where a device can judge the manual, that comes first, so that a user's term hides no erratum.
+        self.round(person, lambda case: not case.trial)
+        self.round(Formulas())
+        self.by_family(Manual())
+        self.round(person, lambda case: bool(case.trial))
+        self.by_family(Repair())
+        self.round(Moves())
+        self.round(Analogy(quick=True))
+        if llm:
+            llm.chapters = chapters
+            self.run(llm, [case for case in self.firsts() if case.trial][:_FIRST_QUESTIONS])
+            self.round(Analogy(quick=True))
+        self.by_family(Search(), then=Analogy(quick=True))
+        self.round(Lookups())
+        self.round(self.precedents)
+        self.spread()
+        if llm:
+            # Instructions that no device can judge get their one answer each, and many share a question.
+            self.run(llm, [case for case in self.firsts() if case.trial and not case.sketches])
+            self.round(llm, lambda case: not case.trial)
+        self.by_family(Search(deep=True), then=Analogy(quick=True))
+        for _ in range(0 if llm is None else 3 if llm.whole else 1):  # Now it can be told why it was wrong.
+            self.spread()
+            self.run(llm, [case for case in self.firsts() if case.trial])
+        self.spread()
+        self.account()
+
+    def firsts(self) -> list[Case]:
+        """The first open member of each family, the largest families first."""
+        cases = self.rounds.unsettled()
+        sizes = Counter(case.family for case in cases)
+        firsts = {case.family: case for case in reversed(cases)}
+        return [firsts[family] for family, _ in sizes.most_common()]
+
+    def run(self, proposer: Proposer | None, cases: Sequence[Case]) -> int:
+        if proposer is None or proposer.origin in self.effort.without:
+            return 0
+        settled, size = 0, max(len(cases), 1) if self.deadline is None else _CHUNK
+        for start in range(0, len(cases), size):
+            if self.deadline is not None and time.monotonic() >= self.deadline and proposer.origin != "user":
+                self.late.update(case.name for case in cases[start:])
+                break
+            settled += self.rounds.round(proposer, cases[start : start + size])
+        return settled
+
+    def round(self, proposer: Proposer | None, wanted: Callable[[Case], bool] = bool) -> int:
+        return self.run(proposer, list(filter(wanted, self.rounds.unsettled())))
+
+    def by_family(self, proposer: Proposer, then: Proposer | None = None) -> None:
+        """Works on the first open member of each family, spreads what was found, and goes on to the others."""
+        firsts = self.firsts()
+        tried = {case.name for case in firsts}
+        self.run(proposer, firsts)
+        self.round(then)
+        self.round(proposer, lambda case: case.name not in tried)
+
+    def spread(self) -> None:
+        while self.round(Analogy()):
+            pass
+
+    def account(self) -> None:
+        """Says which instructions a spent budget or a failing model may have left open."""
+        unasked = {self.rounds.cases[name].family for name in self.llm.unasked} if self.llm else set()
+        spent = f"the budget of {self.llm.budget:,} tokens was spent" if self.llm else ""
+        causes: dict[str, Iterable[Case]] = {
+            f"The time budget of {self.effort.minutes or 0:g} minutes ended before every proposer had tried": (
+                case for case in self.rounds.unsettled() if case.name in self.late
+            ),
+            f"Because {'it failed' if self.failure else spent}, the language model was not asked all it might be about": (
+                case for case in self.rounds.unsettled() if case.family in unasked
+            ),
+        }
+        for cause, affected in causes.items():
+            names = set()
+            for case in affected:
+                case.remarks.append(f"{cause} it.")
+                names.add(case.instruction.name)
+            self.notices += [f"{cause} {len(names):,} instructions. Their remarks say so."] * bool(names)
+        self.notices += [str(self.failure)] * bool(self.failure)
+
+
+def _language_model(model: str | LanguageModel | None, effort: Effort, progress: Progress) -> LanguageModel | None:
+    if "llm" in effort.without:
+        return None
+    if model is not None and not isinstance(model, str):
+        return model
+    endpoint = effort.endpoint or os.environ.get(ENDPOINT_VARIABLE)
+    if endpoint and not chosen_model(model, ""):
+        raise InputError(f"An endpoint needs the name of its model: give --model, or set {MODEL_VARIABLE}.")
+    if (name := chosen_model(model)) == NO_MODEL:
+        return None
+    return Endpoint(endpoint, name, progress) if endpoint else LocalModel(name, progress)
+
+
+def hinted(instructions: Sequence[Instruction], target: Target) -> list[Instruction]:
+    """Instructions with the lane types that the target file gives for their names. The first pattern counts."""
+    elements = {glob: types.named(name) for glob, name in target.elements.items()}
+    if unknown := [target.elements[glob] for glob, type in elements.items() if type is None and target.elements[glob]]:
+        raise target.error(f"{unknown[0]} is not a type, such as u8, i32 or f32", "elements")
+
+    def typed(instruction: Instruction) -> Instruction:
+        glob = next((glob for glob in elements if fnmatchcase(instruction.key, glob)), None)
+        if glob is None or instruction.signature is None:
+            return instruction
+        type, signature = elements[glob], instruction.signature
+        widest = max((each.bits for each in (*signature.inputs, *signature.outputs)), default=0)
+
+        def operand(each: Operand) -> Operand:
+            if each.values is None and each.bits == widest:
+                return replace(each, element=type)
+            # Such as a mask beside the registers.
+            narrow = each.values is None and type and each.bits * type.bits == widest
+            return replace(each, element=types.Int(1)) if narrow else each
+
+        inputs, outputs = (tuple(map(operand, side)) for side in (signature.inputs, signature.outputs))
+        return replace(instruction, signature=Signature(inputs, outputs))
+
+    return list(map(typed, instructions)) if elements else list(instructions)

@@ -1,0 +1,49 @@
+"""The `user` proposer, and the file in an output folder that keeps a person's terms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from isamine.ir.parser import parse
+from isamine.ir.types import TermError
+from isamine.knowledge import files
+from isamine.knowledge.entries import Record
+from isamine.knowledge.results import Origin
+from isamine.synthesis.case import Case, Plan, Proposal
+from isamine.synthesis.library import Library
+
+PATH = Path("proposals.json")
+
+
+class Proposals(Record):
+    format: Literal[1] = 1
+    terms: dict[str, str]
+    """By the instruction's name, with `@` and the form where it has forms."""
+
+
+def read(out: Path) -> dict[str, str]:
+    return files.read(out / PATH, Proposals).terms if (out / PATH).exists() else {}
+
+
+def write(out: Path, terms: Mapping[str, str]) -> None:
+    files.write(out / PATH, Proposals(terms=dict(terms)).model_dump_json(indent=1))
+
+
+class User:
+    origin: Origin = "user"
+
+    def __init__(self, terms: Mapping[str, str]) -> None:
+        self.terms = terms
+
+    def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
+        return [partial(propose, text=self.terms[case.name]) if case.name in self.terms else None for case in cases]
+
+
+def propose(case: Case, text: str) -> Iterator[Proposal]:
+    try:
+        semantics = parse(text, case.signature)
+    except TermError as error:
+        case.remarks.append(f"The user's term does not fit its operands: {error}.")
+        return
+    yield Proposal(semantics, "Proposed by the user.")
