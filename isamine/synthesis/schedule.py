@@ -182,7 +182,7 @@ def _language_model(model: str | LanguageModel | None, effort: Effort, progress:
         return None
     if model is not None and not isinstance(model, str):
         return model
-    endpoint = effort.endpoint or os.environ.get(ENDPOINT_VARIABLE)
+    endpoint = os.environ.get(ENDPOINT_VARIABLE) if effort.endpoint is None else effort.endpoint
     if endpoint and not chosen_model(model, ""):
         raise InputError(f"An endpoint needs the name of its model: give --model, or set {MODEL_VARIABLE}.")
     if (name := chosen_model(model)) == NO_MODEL:
