@@ -1,20 +1,125 @@
-"""`report.html`: the report as one page that needs no network."""
+"""`report.html`: the report as one page that needs no network.
 
+The first screen is written here. The table and each instruction's view are drawn by the scripts in assets/, from data
+inside the page, so that thousands of instructions cost no more to open than their text does to read.
+"""
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
-
-import jinja2
+from typing import get_args
 
 from isamine.knowledge import files
-from isamine.reports.report import Report
+from isamine.knowledge.entries import Declaration, Entry, Parameter
+from isamine.knowledge.results import Result, Standing, Verdict
+from isamine.reports import attention, errata, excerpts, figures, lanes, rendering
+from isamine.reports.figures import Figures
+from isamine.reports.report import Report, standing
 
 PATH = Path("report.html")
 
+_SCRIPTS = ("dom", "lanes", "diagrams", "manual", "instruction", "errata", "table", "main")
+_ON_FIRST_SCREEN = {
+    *("format", "target", "manuals", "device", "toolchain", "model", "seed", "human_lines", "names", "notices"),
+    *("audit", "command", "reviews", "instructions"),
+}
+_PARTS_SHOWN = ("operands", "definitions", "timing", "notes")
+_LONGEST = 4000
+"""The characters kept of a refuted term, and of a side part of an entry. The folder has them whole."""
+_Data = dict[str, object]
 
-def write(out: Path, report: Report) -> None:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("isamine.reports"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
+
+def write(out: Path, report: Report, drawn: Figures) -> None:
+    files.write(out / PATH, render(report, excerpts.cited(out, report), drawn, beside=True))
+
+
+def render(
+    report: Report, entries: Mapping[str, Entry], drawn: Figures, *, passages: bool = True, beside: bool = False
+) -> str:
+    """`beside` says that the page lies in the build's folder, and may link to the files there."""
+    concerns, found = attention.concerns(report), list(errata.errata(report))
+    pictures = {
+        f"{file} {number}": picture
+        for file, pdf in (drawn.pdfs if passages else {}).items()
+        for number, picture in pdf.pictures.items()
+    }
+    data = {
+        "target": report.target,
+        "command": shlex.join(report.command),
+        "passages": passages,
+        "beside": beside,
+        "instructions": [_instruction(each, entries.get(each.name), drawn, passages) for each in report.instructions],
+        "reviews": report.reviews,
+        "concerns": [{"slug": each.slug, "title": each.title, "members": each.members} for each in concerns],
+        "errata": [
+            {"key": each.result.key, "name": each.result.name, "source": each.source, "forms": each.forms}
+            for each in found
+        ],
+        "markdown": errata.markdown(report),
+        "movements": {key: each for key, each in drawn.movements.items() if each},
+        "pictures": list(pictures),
+        "more": report.model_dump(mode="json", exclude=_ON_FIRST_SCREEN, exclude_defaults=True),
+    }
+    order = get_args(Verdict)
+    standings = Counter(each.manual for each in report.instructions)
+    return rendering.html(
+        "report.html.j2",
+        _SCRIPTS,
+        data,
+        report=report,
+        totals=sorted(report.totals.items(), key=lambda total: order.index(total[0].split()[0])),
+        standings=[(each, standings[each]) for each in get_args(Standing) if standings[each]],
+        decisions=Counter(each.decision for each in report.reviews.values()),
+        forms=sum(len(each.forms) for each in report.instructions),
+        concerns=concerns,
+        errata=found,
+        pictures=pictures.values(),
+        passages=passages,
     )
-    files.write(out / PATH, templates.get_template("report.html.j2").render(report=report))
+
+
+def _instruction(result: Result, entry: Entry | None, drawn: Figures, passages: bool) -> _Data:
+    data = _form(result, drawn) | {"standing": standing(result)}
+    if result.forms:
+        data["forms"] = [_form(form, drawn) | {"standing": standing(form)} for form in result.forms]
+    if pages := figures.cited_pages(result):
+        data["pages"] = pages
+    if entry:
+        private = None if passages else {"text": True, "format": True, "fields": {"__all__": {"description"}}}
+        layouts = excerpts.encodings(result.name, entry)
+        data["encodings"] = [each.model_dump(exclude_defaults=True, exclude=private) for each in layouts]  # type: ignore[arg-type]
+    if entry and passages:
+        declared = [_declared(each) for each in entry.declarations if each.name == result.name]
+        data["syntax"] = declared or entry.syntax
+        data["requires"] = entry.requires
+        data["parts"] = [
+            (each.label or each.role.capitalize(), _clipped(each.text))
+            for each in entry.parts
+            if each.role in _PARTS_SHOWN
+        ]
+    return data
+
+
+def _form(result: Result, drawn: Figures) -> _Data:
+    data = result.model_dump(exclude_defaults=True, exclude_none=True, exclude={"forms"})
+    for attempt in data.get("attempts", ()):
+        attempt["term"] = "" if attempt["term"] == result.term else _clipped(attempt["term"])
+    if result.reads or result.writes:
+        data["lanes"] = lanes.lane_types(result)
+    if result.term and drawn.movements.get(identity := figures.identity(result)):
+        data["movement"] = identity
+    if result.reproducer:
+        data["path"] = errata.reproducer_path(result)
+    return data
+
+
+def _declared(declaration: Declaration) -> str:
+    def spelt(parameter: Parameter) -> str:
+        return f"{parameter.type} {parameter.name}".strip()
+
+    return f"{declaration.result.type} {declaration.name}({', '.join(map(spelt, declaration.parameters))})".strip()
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]} … and {len(text) - _LONGEST:,} more characters"

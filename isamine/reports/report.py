@@ -35,10 +35,14 @@ class Report(Record):
     seed: int
     human_lines: int
     """The hand-written lines that serve this target: its target file, and the prompt if a model was asked."""
+    driver_lines: int = 0
+    """The lines of the device's driver, which all targets of one runtime share."""
     names: int
     """All the names in the manuals. `--only` makes `instructions` fewer."""
     notices: tuple[str, ...] = ()
     """What the reader must know of the whole build, such as a missing device or an unreadable file."""
+    trusted: tuple[str, ...] = ()
+    """What the probes take on trust."""
     audit: Audit | None = None
     """What `isamine audit` found of these semantics."""
     command: tuple[str, ...] = ()
@@ -50,14 +54,31 @@ class Report(Record):
     @property
     def totals(self) -> dict[str, int]:
         """Counts by verdict, the accepted being kept apart by their evidence."""
-        kinds = Counter(
-            f"accepted on {each.evidence}" if each.verdict == "accepted" else each.verdict for each in self.instructions
-        )
-        return dict(sorted(kinds.items()))
+        return dict(sorted(Counter(map(standing, self.instructions)).items()))
 
     @property
     def errata(self) -> list[Result]:
         return [each for each in self.instructions if each.manual == "contradicted"]
+
+    @property
+    def by_key(self) -> dict[str, Result]:
+        """Each instruction under its name, and each form under `NAME@FORM`."""
+        return {each.key: each for whole in self.instructions for each in (*whole.forms, whole)}
+
+    def reviews_of(self, result: Result) -> dict[str, Review]:
+        """Those of an instruction and of its forms."""
+        keys = (each.key for each in (result, *result.forms)) if self.reviews else ()
+        return {key: self.reviews[key] for key in keys if key in self.reviews}
+
+
+def variants(result: Result) -> tuple[Result, ...]:
+    """The records that were verified: an instruction's forms, or else its own."""
+    return result.forms or (result,)
+
+
+def standing(result: Result) -> str:
+    """Its verdict, with the evidence if it is accepted."""
+    return f"accepted on {result.evidence}" if result.verdict == "accepted" else result.verdict
 
 
 def write(out: Path, report: Report) -> None:

@@ -1,0 +1,141 @@
+"""`review.toml`: people's decisions, each with the semantics that it was made on."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationError
+
+from isamine.errors import InputError
+from isamine.ir.operands import Operand, Signature
+from isamine.knowledge import files
+from isamine.knowledge.entries import Record
+from isamine.knowledge.results import Result
+from isamine.reports.meaning import Meaning, Witness, compare
+from isamine.reports.report import Decision, Report, Review, variants
+
+PATH = Path("review.toml")
+_HEADER = "# Decisions on instructions, written by `isamine review`. Keep this file in version control.\nformat = 1\n"
+_Operands = tuple[Annotated[str, Field(pattern=r"^\w+:[1-9][0-9]{0,5}$")], ...]
+
+
+class Seen(Record):
+    """The semantics of one form when the decision was made. An operand is written `NAME:BITS`."""
+
+    form: str = ""
+    reads: _Operands
+    writes: _Operands
+    term: str
+
+    @classmethod
+    def of(cls, result: Result) -> "Seen":
+        reads, writes = (tuple(f"{each.name}:{each.bits}" for each in side) for side in (result.reads, result.writes))
+        return cls(form=result.form, reads=reads, writes=writes, term=result.term or "")
+
+    @property
+    def meaning(self) -> Meaning:
+        reads, writes = (
+            tuple(Operand(name, int(bits)) for name, bits in (each.split(":") for each in side))
+            for side in (self.reads, self.writes)
+        )
+        return Meaning(self.term, Signature(reads, writes))
+
+
+class Decided(Record):
+    decision: Decision
+    note: str = ""
+    by: str = ""
+    seen: tuple[Seen, ...] = ()
+
+
+class Decisions(Record):
+    format: Literal[1] = 1
+    instructions: dict[str, Decided] = Field(default_factory=dict)
+
+
+def seen(result: Result) -> tuple[Seen, ...]:
+    return tuple(Seen.of(each) for each in variants(result) if each.term)
+
+
+def read(out: Path) -> dict[str, Decided]:
+    """The decisions in a folder, by name or by `NAME@FORM`."""
+    path, text = out / PATH, _text(out)
+    try:
+        tables = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        conflict = re.search(r"^<{7} ", text, re.MULTILINE)
+        cause = "holds an unresolved merge conflict" if conflict else f"is not valid TOML: {error}"
+        raise InputError(f"{path} {cause}") from None
+    if isinstance(tables.get("format"), int) and tables["format"] > 1:
+        raise InputError(f"{path} has format {tables['format']}, but this isamine knows only 1. Upgrade isamine.")
+    try:
+        return Decisions.model_validate(tables).instructions
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def update(out: Path, changes: Mapping[str, Decided | None]) -> None:
+    """Sets or removes decisions. Comments are kept, and names are sorted so that two people's work merges."""
+    import tomlkit
+
+    document = tomlkit.parse(_text(out) or _HEADER)
+    tables = dict(document.pop("instructions", {}))
+    for key, decided in changes.items():
+        tables.pop(key, None)
+        if decided:
+            tables[key] = decided.model_dump(mode="json", exclude_defaults=True)
+    ordered = tomlkit.table(is_super_table=True)
+    for key in sorted(tables):
+        ordered.append(key, tables[key])
+    document["instructions"] = ordered
+    files.write(out / PATH, re.sub(r"\n+(?=\[instructions\.)", "\n\n", tomlkit.dumps(document)))
+
+
+def reviews(decisions: Mapping[str, Decided], report: Report) -> dict[str, Review]:
+    """The decisions that concern a build, each checked against the semantics that it has now."""
+    results = report.by_key
+    return {
+        key: Review(decision=each.decision, note=each.note, by=each.by, stale=_stale(each.seen, results[key]))
+        for key, each in decisions.items()
+        if key in results
+    }
+
+
+def _stale(before: Sequence[Seen], result: Result) -> str | None:
+    then = {each.form: each.meaning for each in before}
+    now = {each.form: Meaning(each.term, each.signature) for each in variants(result) if each.term}
+    for form in then | now:
+        if change := _change(then.get(form), now.get(form)):
+            return f"{form}: {change}" if form else change
+    return None
+
+
+def _change(before: Meaning | None, after: Meaning | None) -> str | None:
+    if before is None:
+        return "It has semantics that the decision did not see."
+    if after is None:
+        return "It no longer has semantics."
+    outcome = compare(before, after)
+    if isinstance(outcome, Witness):
+        given, now, was = (
+            ", ".join(f"{name} = {value}" for name, value in side.items())
+            for side in (outcome.inputs, outcome.after, outcome.before)
+        )
+        return f"Its meaning has changed. It gives {now} where it gave {was}" + (f", for {given}." if given else ".")
+    return {
+        "same": None,
+        "operands": "Its operands have changed.",
+        "undecided": "Its term has changed, and could not be proved to mean the same.",
+    }[outcome]
+
+
+def _text(out: Path) -> str:
+    try:
+        return (out / PATH).read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{out / PATH} cannot be read as UTF-8 text: {error}") from None

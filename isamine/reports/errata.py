@@ -1,0 +1,57 @@
+"""The errata as a vendor gets them: `errata.md`, and a standalone reproducer for each in `errata/`."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from isamine.knowledge import files
+from isamine.knowledge.documents import Source
+from isamine.knowledge.results import Result
+from isamine.reports import lanes, rendering
+from isamine.reports.report import Report, variants
+
+PATH = Path("errata.md")
+FOLDER = Path("errata")
+_OURS = re.compile(r"[\w.-]+-[0-9a-f]{8}\.c", re.ASCII)
+
+
+class Erratum(NamedTuple):
+    """One fault of the manual. Where it shows in several forms of an instruction, the first stands for all."""
+
+    result: Result
+    source: Source
+    forms: list[str]
+    reproducer: str | None
+    """The path of its file in the folder."""
+
+
+def reproducer_path(result: Result) -> str:
+    """A name that is safe on every file system. The digest keeps apart those that differ only in case or signs."""
+    stem = re.sub(r"[^\w-]", "_", result.key, flags=re.ASCII).lstrip("-")[:80] or "_"
+    return f"{FOLDER}/{stem}-{hashlib.sha256(result.key.encode()).hexdigest()[:8]}.c"
+
+
+def errata(report: Report) -> Iterator[Erratum]:
+    for each in report.errata:
+        forms = [form for form in variants(each) if form.manual == "contradicted"] or [each]
+        first = max(forms, key=lambda form: bool(form.edits))
+        source = first.edits[0].source if first.edits else (each.pseudocode or each).source
+        path = reproducer_path(first) if first.reproducer else None
+        yield Erratum(first, source, [form.form for form in forms if form.form], path)
+
+
+def markdown(report: Report) -> str:
+    return rendering.markdown("errata.md.j2", report=report, errata=list(errata(report)), table=lanes.counterexample)
+
+
+def write(out: Path, report: Report) -> None:
+    """Also takes away the reproducers of an earlier build, and nothing else."""
+    wanted = {out / each.reproducer: each.result.reproducer or "" for each in errata(report) if each.reproducer}
+    for path in (out / FOLDER).glob("*.c"):
+        if _OURS.fullmatch(path.name) and path not in wanted:
+            path.unlink()
+    for path, text in wanted.items():
+        files.write(path, text)
+    files.write(out / PATH, markdown(report))

@@ -1,0 +1,66 @@
+"""Chooses the lanes in which an instruction's values are shown, and sets them out as text."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from isamine.ir import types
+from isamine.knowledge.results import Operand, Result
+
+_LANES_LISTED = 16
+
+
+def lane_types(result: Result) -> dict[str, str]:
+    """For each operand, the type in which a term reads or writes it, else the manual's hint, else plain bits."""
+    text = "\n".join([result.term or "", *(attempt.term for attempt in result.attempts[:1])])
+    used = dict(reversed(re.findall(r"\b(\w+)\.(\w+)\[", text)))
+    found = {}
+    for operand in (*result.reads, *result.writes):
+        plain = f"u{32 if operand.bits % 32 == 0 else operand.bits}"
+        options = [] if operand.values else [used.get(operand.name), operand.element]
+        fitting = (name for name in options if _tiles(types.named(name or ""), operand.bits))
+        found[operand.name] = next(fitting, None) or plain
+    return found
+
+
+def _tiles(type: types.Type | None, bits: int) -> bool:
+    return type is not None and type.bits % 8 == 0 and bits % type.bits == 0
+
+
+def typed(result: Result) -> tuple[Operand, ...]:
+    """Its operands, each with the type of its lanes."""
+    kinds = lane_types(result)
+    operands = (*result.reads, *result.writes)
+    return tuple(Operand(name=each.name, bits=each.bits, element=kinds[each.name]) for each in operands)
+
+
+def counterexample(result: Result) -> str:
+    """The input on which the device contradicts the manual, as a table."""
+    if (found := result.counterexample) is None:
+        return ""
+    return table(typed(result), found.inputs, {"device": found.device, "manual": found.claimed})
+
+
+def table(operands: Sequence[Operand], inputs: Mapping[str, str], sides: Mapping[str, Mapping[str, str]]) -> str:
+    """The inputs, two sides' outputs, and the lanes in which those differ. The highest lane comes first."""
+    kinds, sizes = {each.name: each.element or "" for each in operands}, {each.name: each.bits for each in operands}
+
+    def split(name: str, value: str) -> list[str]:
+        number, type = int(value, 16), types.named(kinds.get(name, ""))
+        if type is None:
+            return [f"{number:x}"]
+        lanes = [number >> low & (1 << type.bits) - 1 for low in range(0, sizes[name], type.bits)]
+        return [f"{lane:0{-(-type.bits // 4)}x}" for lane in lanes]
+
+    (one, first), (other, second) = sides.items()
+    rows = [(name, split(name, value)) for name, value in inputs.items()]
+    notes = []
+    for name in first:
+        ours, theirs = split(name, first[name]), split(name, second[name])
+        rows += [(f"{name}, {one}", ours), (f"{name}, {other}", theirs)]
+        if differing := [str(lane) for lane in range(len(ours)) if ours[lane] != theirs[lane]]:
+            more = f" and {len(differing) - _LANES_LISTED} more" if len(differing) > _LANES_LISTED else ""
+            notes.append(
+                f"{name} differs in lane{'s' * (len(differing) > 1)} {', '.join(differing[:_LANES_LISTED])}{more}"
+            )
+    width = max((len(label) for label, _ in rows), default=0)
+    return "\n".join([*(f"{label:{width}}  {' '.join(reversed(lanes))}" for label, lanes in rows), *notes])

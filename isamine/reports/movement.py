@@ -1,0 +1,137 @@
+"""Works out from a term which lanes of the operands each lane of a result comes from."""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isamine.ir.evaluate import values
+from isamine.ir.integers import SELECT
+from isamine.ir.operands import READ, Signature, View
+from isamine.ir.semantics import Lanes, Semantics
+from isamine.ir.terms import Term, postorder
+from isamine.ir.types import Array
+from isamine.knowledge.entries import Record
+
+MAX_LANES = 512
+MAX_TERMS = 3000
+MAX_LINKS = 20_000
+"""Past one of these a diagram would cost more than it shows."""
+_SAMPLES = (-1, 1, 3, 0x1B, 0xB1)
+"""Places among an immediate's values. As four fields of two bits, the last two reverse and swap."""
+
+_Links = dict[tuple[str, int], dict[int, set[int]]]
+"""By an operand and the width of a read: for each lane of the result, the bits at which its reads start."""
+
+
+class Strand(Record):
+    """The reads of one operand at one width."""
+
+    operand: str
+    width: int
+    starts: tuple[tuple[int, ...], ...]
+    """For each lane of the result, the lowest bit of each read."""
+
+
+class Movement(Record):
+    """The sources of one output's lanes, under one value of each immediate."""
+
+    output: str
+    lanes: int
+    immediates: dict[str, int]
+    strands: tuple[Strand, ...]
+    chosen: tuple[str, ...]
+    """The operands whose lanes are also picked by the value of another."""
+
+
+def movements(semantics: Semantics) -> tuple[Movement, ...]:
+    """A movement for each output and each telling value of the immediates. None where every lane stays in place."""
+    if len(semantics.terms) > MAX_TERMS:
+        return ()
+    immediates = semantics.signature.immediates
+    samples = [{each.name: _sample(each.values or (), place) for each in immediates} for place in _SAMPLES]
+    found: list[Movement] = []
+    for output in (each for each in semantics.outputs if 1 < each.count <= MAX_LANES):
+        distinct = {each.strands: each for each in _traced(output, semantics, samples if immediates else [{}])}
+        if not all(_in_place(each, output) for each in distinct.values()):
+            shown = [each for each in distinct.values() if each.strands or each.chosen]
+            found += [each for each in shown if _size(each) <= MAX_LINKS]
+    return tuple(found)
+
+
+def _sample(allowed: tuple[int, ...], place: int) -> int:
+    return allowed[place % len(allowed)]
+
+
+def _size(movement: Movement) -> int:
+    return sum(len(starts) for strand in movement.strands for starts in strand.starts)
+
+
+def _in_place(movement: Movement, output: Lanes) -> bool:
+    """Whether each lane reads only its own place, or its own bit of a mask."""
+    return not movement.chosen and all(
+        strand.width in (1, output.type.bits) and starts in ((), (lane * strand.width,))
+        for strand in movement.strands
+        for lane, starts in enumerate(strand.starts)
+    )
+
+
+def _traced(output: Lanes, semantics: Semantics, samples: list[dict[str, int]]) -> list[Movement]:
+    """Follows the term from its root, into only those branches that the lane and the immediates leave open."""
+    order, shape = postorder([output.body]), (len(samples), output.count)
+    varying = _varying(order, semantics.signature)
+    layout = semantics.signature.reads
+    rows = layout.pack([[sample.get(name, 0) for name in layout.columns] for sample in samples])
+    operands = {name: rows[:, columns] for name, columns in layout.columns.items()}
+
+    def known(term: Term) -> Array:
+        return np.broadcast_to(values(term, operands=operands, nan=semantics.nan), shape)
+
+    live: dict[Term, NDArray[np.bool_]] = {output.body: np.ones(shape, bool)}
+    links: list[_Links] = [defaultdict(lambda: defaultdict(set)) for _ in samples]
+    chosen: dict[str, None] = {}
+    for term in reversed(order):
+        if term not in varying or not live[term].any():
+            for arg in term.args:
+                live.setdefault(arg, np.zeros(shape, bool))
+            continue
+        reached = [live[term]] * len(term.args)
+        if term.op is SELECT and term.args[0] not in varying:
+            taken = known(term.args[0]) != 0
+            reached[1:] = live[term] & taken, live[term] & ~taken
+        elif term.op is READ and term.args[0] in varying:
+            chosen[term.detail(View).name] = None
+        elif term.op is READ:
+            view = term.detail(View)
+            starts = known(term.args[0]) * view.stride
+            for row, lane in np.argwhere(live[term] & (starts >= 0) & (starts < view.bits)).tolist():
+                links[row][view.name, view.type.bits][lane].add(int(starts[row, lane]))
+        for arg, mask in zip(term.args, reached, strict=True):
+            live[arg] = live[arg] | mask if arg in live else mask
+    return [
+        Movement(
+            output=output.operand.name,
+            lanes=output.count,
+            immediates=sample,
+            strands=_strands(found, output.count),
+            chosen=tuple(chosen),
+        )
+        for sample, found in zip(samples, links, strict=True)
+    ]
+
+
+def _varying(order: list[Term], signature: Signature) -> set[Term]:
+    """The terms that depend on more than the lane number and the immediates."""
+    immediates = {operand.name for operand in signature.immediates}
+    varying: set[Term] = set()
+    for term in order:
+        if (term.op is READ and term.detail(View).name not in immediates) or not varying.isdisjoint(term.args):
+            varying.add(term)
+    return varying
+
+
+def _strands(links: _Links, lanes: int) -> tuple[Strand, ...]:
+    return tuple(
+        Strand(operand=name, width=width, starts=tuple(tuple(sorted(starts[lane])) for lane in range(lanes)))
+        for (name, width), starts in sorted(links.items())
+    )

@@ -1,0 +1,86 @@
+"""Records people's decisions on a build's instructions, and brings its outputs into line with them."""
+
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+from isamine.errors import InputError
+from isamine.knowledge import folder
+from isamine.reports import decisions, publishing, report
+from isamine.reports.decisions import Decided
+from isamine.reports.report import Decision, Review
+
+ABSENT = "This build has no such instruction."
+
+
+def review(
+    directory: str | PathLike[str],
+    names: str | Sequence[str],
+    decision: Decision | None,
+    *,
+    note: str | None = None,
+    by: str | None = None,
+) -> dict[str, Review]:
+    """Records a decision on each name, `NAME@FORM` or glob, and returns those reviews. `None` removes the decision.
+
+    A note or a reviewer that is not given stays as it was, if the decision is the same.
+    """
+    if decision is not None and decision not in get_args(Decision):
+        raise InputError(f"A decision is one of {', '.join(get_args(Decision))}, not {decision}.")
+    out = Path(directory)
+    if not (out / report.PATH).exists():
+        report.read(out)  # It says what is missing, before the lock makes the folder.
+    with folder.lock(out):
+        publishing.check(out)
+        built, earlier = report.read(out), decisions.read(out)
+        results = built.by_key
+        patterns = [names] if isinstance(names, str) else names
+        keys = [key for pattern in patterns for key in _matching(pattern, results if decision else earlier, decision)]
+        changes: dict[str, Decided | None] = dict.fromkeys(keys)
+        if decision:
+            for key in keys:
+                kept = (
+                    earlier[key] if key in earlier and earlier[key].decision == decision else Decided(decision=decision)
+                )
+                changes[key] = Decided(
+                    decision=decision,
+                    note=kept.note if note is None else _as_text(note),
+                    by=kept.by if by is None else _as_text(by),
+                    seen=decisions.seen(results[key]),
+                )
+        decisions.update(out, changes)
+        return {key: each for key, each in publishing.publish(out, built).reviews.items() if key in changes}
+
+
+def reviews(directory: str | PathLike[str]) -> dict[str, Review]:
+    """Every decision in a folder. If `review.toml` was edited or pulled, the backend and the report now follow it."""
+    out = Path(directory)
+    built, decided = report.read(out), decisions.read(out)
+    current = decisions.reviews(decided, built)
+    if current != built.reviews:
+        with folder.lock(out):
+            publishing.check(out)
+            current = publishing.publish(out, report.read(out)).reviews
+    return {
+        key: current.get(key) or Review(decision=each.decision, note=each.note, by=each.by, stale=ABSENT)
+        for key, each in decided.items()
+    }
+
+
+def _matching(pattern: str, keys: Collection[str], decision: Decision | None) -> list[str]:
+    if pattern in keys:
+        return [pattern]
+    # A glob takes whole instructions unless it asks for forms.
+    found = [key for key in keys if fnmatchcase(key, pattern) and (not decision or ("@" in key) == ("@" in pattern))]
+    if not found:
+        near = "".join(f" Did you mean {each}?" for each in get_close_matches(pattern[:200], list(keys), 1, 0.8))
+        raise InputError(f"No {'instruction of this build' if decision else 'decision'} matches {pattern}.{near}")
+    return found
+
+
+def _as_text(argument: str) -> str:
+    """An argument may hold bytes that are not UTF-8, which no TOML file can."""
+    return argument.encode(errors="replace").decode()
