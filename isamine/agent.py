@@ -12,41 +12,46 @@ from isamine.corpora import catalog
 from isamine.corpora.target import Target, load
 from isamine.errors import InputError
 from isamine.ingest.layout import Hints
-from isamine.ingest.manual import Summary, ingest
+from isamine.ingest.manual import ingest
 from isamine.knowledge import folder
 from isamine.knowledge.embeddings import Vectors
 from isamine.knowledge.entries import Entry, Findings
-from isamine.knowledge.results import Audit, Result
+from isamine.knowledge.results import Audit
 from isamine.knowledge.store import Store
 from isamine.progress import Progress, silent
 from isamine.reports import publishing, report
 from isamine.reports.report import Report
-from isamine.synthesis import llm, outcome
+from isamine.synthesis import outcome, recipe
 from isamine.synthesis.cluster import Cluster
 from isamine.synthesis.exchange import Exchange
 from isamine.synthesis.journal import Journal, code_version, digest
-from isamine.synthesis.model import DEMO_MODEL, LanguageModel, LocalModel, chosen_model
+from isamine.synthesis.model import DEMO_MODEL, LanguageModel, chosen_model
 from isamine.synthesis.rounds import Rounds
+from isamine.synthesis.schedule import Effort, Schedule, hinted
 from isamine.verify import devices, routes, toolchain
 from isamine.verify.audit import audit as audit_terms
+from isamine.verify.devices import Device
 from isamine.verify.trial import APPROXIMATES
 
 DEMO_MANUAL = "avx2intrin.h"
-NO_MODEL = "none"
+STAGES = ("timing", "kernels")
+Place = str | PathLike[str]
 
 
 def build(
-    target: str | PathLike[str],
-    out: str | PathLike[str],
+    target: Place,
+    out: Place,
     *,
-    manuals: Sequence[str | PathLike[str]] = (),
+    manuals: Sequence[Place] = (),
     only: Sequence[str] = (),
+    skip: Sequence[str] = (),
     model: str | LanguageModel | None = None,
+    effort: Effort | None = None,
     seed: int = 0,
     scheduler: str | None = None,
-    answers: Sequence[str | PathLike[str]] = (),
-    bundle: str | PathLike[str] | None = None,
-    record: str | PathLike[str] | None = None,
+    answers: Sequence[Place] = (),
+    bundle: Place | None = None,
+    record: Place | None = None,
     progress: Progress = silent,
 ) -> Report:
     """Mines and verifies a target's instructions, and writes the backend and the report into `out`.
@@ -58,60 +63,70 @@ def build(
     A build that was stopped goes on from where it was. If the language model cannot be loaded, the work of the other
     proposers is written before the error is raised.
     """
-    chosen, out = load(target if isinstance(target, str) else Path(target)), Path(out)
-    hints = chosen.checked(Hints, chosen.manual.hints, "manual", "hints")
+    if unknown := [stage for stage in skip if stage not in STAGES]:
+        raise InputError(f"--skip takes {' and '.join(STAGES)}, not {unknown[0]}.")
     if scheduler and (answers or bundle or record):
         raise InputError("--scheduler does not go with --answers, --bundle or --record.")
+    chosen, out = load(target if isinstance(target, str) else Path(target)), Path(out)
     with ExitStack() as stack:
         stack.enter_context(folder.lock(out))
         publishing.check(out)
+        schedule = Schedule(out, model, effort or Effort(), progress)
         cluster = stack.enter_context(Cluster(scheduler, chosen)) if scheduler else None
-        device = cluster.device() if cluster else devices.connect(chosen)
         written = [Path(path) if path else None for path in (bundle, record)]
+        device = cluster.device() if cluster else devices.connect(chosen)
         exchange = Exchange(chosen, device, [Path(path) for path in answers], *written)
-        device = exchange.device
+
         paths = [Path(manual) for manual in manuals] or _default_manuals(chosen, progress)
         fresh = not (out / folder.STORE).exists()
-        summary = ingest(paths, out, progress, hints)
-        settings = chosen.toolchain, chosen.probe, chosen.device, seed
-        context = digest(code_version(), toolchain.version(), device.name, device.evidence, device.absence, settings)
+        summary = ingest(paths, out, progress, chosen.checked(Hints, chosen.manual.hints, "manual", "hints"))
+
+        context = _context(chosen, exchange.device, seed)
         journal = stack.enter_context(Journal(out, context, fresh)) if exchange.is_direct else None
-        proposer = _language_model(model, progress)
-        model_name = proposer.model.name if proposer else NO_MODEL
-        options = context, str(target), chosen.text, paths, list(only), model_name
+        options = context, str(target), chosen.text, paths, list(only), sorted(skip), schedule.options
         if journal and journal.get(_fingerprint(out, options)):
             return report.read(out)
 
         findings, entries, vectors = _entries(out, only)
-        request = routes.Request(entries, findings, chosen, device, progress)
-        instructions = exchange.admit(routes.reach(request))
+        request = routes.Request(entries, findings, chosen, exchange.device, progress)
         rounds = Rounds(vectors, progress, journal, cluster.run if cluster else None)
-        rounds.open(instructions, device, seed)
-        rounds.settle(proposer)
+        rounds.open(exchange.admit(hinted(routes.reach(request), chosen)), exchange.device, seed)
+        schedule.settle(rounds, findings.chapters)
         rounds.corroborate(partial(routes.corroborate, request))
-        notices = exchange.finish(list(rounds.cases.values()), seed, progress)
+        cases = list(rounds.cases.values())
 
-        instructions = [case.instruction for case in rounds.cases.values()]
-        facts = routes.facts(request, instructions)
-        forms = [outcome.result(case) for case in rounds.cases.values()]
-        built = _report(request, paths, summary, proposer, seed, outcome.by_name(forms), notices)
-        given = [word for manual in manuals for word in ("--manual", str(manual))]
-        given += [word for path in answers for word in ("--answers", str(path))]
-        command = ("isamine", "build", str(target), *given, "--model", model_name, "--seed", str(seed))
-        built = built.model_copy(
-            update={"command": command, "trusted": facts.trusted, "driver_lines": devices.driver_lines(chosen)}
+        notices = [*exchange.finish(cases, seed, progress), *schedule.notices]
+        notices += [f"Not read: {line}" for line in summary.problems]
+        instructions, forms = [case.instruction for case in cases], [outcome.result(case) for case in cases]
+        facts, results = routes.facts(request, instructions), outcome.by_name(forms)
+        mined = isa.mined(chosen.name, instructions, forms, facts)
+        built = Report(
+            target=chosen.name,
+            manuals=tuple(path.name or path.resolve().name for path in paths),
+            device=exchange.device.name,
+            toolchain=toolchain.version(),
+            model=schedule.model_asked,
+            seed=seed,
+            human_lines=chosen.human_lines + schedule.human_lines,
+            driver_lines=devices.driver_lines(chosen),
+            names=summary.names,
+            notices=(*outcome.notices(results, exchange.device.absence), *notices),
+            trusted=facts.trusted,
+            command=_command(target, manuals, answers, schedule.model_name, seed),
+            instructions=tuple(results),
         )
-        built = publishing.publish(out, built, isa.mined(chosen.name, instructions, forms, facts), paths)
-        if proposer and proposer.failure:
-            raise proposer.failure
-        if journal and not any(case.faulted for case in rounds.cases.values()):
+        recipe.write(out, recipe.Recipe.of(target, manuals, only, schedule.model_name, seed, schedule.effort, answers))
+        built = publishing.publish(out, built, mined, paths)
+        if schedule.failure:
+            raise schedule.failure
+        if journal and not schedule.late and not any(case.faulted for case in cases):
             journal.put(_fingerprint(out, options), {"finished": True})
         if journal and not only:
             journal.prune()
         return built
 
 
-def audit(directory: str | PathLike[str], *, mutants: int = 2000, seed: int = 0, progress: Progress = silent) -> Audit:
+def audit(directory: Place, *, mutants: int = 2000, seed: int = 0, progress: Progress = silent) -> Audit:
     """Counts the wrong mutants of a build's accepted semantics that the verifier would let through.
 
     The figure is added to the report. Approximations are left out, since their limits admit any term that is near.
@@ -131,10 +146,11 @@ def audit(directory: str | PathLike[str], *, mutants: int = 2000, seed: int = 0,
         return found
 
 
-def demo(out: str | PathLike[str], *, model: str | None = None, progress: Progress = silent) -> Report:
+def demo(out: Place, *, model: str | None = None, progress: Progress = silent) -> Report:
     """Builds the host's backend from one header that comes with the toolchain, with a small language model."""
     manual = toolchain.headers() / DEMO_MANUAL
-    return build("x86", out, manuals=[manual], model=chosen_model(model, DEMO_MODEL), progress=progress)
+    name, local = chosen_model(model, DEMO_MODEL), Effort(endpoint="")
+    return build("x86", out, manuals=[manual], skip=STAGES, model=name, effort=local, progress=progress)
 
 
 def _default_manuals(target: Target, progress: Progress) -> list[Path]:
@@ -167,41 +183,22 @@ def _entries(out: Path, only: Iterable[str]) -> tuple[Findings, dict[str, Entry]
     )
 
 
-def _language_model(model: str | LanguageModel | None, progress: Progress) -> llm.Llm | None:
-    if model is not None and not isinstance(model, str):
-        return llm.Llm(model)
-    name = chosen_model(model)
-    return None if name == NO_MODEL else llm.Llm(LocalModel(name, progress))
+def _command(
+    target: Place, manuals: Sequence[Place], answers: Sequence[Place], model: str, seed: int
+) -> tuple[str, ...]:
+    given = [
+        word
+        for option, paths in (("--manual", manuals), ("--answers", answers))
+        for path in paths
+        for word in (option, str(path))
+    ]
+    return "isamine", "build", str(target), *given, "--model", model, "--seed", str(seed)
 
 
-def _report(
-    request: routes.Request,
-    paths: Sequence[Path],
-    summary: Summary,
-    proposer: llm.Llm | None,
-    seed: int,
-    results: Sequence[Result],
-    notices: Sequence[str],
-) -> Report:
-    model = proposer.model.name if proposer and proposer.asked else None
-    failures = [str(proposer.failure)] if proposer and proposer.failure else []
-    return Report(
-        target=request.target.name,
-        manuals=tuple(path.name or path.resolve().name for path in paths),
-        device=request.device.name,
-        toolchain=toolchain.version(),
-        model=model,
-        seed=seed,
-        human_lines=request.target.human_lines + (llm.HUMAN_LINES if model else 0),
-        names=summary.names,
-        notices=(
-            *notices,
-            *outcome.notices(results, request.device.absence),
-            *(f"Not read: {line}" for line in summary.problems),
-            *failures,
-        ),
-        instructions=tuple(results),
-    )
+def _context(target: Target, device: Device, seed: int) -> str:
+    """A digest of what every step of a build depends on."""
+    settings = target.toolchain, target.probe, target.device, target.elements, seed
+    return digest(code_version(), toolchain.version(), device.name, device.evidence, device.absence, settings)
 
 
 def _fingerprint(out: Path, options: object) -> str:

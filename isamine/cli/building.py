@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or one of isamine's.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="A chat model's hub name or folder, or `none`.")]
-STAGES = ("timing", "kernels")
 _ERRATA_SHOWN = 12
 
 
@@ -36,6 +35,13 @@ def build(
     only: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only the names that match.")] = None,
     skip: Annotated[str, typer.Option(metavar="STAGES", help="Stages to leave out: timing, kernels.")] = "",
     model: Model = None,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible endpoint that serves --model.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(help="Stop proposing after this long.")] = None,
+    tokens: Annotated[int | None, typer.Option(help="The language model's budget.")] = None,
+    without: Annotated[list[str] | None, typer.Option(metavar="PROPOSER", help="Leave out a proposer.")] = None,
+    learn_from: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="Another build, for analogy.")] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same report.")] = 0,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     bundle: Annotated[
@@ -48,9 +54,8 @@ def build(
     as_json: Annotated[bool, typer.Option("--json", help="Print only the report, as JSON.")] = False,
 ) -> None:
     """Turn a target's manual into a verified draft backend and its report."""
-    if unknown := [stage for stage in skip.replace(",", " ").split() if stage not in STAGES]:
-        raise InputError(f"--skip takes {' and '.join(STAGES)}, not {unknown[0]}.")
     from isamine import agent
+    from isamine.synthesis.schedule import Effort
 
     with progress_bars() as progress:
         report = agent.build(
@@ -58,7 +63,9 @@ def build(
             out,
             manuals=manual or (),
             only=only or (),
+            skip=skip.replace(",", " ").split(),
             model=model,
+            effort=Effort(minutes, tokens, endpoint, tuple(without or ()), tuple(learn_from or ())),
             seed=seed,
             scheduler=scheduler,
             answers=answers or (),

@@ -48,6 +48,8 @@ class Contents(Table):
     """`route`, and that route's settings."""
     device: dict[str, JsonValue] = {"driver": "host"}
     """`driver`, and that driver's settings."""
+    elements: dict[str, str] = {}
+    """The type of the lanes, by a glob over names, where the C types do not tell."""
 
 
 class Target:
@@ -63,7 +65,7 @@ class Target:
             raise InputError(f"{path} has format {tables['format']}, but this isamine knows only 1. Upgrade isamine.")
         contents = self.checked(Contents, tables)
         self.manual, self.toolchain = contents.manual, contents.toolchain
-        self.probe, self.device = contents.probe, contents.device
+        self.probe, self.device, self.elements = contents.probe, contents.device, contents.elements
 
     @property
     def human_lines(self) -> int:

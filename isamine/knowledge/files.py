@@ -1,5 +1,6 @@
 """Writes and reads the versioned files of an output folder."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +19,7 @@ class _Versioned(BaseModel):
 
 def write(path: Path, text: str) -> None:
     """Replaces a file in one step, so that a reader finds the old one or the new one."""
-    unfinished = path.with_name(f".{path.name}.unfinished")
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}.unfinished")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         unfinished.write_text(text, encoding="utf-8", errors="replace")

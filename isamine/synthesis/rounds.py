@@ -1,4 +1,4 @@
-"""The order in which proposers meet instructions: cheapest first, one of a family first, and each success spread."""
+"""Runs a proposer over many cases at once, on the workers, and keeps each finished step."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -10,14 +10,9 @@ from isamine.knowledge.embeddings import Vectors
 from isamine.knowledge.results import Origin
 from isamine.progress import Progress
 from isamine.synthesis import settling
-from isamine.synthesis.analogy import Analogy
 from isamine.synthesis.case import Case, Plan, Proposer, State, Step
 from isamine.synthesis.journal import Journal, digest
 from isamine.synthesis.library import Library
-from isamine.synthesis.manual import Manual
-from isamine.synthesis.moves import Moves
-from isamine.synthesis.repair import Repair
-from isamine.synthesis.search import Search
 from isamine.verify import workers
 from isamine.verify.devices import Device
 from isamine.verify.instructions import Instruction
@@ -79,35 +74,6 @@ class Rounds:
         if state := self.journal.get(key):
             case.restore(state)
         return state is not None
-
-    def by_family(self, proposer: Proposer, rest: bool, then: Proposer | None = None) -> None:
-        """Works on the first open member of each family, spreads what was found, and perhaps goes on to the others."""
-        firsts: dict[tuple[str, ...], Case] = {}
-        for case in self.unsettled():
-            firsts.setdefault(case.family, case)
-        tried = {case.name for case in firsts.values()}
-        self.round(proposer, firsts.values())
-        self.spread(then)
-        if rest:
-            self.round(proposer, (case for case in self.unsettled() if case.name not in tried))
-            self.spread(then)
-
-    def spread(self, proposer: Proposer | None) -> None:
-        while proposer and self.round(proposer):
-            pass
-
-    def settle(self, llm: Proposer | None) -> None:
-        """The default schedule."""
-        analogy = Analogy()
-        self.by_family(Manual(), rest=True)
-        self.by_family(Repair(), rest=True)
-        self.round(Moves())
-        self.spread(analogy)
-        if llm:
-            self.by_family(llm, rest=False, then=analogy)
-        self.by_family(Search(), rest=True, then=analogy)
-        if llm:  # Once more, now that it can be told why it was wrong.
-            self.by_family(llm, rest=False, then=analogy)
 
     def corroborate(self, judge: Callable[[list[tuple[Instruction, Semantics]]], Mapping[str, Judgement]]) -> None:
         """Puts the drafts that no device could judge to a compiler, which can accept one but never reject it."""
