@@ -33,6 +33,7 @@ class Definition(Record):
     encodings: tuple[Encoding, ...] = ()
     layouts: tuple[Layout, ...] = ()
     bindings: tuple[Binding, ...] = ()
+    fixed: dict[str, int] = Field(default_factory=dict)
 
     @property
     def key(self) -> str:
@@ -69,6 +70,7 @@ def mined(target: str, instructions: Sequence[Instruction], results: Sequence[Re
             layouts=instruction.layouts(result.reading) if instruction.layouts else (),
             encodings=instruction.encodings,
             bindings=instruction.bindings,
+            fixed=dict(instruction.fixed),
         )
         for instruction, result in zip(instructions, results, strict=True)
         if result.term and (result.verdict == "accepted" or result.verdict == "untested")

@@ -1,7 +1,7 @@
 """An instruction as the verifier knows it: its operands, and the probe that reaches it or the reason why none does."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from isamine.ingest.pseudocode import program
@@ -51,10 +51,12 @@ class Instruction:
     layouts: Callable[[Mapping[str, str]], tuple[Layout, ...]] | None = None
     """Where its matrices lie, under a reading."""
     encoding: Encoding | None = None
-    """This form's word, in which the mode's fields have their values."""
+    """This form's word."""
+    fixed: Mapping[str, int] = field(default_factory=dict)
+    """The fields of the word, and the machine's state, that have one value in this form."""
     bindings: tuple[Binding, ...] = ()
-    redrawn: "Callable[[], Iterator[Sequence[Instruction]]] | None" = None
-    """All the forms of its name, under each small edit of its encoding diagram."""
+    redrawn: "Callable[[], Iterator[Instruction]] | None" = None
+    """This form under each small edit of its encoding diagram."""
     edits: tuple[Edit, ...] = ()
     """The edits of its diagram that it was built with."""
     counterexample: Counterexample | None = None
