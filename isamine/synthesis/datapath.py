@@ -85,7 +85,7 @@ class Datapath:
         if combining:
             cores = self.pools(list(self.combinations([atom for atom in atoms if len(atom.holes) > 1])))
             yield cores
-            yield self.stage("combine", cores, last=True)
+            yield self.stage("combine", cores, last=True, remember=False)
         else:
             cores = self.operands + self.stage("core", self.operands)
             yield cores

@@ -104,7 +104,8 @@ def marks(table: Array) -> Array:
     """A hash of each candidate's values."""
     low, mixer = narrowed(table), _MIXER[: table.shape[1]]
     high = narrowed(table >> 64) @ mixer * 3 if table.dtype == object else 0
-    return np.asarray((low ^ low >> 29) @ mixer + high)
+    # A signed shift would give a value and its complement the same hash.
+    return np.asarray((low ^ (low >> 29 & (1 << 35) - 1)) @ mixer + high)
 
 
 class Enumerator:

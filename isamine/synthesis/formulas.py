@@ -17,10 +17,10 @@ from isamine.synthesis.library import Library
 from isamine.synthesis.sketch import completions
 
 _ELEMENT = r"(?:\.mask)?\[[i:]\]"
-_ASSIGNMENT = re.compile(rf"\w+{_ELEMENT}\s*=(?!=)([^;]{{1,200}});?")
+_ASSIGNMENT = re.compile(rf"\w+{_ELEMENT}\s*=(?!=)([^;]{{1,200}})(;\s*(//.*)?)?")
 # A loop over the elements, a test of whether one is enabled, or the end of either.
 _SCAFFOLD = re.compile(r"(for\s*\(.*\)|if\s*\(\w+\[i\]\))?\s*[{}]?")
-_FUNCTIONS = {"min", "max", "abs", "sqrt", "if", "else"}
+_FUNCTIONS = {"min", "max", "abs", "sqrt", "floor", "ceil", "trunc", "if", "else"}
 
 
 class Formulas:

@@ -20,7 +20,6 @@ from isamine.synthesis.model import LanguageModel, Question
 from isamine.synthesis.sketch import completions
 from isamine.verify.devices import DeviceFault
 
-HUMAN_LINES = questions.human_lines(whole=False)
 LOCAL_TOKENS, ENDPOINT_TOKENS = 60_000, 2_000_000
 """The default budgets. The first is about ten minutes of the default model on two cores."""
 _BATCH = 16

@@ -37,7 +37,10 @@ def propose(case: Case) -> Iterator[Proposal]:
     assert trial
     for width in islice(_widths(trial), 2) if only_moves(trial) else ():
         scores = {read: _hits(trial, width, _text(*read, width)) for read in _reads(trial, width)}
-        for table, index in sorted(filter(scores.get, scores), key=lambda read: -scores[read])[:_CLOSEST]:
+        closest = sorted(filter(scores.get, scores), key=lambda read: -scores[read])[:_CLOSEST]
+        # What is inserted into a single lane explains too little to be among those.
+        inserted = [read for read in scores if read[1] in (each.name for each in case.signature.immediates[1:])]
+        for table, index in dict.fromkeys([*inserted, *closest]):
             for body in _guarded(trial, width, table, index):
                 if (found := _parsed(trial, width, body)) and not trial.error(found, 8) and trial.fits(found):
                     yield Proposal(found.mapped(tidy), "Found as a look-up of lanes.")

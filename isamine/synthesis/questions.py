@@ -94,12 +94,13 @@ def _objection(attempt: Attempt | None, shape: Shape) -> str:
 def for_term(case: Case, resting: Case, library: Library, chapters: Sequence[Chapter]) -> Question:
     """The entry, the chapters that it depends on, similar accepted terms and the device's examples."""
     entry, signature = case.instruction.entry, resting.signature
+    code = entry.pseudocode.text if entry.pseudocode else ""
     parts = [
         f"Instruction: {case.name}",
         *(f"Syntax: {line}" for line in entry.syntax[:4]),
         f"Inputs: {', '.join(map(_operand, signature.inputs))}",
         f"Outputs: {', '.join(map(_operand, signature.outputs))}",
-        f"<manual>\n{entry.description[:_LONG]}\n{entry.pseudocode.text[:_LONG] if entry.pseudocode else ''}\n</manual>",
+        f"<manual>\n{entry.description[:_LONG]}\n{code[:_LONG]}\n</manual>",
     ]
     cited = [chapter for chapter in chapters if chapter.source in entry.chapters]
     parts += [f"<manual>\n{each.title}\n{each.text[: _LONG // 2]}\n</manual>" for each in cited[:2]]

@@ -1,12 +1,16 @@
 """`recipe.json`: how an output folder was built, so that it can be built again with a user's terms."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+from platformdirs import user_cache_path
+
 from isamine.corpora.target import built_in
+from isamine.errors import InputError
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
 from isamine.synthesis.schedule import Effort
@@ -24,6 +28,7 @@ class Recipe(Record):
     seed: int
     effort: Effort
     answers: tuple[Path, ...]
+    skip: tuple[str, ...]
 
     @classmethod
     def of(
@@ -35,6 +40,7 @@ class Recipe(Record):
         seed: int,
         effort: Effort,
         answers: Sequence[Place] = (),
+        skip: Collection[str] = (),
     ) -> "Recipe":
         """The recipe with every path made absolute."""
         return cls(
@@ -45,6 +51,7 @@ class Recipe(Record):
             seed=seed,
             effort=replace(effort, learn_from=_absolute(effort.learn_from)),
             answers=_absolute(answers),
+            skip=tuple(sorted(skip)),
         )
 
 
@@ -52,9 +59,29 @@ def _absolute(paths: Sequence[Place]) -> tuple[Path, ...]:
     return tuple(Path(path).absolute() for path in paths)
 
 
+def _receipt(recipe: Recipe) -> Path:
+    """A file in the user's cache that shows that the user has named this target file and this endpoint."""
+    named = repr((recipe.target, recipe.effort.endpoint))
+    return user_cache_path("isamine") / "recipes" / hashlib.sha256(named.encode()).hexdigest()
+
+
+def _is_harmless(recipe: Recipe) -> bool:
+    return recipe.target in built_in() and recipe.effort.endpoint == ""
+
+
 def write(out: Path, recipe: Recipe) -> None:
     files.write(out / PATH, recipe.model_dump_json(indent=1))
+    if not _is_harmless(recipe):
+        files.write(_receipt(recipe), "")
 
 
 def read(out: Path) -> Recipe:
-    return files.read(out / PATH, Recipe)
+    """A folder may come from anyone, so its recipe cannot by itself make us run a command or send a manual away."""
+    recipe = files.read(out / PATH, Recipe)
+    if not _is_harmless(recipe) and not _receipt(recipe).exists():
+        endpoint = f" and the endpoint {recipe.effort.endpoint}" if recipe.effort.endpoint else ""
+        raise InputError(
+            f"{out} was built with the target {recipe.target}{endpoint}, which you have not named on this machine. "
+            "If you trust that, run `isamine build` with it first."
+        )
+    return recipe

@@ -63,7 +63,8 @@ class Schedule:
         if not all(budget is None or budget >= 0 for budget in (effort.minutes, effort.tokens)):
             raise InputError("A budget must be a number that is not negative.")
         chosen = _language_model(model, effort, progress)
-        self.effort, self.llm = effort, chosen and Llm(chosen, effort.tokens)
+        self.effort = replace(effort, endpoint=chosen.url if isinstance(chosen, Endpoint) else "")
+        self.llm = Llm(chosen, effort.tokens) if chosen else None
         self.terms = user.read(out)
         self.precedents = Precedents(effort.learn_from)
         self.deadline = None if effort.minutes is None else time.monotonic() + 60 * effort.minutes
@@ -86,7 +87,7 @@ class Schedule:
     def options(self) -> object:
         """All that its outcome depends on, but for the output folder's own files."""
         terms = [definition.term for _, definition, _ in self.precedents.definitions]
-        return self.model_name, getattr(self.llm and self.llm.model, "url", None), self.effort, terms
+        return self.model_name, self.effort, terms
 
     @property
     def human_lines(self) -> int:
@@ -164,7 +165,7 @@ class Schedule:
             f"The time budget of {self.effort.minutes or 0:g} minutes ended before every proposer had tried": (
                 case for case in self.rounds.unsettled() if case.name in self.late
             ),
-            f"Because {'it failed' if self.failure else spent}, the language model was not asked all it might be about": (
+            f"Because {'it failed' if self.failure else spent}, the language model was not asked, or not again, about": (
                 case for case in self.rounds.unsettled() if case.family in unasked
             ),
         }

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from isamine.ir.operands import Operand
 from isamine.ir.parser import parse
 from isamine.ir.types import TermError
 from isamine.knowledge import files
@@ -14,6 +15,7 @@ from isamine.synthesis.case import Case, Plan, Proposal
 from isamine.synthesis.library import Library
 
 PATH = Path("proposals.json")
+MISFIT = "The user's term does not fit"
 
 
 class Proposals(Record):
@@ -40,10 +42,15 @@ class User:
         return [partial(propose, text=self.terms[case.name]) if case.name in self.terms else None for case in cases]
 
 
+def _listed(operands: Sequence[Operand]) -> str:
+    return ", ".join(f"{each.name} ({each.bits} bits)" for each in operands) or "none"
+
+
 def propose(case: Case, text: str) -> Iterator[Proposal]:
     try:
         semantics = parse(text, case.signature)
     except TermError as error:
-        case.remarks.append(f"The user's term does not fit its operands: {error}.")
+        reads, writes = case.signature.inputs, case.signature.outputs
+        case.remarks.append(f"{MISFIT}: {error}. Its inputs are {_listed(reads)}, and its outputs {_listed(writes)}.")
         return
     yield Proposal(semantics, "Proposed by the user.")

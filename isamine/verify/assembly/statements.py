@@ -14,7 +14,7 @@ from isamine.ir.operands import Operand, Signature
 from isamine.ir.parser import operand_name
 from isamine.verify.assembly.settings import Kind, Parameters, Settings, Storage, filled, number
 from isamine.verify.executable import Snippet
-from isamine.verify.toolchain import TEMPLATES
+from isamine.verify.toolchain import TEMPLATES, Compiler, zig
 
 _READINGS = 16
 _MNEMONIC = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
@@ -109,13 +109,25 @@ def spellings(name: str, line: str) -> list[str] | None:
     return [word.strip() for word in found[1].split("," if "," in found[1] else None)]
 
 
+def refusals(lines: Sequence[str], compiler: Compiler) -> dict[str, str]:
+    """The assembler's first objection to each line that it does not take."""
+    syntax = ("-mllvm", "-x86-asm-syntax=intel") if "-masm=intel" in compiler.flags else ()
+    done = zig(
+        *("clang", f"--target={compiler.triple}", *compiler.flags, *syntax),
+        *("-c", "-o", "/dev/null", "-x", "assembler", "-"),
+        source="\n".join([*lines, ""]),
+    )
+    found = re.findall(r"^<stdin>:(\d+):\d+: error: (.*)", done.stderr, re.MULTILINE)
+    return {lines[min(int(line), len(lines)) - 1]: message for line, message in reversed(found)}
+
+
 def readings(name: str, words: Sequence[str], settings: Settings, parameters: Parameters) -> Iterator[Statement]:
     """A statement for each way to give the operands their kinds."""
     options = [[kind for kind in settings.operands if re.fullmatch(kind.match, word)] for word in words]
     for word, kinds in zip(words, options, strict=True):
         if not kinds:
             raise Unreadable(f"The target file has no kind for its operand `{word}`, as is usual for memory.")
-    refusals: list[Unreadable] = []
+    failures: list[Unreadable] = []
     choices = list(islice(product(*options), _READINGS))
     for chosen in choices:
         places: list[Place] = []
@@ -125,12 +137,12 @@ def readings(name: str, words: Sequence[str], settings: Settings, parameters: Pa
                 taken = [*settings.state, *(place.operand.name for place in places)]
                 places.append(_place(operand_name(kind.name or word, taken), word, kind, parameters, used))
         except Unreadable as error:
-            refusals.append(error)
+            failures.append(error)
             continue
         places += [held(name, storage, parameters) for name, storage in settings.state.items()]
         yield Statement(name, tuple(places), filled(settings.setup, parameters), settings.clobbers)
-    if len(refusals) == len(choices):
-        raise refusals[0]
+    if len(failures) == len(choices):
+        raise failures[0]
 
 
 def _place(name: str, word: str, kind: Kind, parameters: Parameters, used: Counter[str]) -> Place:

@@ -22,7 +22,7 @@ from isamine.verify.assembly.statements import Statement, Unreadable
 from isamine.verify.devices import DeviceFault
 from isamine.verify.instructions import Instruction, Obstacle, Probe
 from isamine.verify.routes import Request
-from isamine.verify.toolchain import Compiler, zig
+from isamine.verify.toolchain import Compiler
 
 MAX_CASES = 1024
 """Combinations of immediates in one probe."""
@@ -165,14 +165,7 @@ def _assembled(options: Sequence[Sequence[Assembled]], compiler: Compiler) -> li
     """Of each form's readings the first that assembles, with the immediates that the assembler takes."""
     every = [each.statement for some in options for each in some if each.statement]
     lines = list(dict.fromkeys(text for statement in every for text in _sweep(statement).values()))
-    syntax = ("-mllvm", "-x86-asm-syntax=intel") if "-masm=intel" in compiler.flags else ()
-    done = zig(
-        *("clang", f"--target={compiler.triple}", *compiler.flags, *syntax),
-        *("-c", "-o", "/dev/null", "-x", "assembler", "-"),
-        source="\n".join([*lines, ""]),
-    )
-    refusals = re.findall(r"^<stdin>:(\d+):\d+: error: (.*)", done.stderr, re.MULTILINE)
-    errors = {lines[min(int(line), len(lines)) - 1]: message for line, message in reversed(refusals)}
+    errors = statements.refusals(lines, compiler)
     judged = ([_judged(each, errors) for each in some] for some in options)
     return [next((each for each in some if not each.obstacle), some[0]) for some in judged]
 

@@ -1,0 +1,56 @@
+"""The commands for bringing up a target: `init`, `check` and `propose`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from isamine.cli.terminal import progress_bars, say
+
+
+def init(
+    manuals: Annotated[list[Path], typer.Argument(metavar="MANUAL...", help="A file or a folder each.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The target file to write.")] = Path("target.toml"),
+) -> None:
+    """Write a first target file for a manual."""
+    from isamine.authoring import starting
+
+    with progress_bars() as progress:
+        summary = starting.init(manuals, out, progress=progress)
+    say(summary)
+
+
+def check(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A built-in name or the path of a target file.")],
+    manual: Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Replaces the default manual.")] = None,
+    only: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Try these names, not a sample.")] = None,
+) -> None:
+    """Run a few probes of a target end to end, and explain any failure."""
+    from isamine.authoring import checking
+
+    with progress_bars() as progress:
+        steps = checking.check(target, manuals=manual or (), only=only or (), progress=progress)
+    say(*map(str, steps))
+    raise typer.Exit(0 if steps[-1].passed else 1)
+
+
+def propose(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="An instruction, or NAME@FORM.")],
+    term: Annotated[str, typer.Argument(metavar="TERM", help="Its semantics, or - to read them from standard input.")],
+) -> None:
+    """Offer semantics for an instruction. They go through the verifier like any others."""
+    from isamine.authoring import proposing
+
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if term == "-" else term
+    with progress_bars() as progress:
+        attempt = proposing.propose(directory, name, text, progress=progress)
+    kept = attempt.verdict in ("accepted", "untested")
+    say(f"{name}: {attempt.verdict}. {f'The term is kept in {directory}.' if kept else attempt.reason}")
+    if example := attempt.counterexample:
+        for label, values in (("inputs", example.inputs), ("device", example.device), ("term", example.claimed)):
+            say(f"  {label:6} {' '.join(f'{operand}={value}' for operand, value in values.items())}")
+
+
+COMMANDS = (init, check, propose)
