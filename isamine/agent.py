@@ -77,7 +77,7 @@ def build(
         device = cluster.device() if cluster else devices.connect(chosen)
         exchange = Exchange(chosen, device, [Path(path) for path in answers], *written)
 
-        paths = [Path(manual) for manual in manuals] or _default_manuals(chosen, progress)
+        paths = [Path(manual) for manual in manuals] or default_manuals(chosen, progress)
         fresh = not (out / folder.STORE).exists()
         summary = ingest(paths, out, progress, chosen.checked(Hints, chosen.manual.hints, "manual", "hints"))
 
@@ -115,7 +115,9 @@ def build(
             command=_command(target, manuals, answers, schedule.model_name, seed),
             instructions=tuple(results),
         )
-        recipe.write(out, recipe.Recipe.of(target, manuals, only, schedule.model_name, seed, schedule.effort, answers))
+        recipe.write(
+            out, recipe.Recipe.of(target, manuals, only, schedule.model_name, seed, schedule.effort, answers, skip)
+        )
         built = publishing.publish(out, built, mined, paths)
         if schedule.failure:
             raise schedule.failure
@@ -153,7 +155,7 @@ def demo(out: Place, *, model: str | None = None, progress: Progress = silent) -
     return build("x86", out, manuals=[manual], skip=STAGES, model=name, effort=local, progress=progress)
 
 
-def _default_manuals(target: Target, progress: Progress) -> list[Path]:
+def default_manuals(target: Target, progress: Progress) -> list[Path]:
     manual = target.manual
     paths = [toolchain.headers() / name for name in manual.headers]
     paths += [path for name in manual.catalog for path in catalog.locate(name, progress)]

@@ -32,6 +32,8 @@ class Definition(Record):
     declaration: Declaration | None = None
     encodings: tuple[Encoding, ...] = ()
     layouts: tuple[Layout, ...] = ()
+    syntax: str = ""
+    """The manual's syntax line, where assembly text reaches it."""
     bindings: tuple[Binding, ...] = ()
     fixed: dict[str, int] = Field(default_factory=dict)
 
@@ -69,6 +71,7 @@ def mined(target: str, instructions: Sequence[Instruction], results: Sequence[Re
             declaration=_bare(instruction),
             layouts=instruction.layouts(result.reading) if instruction.layouts else (),
             encodings=instruction.encodings,
+            syntax=instruction.syntax,
             bindings=instruction.bindings,
             fixed=dict(instruction.fixed),
         )

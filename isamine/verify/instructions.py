@@ -50,6 +50,8 @@ class Instruction:
     """Writes a standalone C file that shows a counterexample on the device."""
     layouts: Callable[[Mapping[str, str]], tuple[Layout, ...]] | None = None
     """Where its matrices lie, under a reading."""
+    syntax: str = ""
+    """The line of the manual that its assembly text is made from."""
     encoding: Encoding | None = None
     """This form's word."""
     fixed: Mapping[str, int] = field(default_factory=dict)
