@@ -33,6 +33,8 @@ class Machine:
     command: list[str]
     assembler: Sequence[str] = ()
     """Flags that make the assembler read the syntax of the vendor's manuals."""
+    vector: str = ""
+    """A kind of operand for its vector registers, but for the pattern."""
 
     @property
     def prelude(self) -> str:

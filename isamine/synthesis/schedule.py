@@ -160,12 +160,12 @@ class Schedule:
     def account(self) -> None:
         """Says which instructions a spent budget or a failing model may have left open."""
         unasked = {self.rounds.cases[name].family for name in self.llm.unasked} if self.llm else set()
-        spent = f"the budget of {self.llm.budget:,} tokens was spent" if self.llm else ""
+        why = f"its budget of {self.llm.budget:,} tokens was spent" if self.llm and not self.failure else "it failed"
         causes: dict[str, Iterable[Case]] = {
             f"The time budget of {self.effort.minutes or 0:g} minutes ended before every proposer had tried": (
                 case for case in self.rounds.unsettled() if case.name in self.late
             ),
-            f"Because {'it failed' if self.failure else spent}, the language model was not asked, or not again, about": (
+            f"Because {why}, the language model was not asked, or not again, about": (
                 case for case in self.rounds.unsettled() if case.family in unasked
             ),
         }
