@@ -12,7 +12,7 @@ from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Encoding, Record
 from isamine.knowledge.results import Evidence, Operand, Result, key
 from isamine.progress import Progress, silent
-from isamine.reports import excerpts, lanes, rendering, report
+from isamine.reports import lanes, rendering, report
 from isamine.reports.meaning import Meaning, Witness, compare
 from isamine.reports.report import Report, variants
 
@@ -109,11 +109,10 @@ class _Form(NamedTuple):
     wording: str
     """The manual's text where no term stands for it, so that only its words can be compared."""
     text: str
-    encodings: list[str] | None
 
 
 def diff(before: str | PathLike[str], after: str | PathLike[str], *, progress: Progress = silent) -> Diff:
-    """The differences between two builds, each a folder or a `report.json`. Only folders have encodings."""
+    """The differences between two builds, each a folder or a `report.json`."""
     (old_side, old), (new_side, new) = _load(Path(before)), _load(Path(after))
     keys, found, respelt = list(new | old), [], 0
     for done, name in enumerate(keys, 1):
@@ -139,16 +138,12 @@ def diff(before: str | PathLike[str], after: str | PathLike[str], *, progress: P
 
 def _load(path: Path) -> tuple[Side, dict[str, _Form]]:
     built = files.read(path, Report) if path.is_file() else report.read(path)
-    entries = excerpts.cited(path, built)
     forms = {}
     for each in built.instructions:
-        encodings = (
-            sorted(map(_layout, excerpts.encodings(each.name, entries[each.name]))) if each.name in entries else None
-        )
         text = each.pseudocode.text if each.pseudocode else each.description
         for form in variants(each):
             understood = form.term and (form.origin == "manual" or not each.pseudocode)
-            forms[form.key] = _Form(form, "" if understood else text, text, encodings)
+            forms[form.key] = _Form(form, "" if understood else text, text)
     side = Side(
         path=path.as_posix().encode(errors="replace").decode(), **built.model_dump(include=set(Side.model_fields))
     )
@@ -170,8 +165,9 @@ def _changes(before: _Form | None, after: _Form | None) -> Iterator[Change]:
         yield Change(kind="manual", before=old.manual, after=new.manual, regression=new.manual == "contradicted")
     if (before.wording or after.wording) and _words(before.text) != _words(after.text):
         yield _changed_lines("text", *(side.text.splitlines() for side in (before, after)))
-    if before.encodings is not None and after.encodings is not None and before.encodings != after.encodings:
-        yield _changed_lines("encoding", before.encodings, after.encodings, regression=old.verdict == "accepted")
+    drawn, redrawn = (sorted(map(_layout, side.encodings)) for side in (old, new))
+    if drawn != redrawn:
+        yield _changed_lines("encoding", drawn, redrawn, regression=old.verdict == "accepted")
 
 
 def _judgement(old: Result, new: Result) -> Iterator[Change]:

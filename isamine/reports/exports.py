@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from isamine.errors import InputError
 from isamine.knowledge.results import Result
-from isamine.reports import errata, excerpts, figures, lanes, page, report
+from isamine.reports import errata, figures, lanes, material, page, report
 from isamine.reports.redaction import redacted
 from isamine.reports.report import Report, variants
 
@@ -32,11 +32,11 @@ def export(directory: str | PathLike[str], format: Format, *, passages: bool = T
         raise InputError(f"A format is one of {', '.join(get_args(Format))}, not {format}.")
     out = Path(directory)
     built = report.read(out)
-    entries = excerpts.cited(out, built) if format == "html" or not passages else {}
     if not passages:
-        built = redacted(built, entries)
+        built = redacted(built, material.cited_entries(out, built))
     if format == "html":
-        return page.render(built, entries, figures.draw(out, built), passages=passages)
+        shown = material.gather(out, built, material.read_mined(out), figures.draw(out, built))
+        return page.render(built, shown, passages=passages)
     if format == "json":
         return built.model_dump_json(indent=1) + "\n"
     return {"csv": _csv, "junit": _junit, "errata": errata.markdown}[format](built)

@@ -10,13 +10,14 @@ _LANES_LISTED = 16
 
 
 def lane_types(result: Result) -> dict[str, str]:
-    """For each operand, the type in which a term reads or writes it, else the manual's hint, else plain bits."""
+    """For each operand, the type in which a term reads or writes it, else the manual's hint, else the result's."""
     text = "\n".join([result.term or "", *(attempt.term for attempt in result.attempts[:1])])
     used = dict(reversed(re.findall(r"\b(\w+)\.(\w+)\[", text)))
+    written = {each.bits: used.get(each.name) for each in result.writes}
     found = {}
     for operand in (*result.reads, *result.writes):
         plain = f"u{32 if operand.bits % 32 == 0 else operand.bits}"
-        options = [] if operand.values else [used.get(operand.name), operand.element]
+        options = [] if operand.values else [used.get(operand.name), operand.element, written.get(operand.bits)]
         fitting = (name for name in options if _tiles(types.named(name or ""), operand.bits))
         found[operand.name] = next(fitting, None) or plain
     return found

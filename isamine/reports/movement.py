@@ -17,7 +17,7 @@ MAX_LANES = 512
 MAX_TERMS = 3000
 MAX_LINKS = 20_000
 """Past one of these a diagram would cost more than it shows."""
-_SAMPLES = (-1, 1, 3, 0x1B, 0xB1)
+_SAMPLES = (-1, 1, 2, 0x1B, 0xB1)
 """Places among an immediate's values. As four fields of two bits, the last two reverse and swap."""
 
 _Links = dict[tuple[str, int], dict[int, set[int]]]

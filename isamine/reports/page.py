@@ -6,23 +6,25 @@ inside the page, so that thousands of instructions cost no more to open than the
 
 import shlex
 from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
 
+from isamine.backends.isa import Definition
 from isamine.knowledge import files
 from isamine.knowledge.entries import Declaration, Entry, Parameter
 from isamine.knowledge.results import Result, Standing, Verdict
-from isamine.reports import attention, errata, excerpts, figures, lanes, rendering
+from isamine.reports import attention, errata, figures, lanes, rendering
 from isamine.reports.figures import Figures
+from isamine.reports.material import Material
+from isamine.reports.matrices import Matrix, matrix
 from isamine.reports.report import Report, standing
 
 PATH = Path("report.html")
 
-_SCRIPTS = ("dom", "lanes", "diagrams", "manual", "instruction", "errata", "table", "main")
+_SCRIPTS = ("dom", "lanes", "diagrams", "manual", "machine", "instruction", "errata", "table", "main")
 _ON_FIRST_SCREEN = {
     *("format", "target", "manuals", "device", "toolchain", "model", "seed", "human_lines", "names", "notices"),
-    *("audit", "command", "reviews", "instructions"),
+    *("driver_lines", "trusted", "audit", "command", "reviews", "instructions"),
 }
 _PARTS_SHOWN = ("operands", "definitions", "timing", "notes")
 _LONGEST = 4000
@@ -30,14 +32,14 @@ _LONGEST = 4000
 _Data = dict[str, object]
 
 
-def write(out: Path, report: Report, drawn: Figures) -> None:
-    files.write(out / PATH, render(report, excerpts.cited(out, report), drawn, beside=True))
+def write(out: Path, report: Report, material: Material) -> None:
+    files.write(out / PATH, render(report, material, beside=True))
 
 
-def render(
-    report: Report, entries: Mapping[str, Entry], drawn: Figures, *, passages: bool = True, beside: bool = False
-) -> str:
+def render(report: Report, material: Material, *, passages: bool = True, beside: bool = False) -> str:
     """`beside` says that the page lies in the build's folder, and may link to the files there."""
+    entries, mined, drawn = material.entries, material.mined, material.figures
+    quoting = set() if passages else {"text", "variant", "throughput"}
     concerns, found = attention.concerns(report), list(errata.errata(report))
     pictures = {
         f"{file} {number}": picture
@@ -58,6 +60,9 @@ def render(
         ],
         "markdown": errata.markdown(report),
         "movements": {key: each for key, each in drawn.movements.items() if each},
+        "matrices": {each.key: _matrices(each) for each in mined.instructions if each.layouts},
+        "hazards": [each.model_dump(exclude=quoting) for each in mined.hazards],
+        "latencies": [each.model_dump(exclude=quoting) for each in mined.latencies],
         "pictures": list(pictures),
         "more": report.model_dump(mode="json", exclude=_ON_FIRST_SCREEN, exclude_defaults=True),
     }
@@ -74,6 +79,7 @@ def render(
         forms=sum(len(each.forms) for each in report.instructions),
         concerns=concerns,
         errata=found,
+        hazards=mined.hazards,
         pictures=pictures.values(),
         passages=passages,
     )
@@ -83,12 +89,9 @@ def _instruction(result: Result, entry: Entry | None, drawn: Figures, passages: 
     data = _form(result, drawn) | {"standing": standing(result)}
     if result.forms:
         data["forms"] = [_form(form, drawn) | {"standing": standing(form)} for form in result.forms]
+        data.pop("encodings", None)
     if pages := figures.cited_pages(result):
         data["pages"] = pages
-    if entry:
-        private = None if passages else {"text": True, "format": True, "fields": {"__all__": {"description"}}}
-        layouts = excerpts.encodings(result.name, entry)
-        data["encodings"] = [each.model_dump(exclude_defaults=True, exclude=private) for each in layouts]  # type: ignore[arg-type]
     if entry and passages:
         declared = [_declared(each) for each in entry.declarations if each.name == result.name]
         data["syntax"] = declared or entry.syntax
@@ -112,6 +115,11 @@ def _form(result: Result, drawn: Figures) -> _Data:
     if result.reproducer:
         data["path"] = errata.reproducer_path(result)
     return data
+
+
+def _matrices(definition: Definition) -> list[Matrix]:
+    bits = {each.name: each.bits for each in (*definition.inputs, *definition.outputs)}
+    return [matrix(layout, bits.get(layout.operand, 0)) for layout in definition.layouts]
 
 
 def _declared(declaration: Declaration) -> str:

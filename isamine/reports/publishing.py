@@ -5,11 +5,9 @@ from pathlib import Path
 
 from isamine.backends import isa
 from isamine.knowledge import files
-from isamine.reports import decisions, errata, figures, page, report
+from isamine.reports import decisions, errata, figures, material, page, report
+from isamine.reports.material import MINED
 from isamine.reports.report import Report
-
-MINED = Path(".mined.json")
-"""The whole instruction set, kept while a review excludes a part of it, so that the decision can be taken back."""
 
 
 def check(out: Path) -> None:
@@ -25,12 +23,13 @@ def publish(out: Path, built: Report, mined: isa.Isa | None = None, manuals: Seq
     A build gives the instruction set and the manuals. One who only amends the report gives neither.
     """
     built = built.model_copy(update={"reviews": decisions.reviews(decisions.read(out), built)})
-    _write_backend(out, built, mined or files.read(out / (MINED if (out / MINED).exists() else isa.PATH), isa.Isa))
+    mined = mined or material.read_mined(out)
+    _write_backend(out, built, mined)
     report.write(out, built)
     errata.write(out, built)
     drawn = figures.draw(out, built, manuals)
     figures.write(out, drawn)
-    page.write(out, built, drawn)
+    page.write(out, built, material.gather(out, built, mined, drawn))
     return built
 
 

@@ -17,7 +17,7 @@ _RUN = 6
 """So many words in a row that the entry also has are a quotation."""
 _QUOTED = re.compile(r"`[^`]*`")
 _WORD = re.compile(r"\w+")
-_EMPTIED: dict[str, JsonValue] = {"description": "", "pseudocode": None, "edits": []}
+_EMPTIED: dict[str, JsonValue] = {"description": "", "pseudocode": None, "edits": [], "text": ""}
 _KEPT = {"name", "form", "term", "source", "reads", "writes", "counterexample"}
 
 
@@ -72,6 +72,7 @@ def redacted(report: Report, entries: Mapping[str, Entry]) -> Report:
         everything += passages
     wording = _Wording(*dict.fromkeys(everything))
     whole["notices"] = wording.scrubbed(whole["notices"])
+    whole["trusted"] = wording.scrubbed(whole["trusted"])
     whole["reviews"] = {key: wording.scrubbed(each) for key, each in whole["reviews"].items()}
     whole["command"] = [PurePath(word).name if PurePath(word).is_absolute() else word for word in report.command]
     return Report.model_validate(whole)

@@ -48,6 +48,12 @@ function encodingView(encoding) {
   ];
 }
 
+function encodingsCard(encodings) {
+  const rest = encodings.slice(2);
+  return encodings.length > 0 && card("Encoding", encodings.slice(0, 2).map(encodingView),
+    rest.length > 0 && folded(`${rest.length} more`, () => rest.map(encodingView)));
+}
+
 /** The result lies between its operands, with the highest lane on the left. Pointing at a lane shows its sources. */
 function movementDiagram(movement, operands) {
   const left = 90;

@@ -45,14 +45,14 @@ function picture(source) {
 function manualCard(whole, edits) {
   const title = ["The manual", h("small", cite(whole.source))];
   if (!DATA.passages) return card(title, h("p.muted", "This copy holds no passage of the manual."));
-  const more = (whole.parts ?? []).map(([label, text]) => folded(label, () => h("div.prose", text)));
+  const parts = () => whole.parts.map(([label, text]) => [h("h3", label), h("div.prose", text)]);
   return card(
     title,
     whole.syntax?.length > 0 && h("pre", whole.syntax.join("\n")),
     whole.description && h("div.prose", whole.description.replaceAll(/\n{2,}/g, "\n").split("\n").map((line) => h("p", line))),
     whole.requires?.length > 0 && h("p.muted", `Requires ${whole.requires.join(", ")}.`),
     whole.pseudocode ? listing(whole.pseudocode, edits) : h("p.muted", "It gives no pseudocode."),
-    more,
+    whole.parts?.length > 0 && folded("The rest of the entry", parts),
   );
 }
 

@@ -31,14 +31,14 @@ function gist({ whole }) {
 
 const byText = (text) => (a, b) => COLLATOR.compare(text(a) ?? "", text(b) ?? "");
 const COLUMNS = {
-  name: ["Instruction", "23%", byText((row) => row.whole.name), ({ whole }) => [
+  name: ["Instruction", "21%", byText((row) => row.whole.name), ({ whole }) => [
     h("a", { href: linkTo(whole.name), title: whole.name }, h("code", whole.name)),
     whole.forms && h("small.muted", ` ${counted(whole.forms.length, "form")}`),
   ]],
-  verdict: ["Verdict", "12.5rem",
+  verdict: ["Verdict", "13.5rem",
     (a, b) => VERDICTS.indexOf(a.whole.verdict) - VERDICTS.indexOf(b.whole.verdict) || COLLATOR.compare(a.whole.standing, b.whole.standing),
     ({ whole }) => badge(whole.standing)],
-  manual: ["Pseudocode", "8.3rem", byText((row) => row.whole.manual),
+  manual: ["Pseudocode", "9rem", byText((row) => row.whole.manual),
     ({ whole }) => (whole.manual === "contradicted" ? badge(whole.manual) : h("span", { class: whole.manual === "absent" && "muted" }, whole.manual))],
   origin: ["Origin", "5.5rem", byText((row) => row.whole.origin), ({ whole }) => whole.origin],
   ...(REVIEWS.size > 0 && {

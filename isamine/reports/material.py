@@ -1,0 +1,38 @@
+"""Gathers from a build's folder what the page shows beside the report."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from isamine.backends import isa
+from isamine.knowledge import files, folder
+from isamine.knowledge.entries import Entry
+from isamine.knowledge.store import Store
+from isamine.reports.figures import Figures
+from isamine.reports.report import Report
+
+MINED = Path(".mined.json")
+"""The whole instruction set, kept while a review excludes a part of it, so that the decision can be taken back."""
+
+
+class Material(NamedTuple):
+    entries: dict[str, Entry]
+    mined: isa.Isa
+    figures: Figures
+
+
+def gather(out: Path, report: Report, mined: isa.Isa, figures: Figures) -> Material:
+    return Material(cited_entries(out, report), mined, figures)
+
+
+def read_mined(out: Path) -> isa.Isa:
+    """The instruction set, with what reviews keep out of the backend."""
+    return files.read(out / MINED, isa.Isa) if (out / MINED).exists() else isa.read(out)
+
+
+def cited_entries(out: Path, report: Report) -> dict[str, Entry]:
+    """The entry that each name cites. A report that was copied without its store has none."""
+    if not (out / folder.STORE).is_file():
+        return {}
+    sources = {each.name: each.source for each in report.instructions}
+    with Store.open(out) as store:
+        return {name: entry for entry in store.entries() for name in entry.names if sources.get(name) == entry.source}
