@@ -296,13 +296,9 @@ class Machine(typed.Machine):
         self.gather(tree.Return, mark, depth, self.block(function.body))
         self.depth -= 1
         result = self.variables.pop(RETURNED, 0)
-        for name in [name for name in self.variables if name.startswith(f"{function.name}:") and self.is_local(name)]:
+        for name in [name for name in self.variables if name.startswith(f"{function.name}:")]:
             del self.variables[name]
         return result
-
-    def is_local(self, name: str) -> bool:
-        """Whether a function's variable ends with the call."""
-        return True
 
     def call(self, name: str, args: list[Value]) -> Value:
         match name.removeprefix("__builtin_").removeprefix("std::"), args:

@@ -1,0 +1,119 @@
+"""Turns what a functional model did to the machine's state into semantics over a form's operands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from isamine.ingest.pseudocode.c import definitions, machine, state, statements
+from isamine.ingest.pseudocode.c.context import Context, Location, Storage, Trace, Undecided, Undefined, Window
+from isamine.ingest.pseudocode.c.shapes import Shape
+from isamine.ingest.pseudocode.program import Execution, Program
+from isamine.ingest.pseudocode.readings import Reading
+from isamine.ingest.pseudocode.tree import Body, NotUnderstood
+from isamine.ir import build
+from isamine.ir.integers import EQ
+from isamine.ir.operands import READ, Operand, Signature, View
+from isamine.ir.rolling import linear, roll
+from isamine.ir.semantics import Lanes, Semantics
+from isamine.ir.simplify import linear_form, simplify
+from isamine.ir.terms import HOLE, INDEX, Term, postorder, rewrite
+from isamine.ir.types import Int, TermError
+
+
+@lru_cache(64)
+def parsed(text: str, own: tuple[str, ...]) -> tuple[Body, dict[str, Shape], tuple[str, ...]]:
+    """A model's statements, its types, and remarks on its text."""
+    macros = {name: macro for each in reversed(own) for name, macro in definitions.listing(each).macros.items()}
+    parser = statements.Parser(text, macros)
+    try:
+        return parser.program(), parser.structs, tuple(parser.remarks)
+    except RecursionError:
+        raise NotUnderstood("it is nested too deeply") from None
+
+
+def traced(text: str, context: Context) -> Trace:
+    body, structs, _ = parsed(text, context.listings[: context.own])
+    return state.trace(body, structs, context)
+
+
+def leaves(trace: Trace, location: Location) -> list[Term]:
+    """The reads and the register numbers that a location's new value depends on."""
+    return [term for term in postorder(trace.written.get(location, {}).values()) if term.op in (READ, HOLE)]
+
+
+@dataclass(frozen=True)
+class Form:
+    """Called with a model's text, it gives the program of one form."""
+
+    context: Context
+    operands: Mapping[str, tuple[Location, Window]]
+    """The state that each operand is. The others are fields."""
+
+    def __call__(self, text: str) -> Program:
+        body, structs, remarks = parsed(text, self.context.listings[: self.context.own])
+        return _Program(body=body, machine=machine.Machine, remarks=remarks, form=self, structs=structs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Program(Program):
+    form: Form
+    structs: dict[str, Shape]
+
+    def run(self, signature: Signature, answers: Mapping[str, str] | None = None) -> Execution:
+        try:
+            trace = state.trace(self.body, self.structs, self.form.context)
+            outputs = tuple(self.lanes(trace, output, signature) for output in signature.outputs)
+        except (Undefined, Undecided):
+            raise NotUnderstood("it leaves this form undefined") from None
+        except TermError as error:
+            raise NotUnderstood(str(error)) from None
+        written = {output.name: (1 << output.bits) - 1 for output in signature.outputs}
+        return Execution(
+            Semantics(signature, outputs), Reading(), trace.doubts, self.remarks, written, lines={}, has_gap=False
+        )
+
+    def lanes(self, trace: Trace, output: Operand, signature: Signature) -> Lanes:
+        context, (location, window) = self.form.context, self.form.operands[output.name]
+        new, storage = trace.written.get(location, {}), context.storage.get(location.name, Storage())
+        held = context.fixed.get(location.name, context.holding(location.name))
+
+        def old(index: int | Term) -> Term:
+            return state.read(location, window.bits, index, storage) if held is None else build.term(held)
+
+        if None in new or not new:
+            index = INDEX(attr=window.count)
+            body = new.get(None) or old(build.binary("+", index, window.first) if window.first else index)
+            body = self.bind(body, signature)
+        else:
+            elements = range(window.first, window.first + window.count)
+            if not all(number in elements for number in new):
+                raise NotUnderstood(f"it writes a part of {location} that the probe does not read")
+            lanes = {lane: new.get(number) or old(number) for lane, number in enumerate(elements)}
+            body = self.bind(roll(lanes, window.count), signature)
+        return simplify(Lanes(output, Int(window.bits), body))
+
+    def bind(self, body: Term, signature: Signature) -> Term:
+        """A term that reads operands in the place of locations."""
+        inputs = {operand.name: operand for operand in signature.inputs}
+        places = {str(location): (name, window.first) for name, (location, window) in self.form.operands.items()}
+
+        def rule(term: Term) -> Term:
+            if term.op is HOLE:
+                raise NotUnderstood(f"its result depends on which register {term.detail(tuple)[0]} names")
+            if term.op is EQ and term.args[1].value == 0 and (inner := term.args[0]).op is EQ:
+                return build.truth(inner.args[0]) if inner.args[1].value == 0 else term  # The `else` of an `if (!x)`.
+            if term.op is not READ:
+                return term
+            view = term.detail(View)
+            name, first = places.get(view.name, (view.name, 0))
+            if name not in inputs:
+                raise NotUnderstood(f"it reads {view.name}, which the probe does not set")
+            index = _less(term.args[0], first) if first else term.args[0]
+            return READ(index, attr=view._replace(name=name, bits=inputs[name].bits))
+
+        return rewrite(body, rule)
+
+
+def _less(index: Term, amount: int) -> Term:
+    factors, constant = linear_form(index)
+    return linear(factors, constant - amount)

@@ -1,0 +1,56 @@
+"""Finds the functions, types and global variables that a manual's listings define."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from isamine.ingest.pseudocode import tree
+from isamine.ingest.pseudocode.c import shapes, statements
+from isamine.ingest.pseudocode.c.context import Context
+from isamine.ingest.pseudocode.c.macros import Macro
+from isamine.ingest.pseudocode.c.shapes import Scalar, Shape
+from isamine.ingest.pseudocode.tree import Expression, NotUnderstood
+from isamine.ir import types
+
+
+@dataclass
+class Listing:
+    macros: dict[str, Macro] = field(default_factory=dict)
+    functions: dict[str, tree.Define] = field(default_factory=dict)
+    structs: dict[str, Shape] = field(default_factory=dict)
+    variables: dict[str, Shape] = field(default_factory=dict)
+    constants: dict[str, Expression] = field(default_factory=dict)
+
+
+@lru_cache(512)
+def listing(text: str, prelude: str = "") -> Listing:
+    """What a listing defines before the first thing in it that cannot be parsed. The prelude's macros apply."""
+    found = Listing()
+    with suppress(NotUnderstood, RecursionError):
+        parser = statements.Parser(text, listing(prelude).macros if prelude else None)
+        found.macros, found.structs = parser.macros, parser.structs
+        parser.preprocess()
+        while parser.token.kind != "end":
+            for statement in parser.statement():
+                _note(statement, found)
+    return found
+
+
+def _note(statement: tree.Statement, found: Listing) -> None:
+    match statement:
+        case tree.Define(name):
+            found.functions[name] = statement
+        case tree.Assign(shapes.Variable(name, shapes.AUTO, constant=True), value):
+            found.constants[name] = value
+        case tree.Assign(shapes.Variable(name, shape, reference=False, constant=False)):
+            found.variables[name] = shape
+        case tree.Assign(tree.Call(declared, (tree.Name(name),)), tree.Number()):
+            if type := types.named(declared.rpartition(" ")[2]):
+                found.variables[name] = Scalar(type)
+
+
+def mentioning(name: str, context: Context) -> Iterator[Listing]:
+    """The listings that may define a name, in the order given."""
+    word = name.rpartition("::")[2]
+    return (listing(text, context.prelude) for text in context.listings if word in text)

@@ -1,0 +1,322 @@
+"""Runs a functional model, whose operands are the fields of a word and the global variables of a machine."""
+
+import re
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from math import prod
+
+from isamine.ingest.pseudocode import tree, typed
+from isamine.ingest.pseudocode.c import definitions, machine
+from isamine.ingest.pseudocode.c.context import Context, Location, Storage, Trace, Undecided, Undefined, Window
+from isamine.ingest.pseudocode.c.places import SIZE, Place
+from isamine.ingest.pseudocode.c.shapes import Array, Scalar, Shape, Variable
+from isamine.ingest.pseudocode.expressions import Value, static
+from isamine.ingest.pseudocode.readings import Reading
+from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
+from isamine.ir import build
+from isamine.ir.operands import Operand, Signature
+from isamine.ir.terms import HOLE, INDEX, Term, const, substitute
+from isamine.ir.types import F32, Float, Int, TermError
+
+_UNDEFINED = re.compile(r"undefined_?behaviou?r|unpredictable", re.IGNORECASE)
+_UNBOUNDED = 1 << 24
+_VECTOR = 8
+"""The last dimension of an array is one operand if it has at least so many elements."""
+_WORD = Int(32, signed=True)
+
+
+class _LanesInteract(Exception):
+    """One pass cannot stand for all the turns of a loop over lanes."""
+
+
+def trace(body: Body, structs: dict[str, Shape], context: Context) -> Trace:
+    """Raises Undefined, Undecided or NotUnderstood."""
+    try:
+        with suppress(_LanesInteract):
+            return Machine(context, structs, together=True).traced(body)
+        return Machine(context, structs, together=False).traced(body)
+    except TermError as error:
+        raise NotUnderstood(str(error)) from None
+    except RecursionError:
+        raise NotUnderstood("it is nested too deeply") from None
+
+
+def read(location: Location, bits: int, index: int | Term, storage: Storage) -> Term:
+    """An element before the instruction."""
+    value = build.read(Operand(str(location), _UNBOUNDED), Int(bits), index)
+    value = value if storage.mask is None else build.binary("&", value, storage.mask)
+    return build.binary("|", value, storage.ones) if storage.ones else value
+
+
+class Machine(machine.Machine):
+    """`together` runs a loop over lanes once, with the lane's number left open."""
+
+    def __init__(self, context: Context, structs: dict[str, Shape], together: bool) -> None:
+        super().__init__(Signature((), ()), Reading())
+        self.context, self.together, self.structs = context, together, structs
+        self.index = INDEX(attr=context.lanes)
+        self.lane: int | Term | None = None
+        self.found = Trace()
+        self.globals: dict[str, Place | None] = {}
+        self.stored: set[Location] = set()
+        self.storing = False
+        self.crossing: set[Location] = set()
+        """What was touched in a lane other than the open one."""
+
+    def traced(self, body: Body) -> Trace:
+        self.main(body)
+        found = self.found
+        if self.together and self.stored & self.crossing and self.index in self.open_indices():
+            raise _LanesInteract
+        for key, place in self.cells.items():
+            if key in self.variables and self.is_state(place):
+                self.conclude(place, build.term(self.unsigned(self.variables[key])))
+        if found.partly_undefined and not found.written:
+            raise Undefined
+        found.doubts = tuple(self.doubts)
+        return found
+
+    def open_indices(self) -> set[int | Term]:
+        return {index for place in self.cells.values() for index in place.indices}
+
+    def conclude(self, place: Place, value: Term) -> None:
+        """Notes what a cell holds at the end."""
+        if place.steps[-1:] == (SIZE,):
+            self.found.depths[place.root] = self.context.fixed.get(place.name, 0), value.low
+        elif value.value is None or value.value != self.constant(place):
+            location, index = self.touch(place)
+            self.found.written.setdefault(location, {})[index if isinstance(index, int) else None] = value
+
+    # Names.
+
+    def root(self, name: str) -> Place | None:
+        if name in self.aggregates:
+            return self.aggregates[name]
+        if name not in self.globals:
+            self.globals[name] = self.declared(name)
+        return self.globals[name]
+
+    def declared(self, name: str) -> Place | None:
+        context = self.context
+        if name in context.fields:
+            return Place(name, (), Scalar(_WORD))
+        for listing in definitions.mentioning(name, context):
+            if name in listing.variables:
+                return Place(name, (), self.known(listing.variables[name]))
+        mentioned = [*context.held, *context.fixed, *context.undecided, *context.storage]
+        return Place(name) if any(fnmatchcase(name, glob.partition(".")[0]) for glob in mentioned) else None
+
+    def is_state(self, place: Place) -> bool:
+        return self.globals.get(place.root) is not None and place.root not in self.context.fields
+
+    def function(self, name: str) -> tree.Define | None:
+        if name not in self.functions and not name.startswith("("):
+            for listing in definitions.mentioning(name, self.context):
+                if name in listing.functions:
+                    return self.functions.setdefault(name, listing.functions[name])
+        return self.functions.get(name)
+
+    def struct(self, name: str) -> Shape | None:
+        listings = definitions.mentioning(name, self.context) if name != "auto" else ()
+        return self.structs.get(name) or next((each.structs[name] for each in listings if name in each.structs), None)
+
+    def declare(self, variable: Variable, value: Expression) -> None:
+        if variable.static and not variable.constant:
+            name = "_".join(variable.name.split(":")[:2])
+            self.aggregates[variable.name] = self.globals[name] = Place(name, (), self.known(variable.shape))
+        else:
+            super().declare(variable, value)
+
+    def value(self, node: Expression) -> Value:
+        match node:
+            case tree.Name(name) if self.lookup(name) is None and not self.root(name):
+                if function := self.function(name):
+                    return self.invoke(function, ())
+                for listing in definitions.mentioning(name, self.context):
+                    if name in listing.constants:
+                        return self.value(listing.constants[name])
+            case tree.Index(tree.Name(name), index) if self.lookup(name) is None and not self.root(name):
+                if function := self.function(name):
+                    return self.invoke(function, (index,))
+            case tree.Binary("+", tree.Binary("*", left, right), addend) if self.context.multiply_add:
+                return self.multiply_add(self.value(left), self.value(right), self.value(addend))
+        return super().value(node)
+
+    def multiply_add(self, *values: Value) -> Value:
+        if not isinstance(self.common(*values[:2]), Float):
+            return self.binary("+", self.binary("*", *values[:2]), values[2])
+        names = [tree.Name(f"(factor {number})") for number in range(3)]
+        for name, value in zip(names, values, strict=True):
+            self.variables[name.name] = self.reinterpret(self.convert(value, F32), Int(32))
+        return self.reinterpret(self.value(tree.Call(self.context.multiply_add, tuple(names))), F32)
+
+    def call(self, name: str, args: list[Value]) -> Value:
+        if not _UNDEFINED.fullmatch(name):
+            return super().call(name, args)
+        if not self.path and not self.exits:
+            raise Undefined
+        self.found.partly_undefined = True
+        return 0
+
+    # Lanes.
+
+    def missing(self, name: str) -> Value:
+        return super().missing(name) if self.lane is None else self.lane
+
+    def has_lanes(self, shape: Shape | None) -> bool:
+        return isinstance(shape, Array) and shape.length == tree.Number(self.context.lanes)
+
+    def element(self, place: Place) -> Place:
+        if self.lane is None or not self.has_lanes(place.shape):
+            return super().element(place)
+        return self.indexed(place, self.lane)
+
+    def member(self, place: Place, name: str) -> Place:
+        """A member that no declaration has is a named part of a configuration's words."""
+        bare = isinstance(place.shape, Array) and (self.lane is None or not self.has_lanes(place.shape))
+        return place.then(name, None) if bare else super().member(place, name)
+
+    def loop(self, node: tree.For | tree.While) -> bool:
+        whole = tree.Number(0), tree.Number(self.context.lanes - 1)
+        if not isinstance(node, tree.For) or f":{self.context.lane}:" not in node.name:
+            return super().loop(node)
+        if (node.first, node.last) != whole:
+            raise NotUnderstood(f"a loop over `{self.context.lane}` does not run over all lanes")
+        before, aggregates, exits = dict(self.variables), set(self.aggregates), len(self.exits)
+        alive = True
+        for self.lane in [self.index] if self.together else range(self.context.lanes):
+            self.variables[node.name] = self.lane
+            if not (alive := self.block(node.body)):
+                break
+        self.lane = None
+        changed = [name for name, value in self.variables.items() if before.get(name) is not value]
+        if self.together and (len(self.exits) > exits or any(self.outlives(n, before, aggregates) for n in changed)):
+            raise _LanesInteract
+        return alive
+
+    def outlives(self, name: str, before: dict[str, Value], aggregates: set[str]) -> bool:
+        """Whether what one turn writes to a variable is there for the next."""
+        if name not in self.cells:
+            return name in before and f":{self.context.lane}:" not in name and not name.startswith("(")
+        place = self.cells[name]
+        if self.globals.get(place.root) is None:
+            return place.root in aggregates
+        return [place.steps[position] for position in self.inner(place)] != [self.index]
+
+    # State.
+
+    def inner(self, place: Place) -> list[int]:
+        """The positions of the indices that pick an element within an operand."""
+        indices = [position for position, step in enumerate(place.steps) if not isinstance(step, str)]
+        if shape := self.context.storage.get(place.name, Storage()).shape:
+            return indices[-len(shape) :]
+        lanes = [position for position in indices if place.lengths[position] == self.context.lanes]
+        return lanes[:1] or [position for position in indices[-1:] if (place.lengths[position] or 0) >= _VECTOR]
+
+    def stays_open(self, place: Place, position: int) -> bool:
+        step = place.steps[position]
+        if not self.is_state(place):
+            return False
+        if position not in self.inner(place):
+            return isinstance(step, Term) and step.op is HOLE and bool(self.storage(place).fields)
+        changes = self.storing or any(location.name == place.name for location in self.stored)
+        return not changes or (self.together and self.lane is not None)
+
+    def storage(self, place: Place) -> Storage:
+        return self.context.storage.get(place.name, Storage())
+
+    def locate(self, place: Place) -> Location:
+        inner = self.inner(place)
+        outer = [step for at, step in enumerate(place.steps) if at not in inner and not isinstance(step, str)]
+        return Location(place.name, tuple(step if isinstance(step, int) else step.detail(tuple)[0] for step in outer))
+
+    def touch(self, place: Place) -> tuple[Location, int | Term]:
+        """Widens its location's window to hold a cell, and tells the number of the element."""
+        inner, location, type = self.inner(place), self.locate(place), self.stored_type(place) or Int(32)
+        shape = self.storage(place).shape or tuple(place.lengths[position] or 1 for position in inner)
+        index = const(0)
+        for position, size in zip(inner, shape, strict=False):
+            step = place.steps[position]
+            assert not isinstance(step, str)
+            index = build.term(step) if index.value == 0 else build.binary("+", build.binary("*", index, size), step)
+        block = prod(shape)
+        low, high = (index.low, index.high) if self.storage(place).shape else (0, 0)
+        first, end = low // block * block, (high // block + 1) * block
+        if old := self.found.windows.get(location):
+            first, end = min(first, old.first), max(end, old.first + old.count)
+        bits = type.bits if type.bits == 1 else max(8, 1 << (type.bits - 1).bit_length())
+        self.found.windows[location] = Window(bits, first, end - first)
+        return location, static(index)
+
+    def constant(self, place: Place) -> int | None:
+        """The one value that a piece of state has before the instruction, if it has."""
+        context, name = self.context, place.name
+        if name in context.fixed:
+            return context.fixed[name]
+        if name in context.undecided:
+            raise Undecided(name)
+        if (value := context.holding(name)) is not None:
+            return value
+        number = place.indices[0] if place.indices else None
+        return self.storage(place).constants.get(number) if isinstance(number, int) else None
+
+    def initial(self, place: Place) -> Value:
+        type = self.stored_type(place)
+        if place.root in self.context.fields:
+            return typed.typed(self.field(place.root), _WORD)
+        if not self.is_state(place):
+            return super().initial(place)
+        if (value := self.constant(place)) is not None:
+            if not self.storage(place).constants:
+                self.found.held[place.name] = value
+            return typed.typed(value, type or _WORD)
+        location, index = self.touch(place)
+        element = read(location, self.found.windows[location].bits, index, self.storage(place))
+        return self.reinterpret(typed.typed(element, Int(self.found.windows[location].bits)), type or Int(32))
+
+    def field(self, name: str) -> int | Term:
+        context, type = self.context, self.context.fields[name]
+        self.found.fields[name] = None
+        if name in context.fixed:
+            return type.wrap(context.fixed[name])
+        if file := context.file_of(name):
+            type = Int((file.registers - 1).bit_length())
+            if context.by_role:
+                return HOLE(attr=(name, type))
+        return build.read(Operand(name, type.bits), type, 0)
+
+    def load(self, place: Place) -> Value:
+        if self.is_state(place) and self.is_number(place):
+            if self.constant(place) is not None and not any(each.name == place.name for each in self.stored):
+                return self.reinterpret(self.initial(place), place.view) if place.view else self.initial(place)
+            if not self.alternatives(place):
+                location = self.note(place)
+                late = any(each.name == location.name for each in self.stored - {location})
+                if self.storage(place).fields and place.frozen is None and (late or location in self.crossing):
+                    self.found.may_alias = False
+                if isinstance(place.view, Float):
+                    self.found.formats[location] = place.view
+        return super().load(place)
+
+    def store(self, place: Place, value: Value) -> None:
+        was, self.storing = self.storing, True
+        if self.is_state(place) and self.is_number(place) and not self.alternatives(place):
+            self.stored.add(self.note(place))
+        super().store(place, value)
+        self.storing = was
+
+    def note(self, place: Place) -> Location:
+        location = self.locate(place)
+        if [place.steps[position] for position in self.inner(place)] not in ([], [self.index]):
+            self.crossing.add(location)
+        return location
+
+    def alternatives(self, place: Place) -> list[tuple[Term, Place]]:
+        """Without those that the conditions around them rule out."""
+        options = super().alternatives(place)
+        possible = [
+            (test, option)
+            for test, option in options
+            if not test.args or all(substitute(each, {test.args[0]: test.args[1]}).value != 0 for each in self.path)
+        ]
+        return possible or options

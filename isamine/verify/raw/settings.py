@@ -1,0 +1,81 @@
+"""What a target file tells the raw-word route."""
+
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from isamine.corpora.target import Table
+from isamine.ingest.pseudocode.c.context import Storage
+
+
+class State(Table):
+    """A piece of the machine's state. Its recipes are C, and see `n`, `count`, `v` and `spare`."""
+
+    shape: tuple[PositiveInt, ...] = ()
+    mask: int | None = None
+    ones: int = 0
+    fields: tuple[str, ...] = ()
+    registers: NonNegativeInt = 0
+    constants: dict[int, int] = {}
+    load: tuple[str, ...] = ()
+    """Ways to set it from `v`. They should share as few instructions as they can."""
+    read: tuple[str, ...] = ()
+    before: str = ""
+    """What to do when all is loaded."""
+    after: str = ""
+    """What to do before anything is read."""
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(self.shape, self.mask, self.ones, self.fields, self.registers, self.constants)
+
+
+class Forms(Table):
+    """How instructions are split into forms."""
+
+    modes: tuple[str, ...] = ()
+    """Fields that have a form for each of their values."""
+    choices: dict[str, tuple[int, ...]] = {}
+    """Fields and state that have a form for each of these values."""
+    ranges: dict[str, tuple[tuple[int, int], ...]] = {}
+    """Immediates that have a form for each of these ranges."""
+    bits: dict[str, tuple[int, int]] = {}
+    """The highest and lowest bit of fields that this device has elsewhere than the diagram shows."""
+    free: tuple[str, ...] = ()
+    """Held state that is an operand all the same."""
+
+
+class Settings(Forms):
+    route: Literal["raw"]
+    probed: tuple[str, ...]
+    """No instruction but these is ever put to a device, apart from the harness's own."""
+    lane: str = "Lane"
+    lanes: PositiveInt = 1
+    definitions: str = ""
+    """C that the manual's models rely on, and that it gives only in prose."""
+    multiply_add: str = ""
+    held: dict[str, int] = {}
+    unobserved: tuple[str, ...] = ()
+    """State that may change without the probe seeing it."""
+    witnesses: tuple[str, ...] = ()
+    """The state that is watched when a form touches none."""
+    harness: str
+    """C that defines `issue(word)`, `run(word)`, `reset()` and whatever the recipes call."""
+    origin: NonNegativeInt = 0
+    """The monitor's address."""
+    state: dict[str, State] = {}
+    """In the order of loading. It is read in the opposite order."""
+    instructions: dict[str, Forms] = {}
+    """What differs for the names that match one of a key's globs."""
+
+    def forms(self, name: str) -> Forms:
+        own = [each for globs, each in self.instructions.items() if any(fnmatchcase(name, g) for g in globs.split())]
+        every = [self, *own]
+        return Forms(
+            modes=tuple(mode for each in every for mode in each.modes),
+            choices={key: value for each in every for key, value in each.choices.items()},
+            ranges={key: value for each in every for key, value in each.ranges.items()},
+            bits={key: value for each in every for key, value in each.bits.items()},
+            free=tuple(glob for each in every for glob in each.free),
+        )

@@ -1,0 +1,104 @@
+"""Builds instruction words from a mined encoding, and takes them apart."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+from isamine.ir.parser import operand_name
+from isamine.ir.types import Int
+from isamine.knowledge.entries import BitField, Encoding
+
+_LABEL = re.compile(r"(?:(?P<base>0x[0-9a-f]+|\d+)\s*\+\s*)?(?P<name>[^(]*)(?P<note>.*)", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The bits of a word that hold an operand."""
+
+    name: str
+    low: int
+    type: Int
+    base: int = 0
+    """What is added to the operand, as where several opcodes are drawn as one."""
+
+    @property
+    def mask(self) -> int:
+        return (1 << self.type.bits) - 1 << self.low
+
+    def place(self, value: int) -> int:
+        return value + self.base << self.low & self.mask
+
+    def take(self, word: int) -> int:
+        return self.type.wrap(word >> self.low) - self.base
+
+
+@dataclass(frozen=True)
+class Word:
+    encoding: Encoding
+    fixed: int
+    """The word with every operand's bits clear."""
+    slots: Mapping[str, Slot]
+    """From the highest down."""
+
+    @classmethod
+    def of(cls, encoding: Encoding) -> "Word":
+        fixed, slots = 0, dict[str, Slot]()
+        for field in sorted(encoding.fields, key=lambda field: -field.low):
+            label = _LABEL.fullmatch(field.name)
+            if field.value is not None:
+                fixed |= field.value << field.low
+            elif label and field.name:
+                name, base = operand_name(label["name"], slots), label["base"] or "0"
+                signed = bool(re.search(r"\bsigned", label["note"], re.IGNORECASE))
+                type = Int(field.high - field.low + 1, signed)
+                slots[name] = Slot(name, field.low, type, int(base, 10 if base.isdecimal() else 16))
+        return cls(encoding, fixed, slots)
+
+    @property
+    def open(self) -> int:
+        """The bits that operands set."""
+        return sum(slot.mask for slot in self.slots.values())
+
+    def encode(self, values: Mapping[str, int]) -> int:
+        """An operand that is not given is 0."""
+        word = self.fixed
+        for name, slot in self.slots.items():
+            word |= slot.place(values.get(name, 0))
+        return word
+
+    def decode(self, word: int) -> dict[str, int] | None:
+        """None unless every bit outside the operands is as the encoding has it, those that it leaves blank being 0."""
+        if word & ~self.open != self.fixed & ~self.open:
+            return None
+        values = {name: slot.take(word) for name, slot in self.slots.items()}
+        return None if any(slot.base and values[name] < 0 for name, slot in self.slots.items()) else values
+
+
+def moved(encoding: Encoding, places: Mapping[str, tuple[int, int]]) -> Encoding:
+    """The encoding with some fields at other bits, each given as its highest and its lowest."""
+    fields = [
+        field.model_copy(update=dict(zip(("high", "low"), places[field.name], strict=True)))
+        if field.name in places
+        else field
+        for field in encoding.fields
+    ]
+    return encoding.model_copy(update={"fields": tuple(sorted(fields, key=lambda field: -field.low))})
+
+
+def slips(encoding: Encoding) -> Iterator[dict[str, tuple[int, int]]]:
+    """Where fields might really be, if a diagram is drawn wrongly: one a little to the side, or two exchanged."""
+    operands = [field for field in encoding.fields if field.name and field.value is None]
+
+    def at(field: BitField, low: int) -> tuple[int, int]:
+        return low + field.high - field.low, low
+
+    for by in (-1, 1, -2, 2, -4, 4):
+        for field in operands:
+            high, low = at(field, field.low + by)
+            clear = all(other is field or other.low > high or other.high < low for other in encoding.fields)
+            if clear and low >= 0 and high < encoding.width:
+                yield {field.name: (high, low)}
+    for lower, upper in combinations(sorted(operands, key=lambda field: field.low), 2):
+        if lower.high - lower.low == upper.high - upper.low or lower.high + 1 == upper.low:
+            yield {upper.name: at(upper, lower.low), lower.name: at(lower, upper.high - (lower.high - lower.low))}
