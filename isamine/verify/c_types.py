@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import prod
 
 from isamine.errors import InputError
 from isamine.ir import types
@@ -11,6 +12,7 @@ from isamine.verify.toolchain import Compiler
 
 _FLOATS = {"half": types.F16, "bfloat": types.BF16, "float": types.F32, "double": types.F64}
 _WORDS = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
+_LANES = re.compile(r"([a-z]+(?:8|16|32|64))(?:x[1-9]\d?){1,2}(?:_t)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,29 @@ class CType:
 def plain(spelling: str) -> str:
     """A type without its qualifiers."""
     return " ".join(word for word in spelling.split() if word not in ("const", "constexpr", "volatile"))
+
+
+def pointee(spelling: str) -> str:
+    """The type that a pointer points to, or any other type itself, without qualifiers."""
+    return plain(spelling.replace("*", " "))
+
+
+def element_named(word: str) -> Type | None:
+    """The type that a manual's word stands for, such as `SI16`, `uint8` or `FP32`."""
+    match = re.fullmatch(r"(bf|f|u|s|i|p)[a-z]*(\d+)", word.lower())
+    return match and types.named(f"{match[1].replace('s', 'i').replace('p', 'u')}{match[2]}")
+
+
+def guessed(spellings: Iterable[str]) -> dict[str, CType]:
+    """The types whose names state their size, such as `int8x16_t` or `vec256`. That is enough for a draft."""
+    found = {}
+    for name in spellings:
+        if lanes := _LANES.fullmatch(name):
+            bits = prod(int(number) for number in re.findall(r"\d+", name))
+            found[name] = CType(bits // 8, element_named(lanes[1]))
+        elif sized := re.fullmatch(r"[A-Za-z_]+(8|16|32|64|128|256|512)[a-z_]*", name):
+            found[name] = CType(int(sized[1]) // 8, None)
+    return found
 
 
 def measure(spellings: Iterable[str], prelude: str, compiler: Compiler) -> dict[str, CType]:
@@ -42,10 +67,13 @@ def measure(spellings: Iterable[str], prelude: str, compiler: Compiler) -> dict[
     if outcome.failure:
         raise InputError(f"The target's flags or headers do not compile: {outcome.failure}")
     found = dict(re.findall(r"^@(\w+) = .*?(?:global|constant) (.*?),", outcome.output, re.MULTILINE))
-    return {
-        name: CType(int(found[f"s{n}"].split()[1]), _element(found.get(f"t{n}", ""), found[f"u{n}"].endswith("1")))
-        for n, name in enumerate(names)
-    }
+    measured = {}
+    for n, name in enumerate(names):
+        # The name says more than the compiler does of a vector's signedness, and of a struct of vectors.
+        said = (lanes := _LANES.fullmatch(name)) and element_named(lanes[1])
+        element = said or _element(found.get(f"t{n}", ""), found[f"u{n}"].endswith("1"))
+        measured[name] = CType(int(found[f"s{n}"].split()[1]), element)
+    return measured
 
 
 def _element(declaration: str, unsigned: bool) -> Type | None:

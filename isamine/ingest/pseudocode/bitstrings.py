@@ -9,17 +9,25 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
+from math import isfinite
+from operator import attrgetter, is_
+
+import numpy as np
 
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir import build
+from isamine.ir.integers import SELECT
 from isamine.ir.operands import Operand
 from isamine.ir.rolling import linear
+from isamine.ir.rounding import reals
 from isamine.ir.simplify import linear_form, spacing
-from isamine.ir.terms import Term, const
-from isamine.ir.types import FLOATS, Float, Int, Type
+from isamine.ir.terms import CONST, Term, const, literal
+from isamine.ir.types import F64, FLOATS, Float, Int, Type
 
 MAX_PLACES = 1024
 """The positions that an index which depends on the operands may take."""
+
+_WIDTH = attrgetter("width")
 
 Typing = Callable[["Bits"], Type]
 """Says which type a leaf is read as."""
@@ -184,7 +192,7 @@ class Joined(Bits):
     """Bit strings side by side."""
 
     def __init__(self, parts: Sequence[Bits]) -> None:
-        self.starts = list(accumulate((part.width for part in parts), initial=0))
+        self.starts = list(accumulate(map(_WIDTH, parts), initial=0))
         super().__init__(self.starts[-1])
         self._parts = parts
 
@@ -211,7 +219,9 @@ class Joined(Bits):
 
 def join(pieces: Sequence[Bits]) -> Bits:
     """Bit strings side by side, the lowest first."""
-    parts = [part for piece in pieces if piece.width for part in piece.parts]
+    parts: list[Bits] = []
+    for piece in pieces:
+        parts += piece.parts if piece.width else ()
     return parts[0] if len(parts) == 1 else Joined(parts)
 
 
@@ -224,11 +234,32 @@ def offset(base: int | Term, by: int | Term) -> int | Term:
 def stored(number: Term | int | float, width: int, name: str = "") -> Bits:
     """A number in so many bits."""
     if isinstance(number, float):
-        format = next((format for format in FLOATS.values() if format.bits == width), None)
-        if format is None:
-            raise NotUnderstood(f"no float is {width} bits wide")
-        number = build.number(number, format)
-    return Cut(build.term(number), 0, width, name)
+        format_of_width(width)
+    value = build.term(number)
+    if value.format is F64 and width in (8, 16, 32):
+        value = _narrowed(value, format_of_width(width)) or value
+    return Cut(value, 0, width, name)
+
+
+def format_of_width(bits: int) -> Float:
+    for format in FLOATS.values():
+        if format.bits == bits:
+            return format
+    raise NotUnderstood(f"no float is {bits} bits wide")
+
+
+def _narrowed(value: Term, format: Float) -> Term | None:
+    """A literal, or a choice between literals, in another format. A finite one stays finite."""
+    if value.op is SELECT:
+        yes, no = (_narrowed(side, format) for side in value.args[1:])
+        return yes and no and build.select(value.args[0], yes, no)
+    if value.op is not CONST:
+        return None
+    number, largest = (
+        float(reals(np.array([pattern]), kind)[0])
+        for pattern, kind in ((literal(value), F64), (format.infinity - format.ieee, format))
+    )
+    return build.number(max(min(number, largest), -largest) if isfinite(number) else number, format)
 
 
 def places(index: Term) -> range:
@@ -270,6 +301,18 @@ def write_at(bits: Bits, low: int | Term, value: Bits) -> Bits:
 
 def merge(condition: Term, yes: Bits, no: Bits) -> Bits:
     """One of two bit strings, chosen piece by piece so that the pieces they share stay as they are."""
+    # A loop changes one piece at a time, so nearly all of them are shared.
+    ones, others = yes.parts, no.parts
+    below = [*map(is_, ones, others), False].index(False)
+    ones, others = ones[below:], others[below:]
+    above = [*map(is_, ones[::-1], others[::-1]), False].index(False) if yes.width == no.width else 0
+    ones, others = ones[: len(ones) - above], others[: len(others) - above]
+    middle = _merged(condition, *(join(side) if side else Unset(0) for side in (ones, others)))
+    parts = [*yes.parts[:below], *middle, *yes.parts[len(yes.parts) - above :]]
+    return parts[0] if len(parts) == 1 else Joined(parts)
+
+
+def _merged(condition: Term, yes: Bits, no: Bits) -> list[Bits]:
     cuts = sorted({0}.union(*(accumulate(part.width for part in side.parts) for side in (yes, no))))
     starts = [
         dict(zip(accumulate((p.width for p in side.parts), initial=0), side.parts, strict=False)) for side in (yes, no)
@@ -281,7 +324,7 @@ def merge(condition: Term, yes: Bits, no: Bits) -> Bits:
             one, other = yes.slice(low, end - low), no.slice(low, end - low)
         same = one is other or (isinstance(one, Unset) and isinstance(other, Unset))
         pieces.append(one if same else Either(condition, one, other))
-    return join(pieces)
+    return [part for piece in pieces for part in piece.parts]
 
 
 def leaves(bits: Bits) -> Iterator[Bits]:

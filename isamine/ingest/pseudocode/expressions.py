@@ -2,9 +2,10 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import ClassVar
 
-from isamine.ingest.pseudocode import bitstrings, tree
+from isamine.ingest.pseudocode import bitstrings, positions, tree
 from isamine.ingest.pseudocode.bitstrings import Bits, Bitwise, Cut, Field, Typed, Unset
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Expression, NotUnderstood
@@ -20,10 +21,25 @@ Number = int | float | Term
 Value = Number | Bits
 """Loop counters and positions stay Python integers for as long as they do not depend on an operand."""
 
+FLOAT_DOUBT = "it leaves the details of floating point unsaid"
+
 _STATIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add, "-": operator.sub, "&": operator.and_, "|": operator.or_, "^": operator.xor,
     "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
+
+
+class Unfixed(NotUnderstood):
+    """A slice whose ends are in the wrong order, or whose width depends on the operands."""
+
+    def __init__(self, high: int | Term, low: int | Term) -> None:
+        super().__init__("a slice has no fixed, positive width")
+        self.high, self.low = high, low
+
+
+@lru_cache(4096)
+def _operand_name(name: str) -> str:
+    return operand_name(name, ())
 
 
 def static(value: Term) -> int | Term:
@@ -50,10 +66,16 @@ class Evaluator:
     def __init__(self, signature: Signature, reading: Reading) -> None:
         self.signature, self.reading = signature, reading
         self.variables: dict[str, Value] = {}
-        self.operands = {operand.name: Field(operand, 0, operand.bits) for operand in signature.inputs}
+        self.operands: dict[str, Value] = {
+            operand.name: Field(operand, 0, operand.bits) for operand in signature.inputs
+        }
         self.doubts: dict[str, None] = {}
         """Reasons why a disagreement with the device might be our fault and not the manual's."""
         self.mode: Mode = "nearest"
+        self.control: Term | None = None
+        """The rounding control that the text last passed to a helper."""
+        self.division: tuple[Term, Value, Value] | None = None
+        """The last quotient, with its dividend and divisor."""
 
     def doubt(self, reason: str) -> None:
         self.doubts[reason] = None
@@ -61,7 +83,7 @@ class Evaluator:
     def lookup(self, name: str) -> Value | None:
         if name in self.variables:
             return self.variables[name]
-        return self.operands.get(operand_name(name, ()), self.constants.get(name.upper()))
+        return self.operands.get(_operand_name(name), self.constants.get(name.upper()))
 
     def value(self, node: Expression) -> Value:
         match node:
@@ -91,7 +113,10 @@ class Evaluator:
         raise NotImplementedError
 
     def part(self, node: tree.Slice | tree.Index | tree.Member) -> Value:
-        base, low, width, type = self.place(node)
+        try:
+            base, low, width, type = self.place(node)
+        except Unfixed as slice:
+            return self.unfixed(self.value(node.base), slice)
         whole = self.value(base)
         if isinstance(whole, Bits):
             bits = bitstrings.read_at(whole, low, width)
@@ -102,6 +127,18 @@ class Evaluator:
         if any(isinstance(part, Unset) for part in bits.parts):
             self.doubt("it reads bits that nothing has set")
         return Typed(bits, type) if type else bits
+
+    def unfixed(self, whole: Value, slice: Unfixed) -> Value:
+        high, low = slice.high, slice.low
+        if not isinstance(whole, Bits):
+            raise slice
+        if isinstance(high, Term) or isinstance(low, Term):
+            self.doubt("a slice's width depends on the operands")
+            return positions.between(whole, high, low)
+        if not 0 <= high < low < whole.width:
+            raise slice
+        self.doubt("a slice's bounds are in ascending order")
+        return bitstrings.join([whole.slice(bit, 1) for bit in range(low, high - 1, -1)])
 
     def place(self, node: tree.Slice | tree.Index | tree.Member) -> tuple[Expression, int | Term, int, Type | None]:
         """What a part is a part of, its lowest bit, its width, and its type if the text states one."""
@@ -137,7 +174,7 @@ class Evaluator:
             else linear_form(build.binary("-", high, low))
         )
         if factors or not 0 <= width < MAX_BITS:
-            raise NotUnderstood("a slice has no fixed, positive width")
+            raise Unfixed(high, low)
         return width + 1
 
     def condition(self, node: Expression) -> int | Term:
@@ -160,7 +197,10 @@ class Evaluator:
         if isinstance(bits, Field):
             if bits.operand.values is not None:
                 return Int(bits.width)
-            name, likely = bits.operand.name, isinstance(bits.operand.element, Int) and bits.operand.element.signed
+            name, declared = bits.operand.name, bits.operand.element
+            likely = isinstance(declared, Int) and declared.signed
+            # What held for a sibling says nothing of an operand that is declared otherwise.
+            name += f", declared {'signed' if likely else 'unsigned'}" * isinstance(declared, Int)
         elif isinstance(bits, Cut):
             if not bits.low and bits.number.low >= 0 and bits.number.width <= bits.width:
                 return Int(bits.width)
@@ -187,6 +227,8 @@ class Evaluator:
                 return int(_STATIC[symbol](left, right))
             if symbol == "*" and left.bit_length() + right.bit_length() < MAX_BITS:
                 return left * right
+            if symbol in ("/", "%") and left >= 0 and right > 0:
+                return left // right if symbol == "/" else left % right
         if symbol in ("&&", "||"):
             return static(build.binary(symbol[0], *(build.truth(self.unsigned(side)) for side in (left, right))))
         if symbol in ("&", "|", "^"):
@@ -201,6 +243,8 @@ class Evaluator:
         if any(isinstance(side, float) or (isinstance(side, Term) and side.format) for side in (a, b)):
             return self.float_binary(symbol, a, b)
         result = self.integer_binary(symbol, a, b)
+        if symbol == "/":
+            self.division = result, left, right
         sized = [side.width for side in (left, right)[: 1 if symbol == "<<" else 2] if isinstance(side, Bits)]
         if symbol in ("+", "-", "*", "<<") and max(sized, default=0) >= 8 and result.value is None:
             width = self.reading.choose("intermediate results", "never overflow", "keep their operands' width")
@@ -226,7 +270,7 @@ class Evaluator:
         return build.select(negative, build.negate(size), size)
 
     def float_binary(self, symbol: str, a: Number, b: Number) -> Value:
-        self.doubt("it leaves the details of floating point unsaid")
+        self.doubt(FLOAT_DOUBT)
         x, y = build.alike(a, b)
         for product, addend in ((x, y), (y, x)) if symbol in ("+", "-") else ():
             negated = product.op is floats.FNEG

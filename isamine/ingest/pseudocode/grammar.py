@@ -29,7 +29,7 @@ class Parser:
         r"""(?P<skip>\s+|//[^\n]*|/\*.*?\*/|\\\n)
         |(?P<number>0[xX][0-9a-fA-F_]+|0[bB][01_]+|\d+\.\d+(?:[eE][-+]?\d+)?|\d+)
         |(?P<name>[A-Za-z_]\w*)
-        |(?P<symbol>\.\s?\.\s?\.|:=|<<=|>>=|[-+*/%&|^<>=!]=|<<|>>|&&|\|\||\*\*|\S)""",
+        |(?P<symbol>\.\s?\.\s?\.|:=|<<<|<<=|>>=|[-+*/%&|^<>=!]=|<<|>>|&&|\|\||\*\*|\S)""",
         re.VERBOSE | re.DOTALL,
     )
     spellings: ClassVar[Mapping[str, str]] = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-", "–": "-", "×": "*", "∗": "*"}
@@ -100,10 +100,17 @@ class Parser:
 
     def binary(self, level: int) -> Expression:
         left = self.unary()
-        while (found := PRECEDENCE.get(self.token.text, 0)) >= level:
+        while (found := self.rank()) >= level:
             symbol = self.take().text
-            left = tree.Binary(symbol, left, self.binary(found + (symbol != "**")))
+            left = self.combined(symbol, left, self.binary(found + (symbol != "**")))
         return left
+
+    def rank(self) -> int:
+        """The precedence of the next token as an infix operator, or 0 if it is none."""
+        return PRECEDENCE.get(self.token.text, 0)
+
+    def combined(self, symbol: str, left: Expression, right: Expression) -> Expression:
+        return tree.Binary(symbol, left, right)
 
     def unary(self) -> Expression:
         if self.at("-", "+", "~", "!"):

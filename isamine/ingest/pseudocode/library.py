@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut
-from isamine.ingest.pseudocode.expressions import Evaluator, Value, static
+from isamine.ingest.pseudocode.expressions import FLOAT_DOUBT, Evaluator, Value, static
 from isamine.ingest.pseudocode.tree import NotUnderstood
-from isamine.ir import build, types
+from isamine.ir import build
+from isamine.ir.terms import Term
 from isamine.ir.types import Int
 
 Helper = Callable[..., Value]
@@ -20,20 +22,25 @@ def helper(pattern: str) -> Callable[[Helper], Helper]:
 
     def register(function: Helper) -> Helper:
         _HELPERS.append((re.compile(pattern), function))
+        _found.cache_clear()
         return function
 
     return register
 
 
-def call(evaluator: Evaluator, name: str, args: list[Value]) -> Value:
+@lru_cache(4096)
+def _found(name: str) -> tuple[re.Match[str], Helper] | None:
     plain = name.lower().replace("_", "")
-    for pattern, function in _HELPERS:
-        if match := pattern.fullmatch(plain):
-            try:
-                return function(evaluator, match, *args)
-            except TypeError:
-                raise NotUnderstood(f"`{name}` is called with {len(args)} arguments") from None
-    raise NotUnderstood(f"the helper `{name}` is not defined")
+    return next(((match, function) for pattern, function in _HELPERS if (match := pattern.fullmatch(plain))), None)
+
+
+def call(evaluator: Evaluator, name: str, args: list[Value]) -> Value:
+    if (found := _found(name)) is None:
+        raise NotUnderstood(f"the helper `{name}` is not defined")
+    try:
+        return found[1](evaluator, found[0], *args)
+    except TypeError:
+        raise NotUnderstood(f"`{name}` is called with {len(args)} arguments") from None
 
 
 @helper(r"(?P<before>u|unsigned|s|signed)?sat(?:urate)?(?P<inner>[usi])?(?P<bits>[1-9]\d?)(?P<after>[us])?")
@@ -41,6 +48,13 @@ def _saturate(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
     sign = name["before"] or name["inner"] or name["after"]
     sign = sign or evaluator.reading.choose("saturation", "signed", "unsigned")
     return static(build.saturate(Int(int(name["bits"]), not sign.startswith("u")), evaluator.number(value)))
+
+
+@helper(r"(?P<sign>signed|unsigned)(?P<unit>byte|word|dword|qword)saturate")
+@helper(r"saturate\w*?to(?P<sign>signed|unsigned)?(?P<unit>byte|word|dword|qword)")
+def _saturate_to_unit(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    type = Int(evaluator.views[name["unit"]], name["sign"] != "unsigned")
+    return static(build.saturate(type, evaluator.number(value)))
 
 
 @helper(r"(?:(?P<signed>sign(?:ext(?:end)?|ed)|sext)|zeroext(?:end)?|unsigned|zext)(?P<bits>[1-9]\d{0,2})?")
@@ -60,7 +74,7 @@ def _truncate(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
 def _same_as_ours(evaluator: Evaluator, name: re.Match[str], *values: Value) -> Value:
     result = build.FUNCTIONS[name[0]](*map(evaluator.number, values))
     if result.format:
-        evaluator.doubt("it leaves the details of floating point unsaid")
+        evaluator.doubt(FLOAT_DOUBT)
     return static(result)
 
 
@@ -69,25 +83,37 @@ def _count_ones(evaluator: Evaluator, name: re.Match[str], value: Value) -> Valu
     return static(build.FUNCTIONS["popcount"](evaluator.unsigned(value)))
 
 
-_TYPE = r"(?:fp?|bf|u?int|[iu])\d{1,2}"
+def width_of(value: Value) -> int:
+    if not isinstance(value, Bits):
+        raise NotUnderstood("a helper needs the width of a number that has none")
+    return value.width
 
 
-@helper(rf"(?:convert|cvt)?(?P<source>{_TYPE})to(?P<target>{_TYPE})(?P<truncates>trunc(?:ate)?)?")
-def _convert(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
-    source, target = (
-        types.named(name[side].replace("fp", "f").replace("uint", "u").replace("int", "i"))
-        for side in ("source", "target")
+def rotated(bits: Bits, count: int | Term) -> Bits:
+    """Toward the high end."""
+    left = build.binary("%", count, bits.width)
+    parts = (
+        build.binary("<<", bits.unsigned(), left),
+        build.binary(">>", bits.unsigned(), build.binary("-", bits.width, left)),
     )
-    if source is None or target is None:
-        raise NotUnderstood(f"`{name[0]}` converts a type that we do not know")
-    evaluator.doubt("it leaves the details of a conversion unsaid")
-    number = evaluator.sized(value, source.bits).term(source)
-    mode = "zero" if name["truncates"] else evaluator.mode
-    result = build.cast(target, number, mode=mode)
-    if not isinstance(target, Int) or isinstance(source, Int):
-        return result
-    if evaluator.reading.choose("a float out of an integer's range", "saturates", "is marked") == "saturates":
-        return result
-    whole = build.FUNCTIONS["round"](number, mode=mode)
-    above, below = build.binary(">=", whole, float(target.low)), build.binary("<", whole, target.high + 1)
-    return build.select(build.binary("&", above, below), result, target.low or target.high)
+    return Cut(build.binary("|", *parts), 0, bits.width)
+
+
+@helper(r"(?P<left>rol|rotl|rotateleft)|ror|rotr|rotateright")
+def _rotate(evaluator: Evaluator, name: re.Match[str], value: Value, count: Value) -> Value:
+    turn = build.integer(evaluator.unsigned(count))
+    return rotated(evaluator.sized(value, width_of(value)), turn if name["left"] else build.negate(turn))
+
+
+@helper(r"(?P<unsigned>u)?int(?P<bits>8|16|32|64)?")
+def _to_integer(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    return static(build.cast(Int(int(name["bits"] or 32), not name["unsigned"]), evaluator.number(value)))
+
+
+@helper(r"rem(?:ainder)?")
+def _remainder(evaluator: Evaluator, name: re.Match[str], a: Value, b: Value | None = None) -> Value:
+    if b is None:  # As in `REMAINDER(x / y)`, which names the other result of a division.
+        if evaluator.division is None or evaluator.division[0] is not a:
+            raise TypeError
+        _, a, b = evaluator.division
+    return evaluator.binary("%", a, b)

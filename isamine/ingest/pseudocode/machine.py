@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
-from isamine.ingest.pseudocode import bitstrings, library, tree
+from isamine.ingest.pseudocode import bitstrings, library, positions, tree
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Unset
-from isamine.ingest.pseudocode.expressions import Evaluator, Value
+from isamine.ingest.pseudocode.context import Context
+from isamine.ingest.pseudocode.expressions import Evaluator, Unfixed, Value, static
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
 from isamine.ir import build
-from isamine.ir.operands import Signature
-from isamine.ir.terms import Term, const
+from isamine.ir.integers import MAX_SHIFT, TABLE
+from isamine.ir.operands import READ, Operand, Signature, View
+from isamine.ir.parser import operand_name
+from isamine.ir.terms import Term, const, postorder
 from isamine.ir.types import Float
 
 MAX_STEPS = 100_000
@@ -17,6 +20,7 @@ MAX_TURNS = 1024
 MAX_DEPTH = 40
 RETURNED = "(returned)"
 """The variable that holds a function's result."""
+RESULT_NAMES = ("result", "dst", "dest", "destination", "res", RETURNED)
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,31 @@ class Machine(Evaluator):
         """The line, variable, lowest bit and width of each write to a fixed slice."""
         self.remarks: dict[str, None] = {}
         self.has_gap = False
+        self.given = Context()
+        self.supplied: Body = ()
+        """The context's definitions, parsed."""
+        self.counters: set[str] = set()
+        """The variables that the text adds to."""
 
     def main(self, body: Body) -> None:
         self.functions.update({each.name: each for each in body if isinstance(each, tree.Define)})
         self.gather(tree.Return, 0, len(self.path), self.block(body))
+
+    def holder(self, output: Operand) -> str:
+        """The variable that holds an output once the text has run."""
+        named = [name for name in self.variables if operand_name(name, ()) == output.name]
+        if not named and output.name in self.operands:
+            return output.name
+        if not named and output is self.signature.outputs[0]:
+            named = [name for name in self.variables if name.lower() in RESULT_NAMES]
+            named = named or [name for name in self.variables if f"{name}_" == output.name]
+        if not named:
+            raise NotUnderstood(f"it gives no value to {output.name}")
+        return named[0]
+
+    def finished(self, body: Term) -> Term:
+        """An output's lane function, under whatever modes the notation's arithmetic leaves unsaid."""
+        return body
 
     def block(self, body: Body) -> bool:
         """Runs statements, and tells whether any path reaches their end."""
@@ -56,11 +81,13 @@ class Machine(Evaluator):
             raise NotUnderstood("it runs for too long")
         match node:
             case tree.Assign(target, value, line):
+                if isinstance(target, tree.Name) and isinstance(value, tree.Binary) and value.left == target:
+                    self.counters.add(target.name)
                 self.assign(target, self.value(value), line)
             case tree.If(condition, yes, no):
                 return self.branch(self.condition(condition), yes, no)
             case tree.Case():
-                return self.block(self.as_conditions(node))
+                return self.tabulated(node) or self.block(self.as_conditions(node))
             case tree.For() | tree.While():
                 mark, depth = len(self.exits), len(self.path)
                 return self.gather(tree.Break, mark, depth, self.loop(node))
@@ -79,7 +106,11 @@ class Machine(Evaluator):
             return
         if not isinstance(target, tree.Slice | tree.Index | tree.Member):
             raise NotUnderstood(f"line {line + 1} assigns to something that is not a variable")
-        base, low, width, type = self.place(target)
+        try:
+            base, low, width, type = self.place(target)
+        except Unfixed as slice:
+            self.assign_unfixed(target.base, slice, value)
+            return
         while isinstance(base, tree.Slice | tree.Index | tree.Member):
             base, outer, _, _ = self.place(base)
             low = bitstrings.offset(outer, low)
@@ -89,12 +120,35 @@ class Machine(Evaluator):
             self.remarks[f"Line {line + 1} stores {value.width} bits in {width}; the extra bit is dropped."] = None
         if isinstance(type, Float) and not isinstance(value, Bits):
             value = build.term(value, type)
-        old = self.lookup(base.name)
-        if not isinstance(old, Bits):
-            old = Unset(0) if old is None else Cut(number := build.term(old), 0, max(number.width, 1024), base.name)
-        self.variables[base.name] = bitstrings.write_at(old, low, self.sized(value, width, base.name))
+        new = self.sized(value, width, base.name)
+        self.variables[base.name] = self.written(base.name, self.bits_of(base.name), low, new)
         if isinstance(low, int):
             self.writes.append((line, base.name, low, width))
+
+    def bits_of(self, name: str) -> Bits:
+        old = self.lookup(name)
+        if isinstance(old, Bits):
+            return old
+        return Unset(0) if old is None else Cut(number := build.term(old), 0, max(number.width, 1024), name)
+
+    def assign_unfixed(self, base: Expression, slice: Unfixed, value: Value) -> None:
+        moves = isinstance(slice.high, Term) or isinstance(slice.low, Term)
+        if not moves or not isinstance(base, tree.Name) or build.term(slice.high).high >= MAX_SHIFT:
+            raise slice
+        self.doubt("a slice's width depends on the operands")
+        number = build.integer(self.unsigned(value))
+        self.variables[base.name] = positions.replaced(self.bits_of(base.name), slice.high, slice.low, number)
+
+    def written(self, name: str, old: Bits, low: int | Term, value: Bits) -> Bits:
+        if isinstance(low, Term) and (width := self.extent(name, old, low, value.width)) <= MAX_SHIFT:
+            read = {term.detail(View).name for term in postorder([low]) if term.op is READ}
+            if read - {operand.name for operand in self.signature.immediates}:
+                return positions.placed(old, low, value, width)
+        return bitstrings.write_at(old, low, value)
+
+    def extent(self, name: str, old: Bits, low: Term, width: int) -> int:
+        """How wide a variable is after a write at a position that depends on the operands."""
+        return max(old.width, low.high + width)
 
     def branch(self, condition: int | Term, yes: Body, no: Body) -> bool:
         if isinstance(condition, int):
@@ -114,8 +168,35 @@ class Machine(Evaluator):
         for name in yes | no:
             self.variables = {}
             unchanged = None if name in yes and name in no else self.lookup(name)
-            merged[name] = self.merge(condition, yes.get(name, unchanged), no.get(name, unchanged))
+            one, other = yes.get(name, unchanged), no.get(name, unchanged)
+            count = None
+            if (
+                name in self.counters
+                and one is not other
+                and isinstance(one, int | Term)
+                and isinstance(other, int | Term)
+            ):
+                count = positions.counted(condition, build.term(one), build.term(other))
+            merged[name] = count or self.merge(condition, one, other)
         return merged
+
+    def tabulated(self, node: tree.Case) -> bool:
+        """Runs a long CASE whose arms each give one variable a constant as a single look-up, if it is one."""
+        rows: dict[int, int] = {}
+        targets = set()
+        for label, body in node.arms if len(node.arms) >= 8 else ():
+            match label, body:
+                case tree.Number(int(key)), (tree.Assign(tree.Name() as target, tree.Name() | tree.Number() as value),):
+                    if isinstance(constant := self.value(value), int):
+                        rows[key] = constant
+                        targets.add(target)
+        if len(targets) != 1 or sorted(rows) != list(range(len(node.arms))):
+            return False
+        subject = build.integer(self.unsigned(self.value(node.subject)))
+        if subject.low < 0 or subject.high >= len(rows):
+            return False
+        self.assign(targets.pop(), static(TABLE(subject, attr=tuple(rows[key] for key in sorted(rows)))), 0)
+        return True
 
     def as_conditions(self, node: tree.Case) -> Body:
         arms, result = list(node.arms), node.default
@@ -137,7 +218,12 @@ class Machine(Evaluator):
         if not isinstance(first, int) or max(abs(last.low - first), abs(last.high - first)) > MAX_TURNS:
             raise NotUnderstood("a loop has no fixed end")
         # Some manuals count down with the word that others count up with.
-        step = -1 if last.value is not None and last.value < first else node.step
+        literal = isinstance(node.last, tree.Number)
+        step = (
+            -1
+            if literal and last.high < first and (last.high == 0 or isinstance(node.first, tree.Number))
+            else node.step
+        )
         if step != node.step:
             self.doubt("a loop's bounds are in descending order")
         for counter in range(first, last.high + 1 if step > 0 else last.low - 1, step):
@@ -174,7 +260,7 @@ class Machine(Evaluator):
         if len(args) != len(function.parameters) or self.depth > MAX_DEPTH:
             raise NotUnderstood(f"`{name}` is not called as it is defined")
         outer, mark = self.variables, len(self.exits)
-        self.variables = dict(outer)
+        self.variables = {name: value for name, value in outer.items() if name != RETURNED}
         self.depth += 1
         for parameter, arg in zip(function.parameters, args, strict=True):
             if isinstance(parameter, tree.Slice) and isinstance(parameter.base, tree.Name):

@@ -3,24 +3,22 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache, partial
 from math import gcd
 from types import ModuleType
 
 from isamine.ingest.pseudocode import bitstrings, notations
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Unset
-from isamine.ingest.pseudocode.machine import RETURNED, Machine
+from isamine.ingest.pseudocode.context import Context
+from isamine.ingest.pseudocode.machine import Machine
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Body, NotUnderstood
 from isamine.ir.operands import Operand, Signature
-from isamine.ir.parser import operand_name
 from isamine.ir.rolling import roll
 from isamine.ir.semantics import Lanes, Semantics
 from isamine.ir.simplify import simplify
 from isamine.ir.types import Int, TermError, Type
-
-RESULT_NAMES = ("result", "dst", "dest", "destination", "res", RETURNED)
 
 
 @dataclass(frozen=True)
@@ -46,14 +44,16 @@ class Program:
     body: Body
     machine: Callable[[Signature, Reading], Machine]
     remarks: tuple[str, ...]
+    context: Context = field(default_factory=Context)
 
     def run(self, signature: Signature, answers: Mapping[str, str] | None = None) -> Execution:
         machine = self.machine(signature, Reading(answers or {}))
+        machine.given, machine.supplied = self.context, _supplied(self.context.definitions)
         try:
             machine.main(self.body)
-            names = {output.name: _variable(machine, output) for output in signature.outputs}
+            names = {output.name: machine.holder(output) for output in signature.outputs}
             results = {output: _final(machine, names[output.name], output) for output in signature.outputs}
-            semantics = Semantics(signature, tuple(_lanes(output, bits) for output, bits in results.items()))
+            semantics = Semantics(signature, tuple(_lanes(machine, output, bits) for output, bits in results.items()))
         except TermError as error:
             raise NotUnderstood(str(error)) from None
         except RecursionError:
@@ -111,16 +111,19 @@ def understand(text: str) -> Program:
     raise NotUnderstood(max(failures)[1])
 
 
-def _variable(machine: Machine, output: Operand) -> str:
-    """The variable that holds an output."""
-    named = [name for name in machine.variables if operand_name(name, ()) == output.name]
-    if not named and output.name in machine.operands:
-        return output.name
-    if not named and output is machine.signature.outputs[0]:
-        named = [name for name in machine.variables if name.lower() in RESULT_NAMES]
-    if not named:
-        raise NotUnderstood(f"it gives no value to {output.name}")
-    return named[0]
+def _understood(context: Context, text: str) -> Program:
+    return replace(understand(text), context=context)
+
+
+@lru_cache(256)
+def within(context: Context) -> Callable[[str], Program]:
+    """What parses pseudocode that is to run in this context."""
+    return partial(_understood, context)
+
+
+@lru_cache(8)
+def _supplied(definitions: str) -> Body:
+    return understand(definitions).body if definitions else ()
 
 
 def _final(machine: Machine, variable: str, output: Operand) -> Bits:
@@ -136,7 +139,7 @@ def _written(bits: Bits) -> int:
     return mask
 
 
-def _lanes(output: Operand, bits: Bits) -> Lanes:
+def _lanes(machine: Machine, output: Operand, bits: Bits) -> Lanes:
     """Cuts an output into lanes as wide as the values that the text computes, or else as those that it moves."""
     leaves = list(bitstrings.leaves(bits))
     computed = [leaf for leaf in leaves if isinstance(leaf, Cut) and leaf.number.value is None]
@@ -149,4 +152,4 @@ def _lanes(output: Operand, bits: Bits) -> Lanes:
     type: Type = (formats.pop() if len(formats) == 1 else None) or Int(width)
     count = output.bits // width
     body = roll({lane: bits.slice(lane * width, width).term(type) for lane in range(count)}, count)
-    return simplify(Lanes(output, type, body))
+    return simplify(Lanes(output, type, machine.finished(body)))

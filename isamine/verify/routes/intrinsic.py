@@ -1,28 +1,27 @@
 """Reaches an instruction by calling its C intrinsic. The toolchain's headers are compiled, never the manual."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
-from math import prod
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from isamine.corpora.target import Table
-from isamine.ir import types
-from isamine.ir.operands import Operand, Signature
-from isamine.ir.parser import operand_name
-from isamine.ir.types import Type
-from isamine.knowledge.entries import Declaration, Entry, Parameter
+from isamine.ingest.pseudocode import program
+from isamine.ingest.pseudocode.context import Context
+from isamine.ingest.pseudocode.tree import NotUnderstood
+from isamine.knowledge.entries import Declaration, Entry
 from isamine.verify import c_types, executable
-from isamine.verify.c_types import CType, plain
 from isamine.verify.instructions import Instruction, Obstacle, Probe
+from isamine.verify.intrinsics import calls
+from isamine.verify.intrinsics.calls import Call, Unreachable
+from isamine.verify.intrinsics.reproducer import reproducer
+from isamine.verify.intrinsics.survey import Case, Survey, corrected
 from isamine.verify.routes import Request
 from isamine.verify.toolchain import TEMPLATES, Compiler
 
-MAX_CASES = 1024
-"""Combinations of immediates in one probe."""
-_RESTING = (0, 4, 1)
-"""What the other immediates hold while the values of one are tried. Few instructions refuse all three."""
+_CORRECTIONS = 3
+_MISSING_FEATURE = re.compile(r"target feature '?([\w.,|()-]+)")
 
 
 class Settings(Table):
@@ -30,157 +29,124 @@ class Settings(Table):
     include: tuple[str, ...] = ()
     prelude: str = ""
     """C that follows the includes, such as a typedef that the manual assumes."""
-
-
-@dataclass(frozen=True)
-class Call:
-    """An instruction with the declaration that its operands come from."""
-
-    instruction: Instruction
-    declaration: Declaration
-    signature: Signature
-
-    def text(self, immediates: Sequence[int]) -> str:
-        constants = iter(immediates)
-        arguments = [
-            f"a{n}" if each.values is None else str(next(constants)) for n, each in enumerate(self.signature.inputs)
-        ]
-        return f"{self.declaration.name}({', '.join(arguments)})"
-
-    def body(self, cases: Sequence[Sequence[int]], survey: int | None = None) -> str:
-        template = TEMPLATES.get_template("intrinsic.c.j2")
-        return template.render(call=self, cases=cases, survey=survey, plain=plain)
+    avoid: tuple[str, ...] = ()
+    """The manual's own labels, such as categories, for instructions that act on the system. They are never called."""
+    definitions: str = ""
+    """Pseudocode for helpers that the manual calls and never defines."""
 
 
 def reach(request: Request) -> list[Instruction]:
-    entries, target, device = request.entries, request.target, request.device
-    settings = target.checked(Settings, target.probe, "probe")
-    prelude = "\n".join([*(f"#include <{header}>" for header in ("stdint.h", *settings.include)), settings.prelude])
-    compiler = Compiler(target.toolchain.triple, (*device.flags, *target.toolchain.flags))
-    declarations = {name: _declaration(name, entry) for name, entry in entries.items()}
-    spelled = (plain(p.type) for each in declarations.values() if each for p in (each.result, *each.parameters))
-    known = c_types.measure(spelled, prelude, compiler)
+    builder = _Builder(request)
+    builder.build()
+    return [builder.instruction(name) for name in request.entries]
 
-    found = {
-        name: _call(Instruction(name, entries[name], compiled=True), declarations[name], known) for name in entries
-    }
-    found |= _surveyed([each for each in found.values() if isinstance(each, Call)], prelude, compiler)
-    calls = [each for each in found.values() if isinstance(each, Call)]
-    if device.absence:
-        built: Sequence[Probe | Obstacle] = [Obstacle("untested", device.absence)] * len(calls)
-    else:
-        snippets = [
-            executable.Snippet(
-                call.signature, call.body(list(product(*(i.values or () for i in call.signature.immediates))))
-            )
-            for call in calls
-        ]
-        probes = executable.build(snippets, prelude, compiler, device.name, request.progress)
-        built = [each if isinstance(each, Probe) else _refusal(each) for each in probes]
-    done = {name: each for name, each in found.items() if isinstance(each, Instruction)}
-    for call, outcome in zip(calls, built, strict=True):
+
+class _Builder:
+    """Takes each name from its declaration to a probe, or as far as its obstacle."""
+
+    def __init__(self, request: Request) -> None:
+        self.request, target = request, request.target
+        self.settings = settings = target.checked(Settings, target.probe, "probe")
+        try:
+            program.understand(settings.definitions)
+        except NotUnderstood as error:
+            raise target.error(str(error), "probe", "definitions") from None
+        includes = [f"#include <{header}>" for header in ("stddef.h", "stdint.h", *settings.include)]
+        self.prelude = "\n".join([*includes, settings.prelude])
+        self.buffers = TEMPLATES.get_template("intrinsic_buffers.c.j2").render(guard=calls.GUARD)
+        self.compiler = Compiler(target.toolchain.triple, (*request.device.flags, *target.toolchain.flags))
+        self.survey = Survey(f"{self.prelude}\n{self.buffers}", self.compiler)
+        self.calls: dict[str, Call] = {}
+        self.outcomes: dict[str, Probe | Obstacle] = {}
+
+    def build(self) -> None:
+        resting = self.admitted()
+        unrestricted = {name: self.calls[name] for name in resting}
+        for thorough in (False, True):
+            self.calls |= self.survey.restricted(unrestricted, resting, thorough)
+            refused = self.compiled({name: self.calls[name] for name in unrestricted})
+            unrestricted = {name: unrestricted[name] for name in refused if resting[name]}
+
+    def admitted(self) -> dict[str, Case]:
+        """The names that the compiler has a call for, each with immediates that it takes."""
+        declarations = {}
+        for name, entry in self.request.entries.items():
+            if reason := _avoided(entry, self.settings.avoid):
+                self.outcomes[name] = Obstacle("unproposed", reason)
+            elif declaration := calls.declared(name, entry):
+                declarations[name] = declaration
+            else:
+                self.outcomes[name] = Obstacle("unproposed", "The manual gives no C declaration for it.")
+        resting: dict[str, Case] = {}
+        for _ in range(_CORRECTIONS + 1):
+            found, declarations = self.declared(declarations), {}
+            for name, answer in self.survey.resting(found).items():
+                if isinstance(answer, tuple):
+                    resting[name] = answer
+                    continue
+                self.outcomes[name] = _refusal(answer)
+                if declaration := corrected(found[name], answer):
+                    declarations[name] = declaration
+        return resting
+
+    def declared(self, declarations: Mapping[str, Declaration]) -> dict[str, Call]:
+        """The calls whose types the compiler knows. One with another type may still get operands for a draft."""
+        spelled = {
+            name: {c_types.pointee(p.type) for p in (each.result, *each.parameters) if not p.constant} - {"void"}
+            for name, each in declarations.items()
+        }
+        every = set().union(*spelled.values())
+        known = c_types.measure(every, self.prelude, self.compiler) if declarations else {}
+        types, found = c_types.guessed(every) | known, {}
+        for name, declaration in declarations.items():
+            try:
+                self.calls[name] = call = calls.call_of(declaration, self.request.entries[name], types)
+            except Unreachable as error:
+                self.outcomes[name] = Obstacle("unproposed", str(error))
+                continue
+            if unknown := sorted(spelled[name] & types.keys() - known.keys()):
+                self.outcomes[name] = Obstacle("untested", f"The toolchain does not know its type `{unknown[0]}`.")
+            else:
+                found[name] = call
+        return found
+
+    def compiled(self, wanted: Mapping[str, Call]) -> list[str]:
+        """Builds probes, and tells which of them were refused for a reason other than a missing feature."""
+        device = self.request.device
+        if device.absence or not wanted:
+            self.outcomes |= dict.fromkeys(wanted, Obstacle("untested", device.absence or ""))
+            return []
+        snippets = [executable.Snippet(call.signature, call.body(call.cases)) for call in wanted.values()]
+        probes = executable.build(snippets, self.survey.prelude, self.compiler, device.name, self.request.progress)
+        built = dict(zip(wanted, probes, strict=True))
+        self.outcomes |= {name: each if isinstance(each, Probe) else _refusal(each) for name, each in built.items()}
+        return [name for name, each in built.items() if isinstance(each, str) and not _MISSING_FEATURE.search(each)]
+
+    def instruction(self, name: str) -> Instruction:
+        outcome, call = self.outcomes[name], self.calls.get(name)
         probe, obstacle = (outcome, None) if isinstance(outcome, Probe) else (None, outcome)
-        done[call.instruction.name] = replace(
-            call.instruction, signature=call.signature, probe=probe, obstacle=obstacle
+        plain = Instruction(name, self.request.entries[name], probe=probe, obstacle=obstacle, compiled=True)
+        if call is None:
+            return plain
+        pointers = tuple((pointer, buffer.origin * 8) for pointer, buffer in call.buffers.items())
+        return replace(
+            plain,
+            signature=call.signature,
+            limits=call.limits,
+            understand=program.within(Context(self.settings.definitions, pointers)),
+            reproducer=partial(reproducer, call, self.survey.prelude if pointers else self.prelude),
         )
-    return [done[name] for name in entries]
 
 
-def _declaration(name: str, entry: Entry) -> Declaration | None:
-    named = [each for each in entry.declarations if each.name == name]
-    return named[0] if named and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else None
+def _avoided(entry: Entry, labels: tuple[str, ...]) -> str | None:
+    marks = [part.text for part in entry.parts if part.role in ("notes", "requires")]
+    found = [label for label in labels if label in (entry.title, *entry.requires, *marks)]
+    return f"It is never called, since the target file avoids what the manual labels {found[0]}." if found else None
 
 
 def _refusal(message: str) -> Obstacle:
-    if feature := re.search(r"target feature '?([\w.,|()-]+)", message):
+    if feature := _MISSING_FEATURE.search(message):
         return Obstacle("untested", f"The device lacks {feature[1].upper()}.")
+    if "undeclared function" in message:
+        return Obstacle("untested", "The toolchain does not have it.")
     return Obstacle("untested", f"The toolchain cannot compile a call to it: {message.split(';')[0]}.")
-
-
-def _call(instruction: Instruction, declaration: Declaration | None, known: Mapping[str, CType]) -> Call | Instruction:
-    def stopped(reason: str) -> Instruction:
-        return replace(instruction, obstacle=Obstacle("unproposed", reason))
-
-    if declaration is None:
-        return stopped("The manual gives no C declaration for it.")
-    every = (declaration.result, *declaration.parameters)
-    if any("*" in parameter.type for parameter in every):
-        return stopped("It takes a pointer, and only register operands are probed.")
-    if plain(declaration.result.type) == "void":
-        return stopped("It returns nothing that a probe could observe.")
-    for parameter in every:
-        if plain(parameter.type) not in known and not parameter.constant:
-            return stopped(
-                f"The toolchain does not know its type `{parameter.type}`."
-                if parameter.type
-                else "The manual gives no types for it."
-            )
-    inputs: list[Operand] = []
-    for parameter in declaration.parameters:
-        inputs.append(_operand(parameter, operand_name(parameter.name, [each.name for each in inputs]), known))
-    result = operand_name(declaration.result.name or "result", [each.name for each in inputs])
-    return Call(instruction, declaration, Signature(tuple(inputs), (_operand(declaration.result, result, known),)))
-
-
-def _operand(parameter: Parameter, name: str, known: Mapping[str, CType]) -> Operand:
-    if parameter.constant:
-        return Operand(name, 8, values=tuple(range(1 << min(parameter.bits or 8, 8))))
-    type = known[plain(parameter.type)]
-    return Operand(name, type.size * 8, _element(parameter.element) or type.element)
-
-
-def _element(word: str) -> Type | None:
-    """The type that a manual's word stands for, such as `SI16`, `uint8` or `FP32`."""
-    match = re.fullmatch(r"(bf|f|u|s|i)[a-z]*(\d+)", word.lower())
-    return match and types.named(f"{match[1].replace('s', 'i')}{match[2]}")
-
-
-def _surveyed(calls: Sequence[Call], prelude: str, compiler: Compiler) -> dict[str, Call | Instruction]:
-    """The calls that have immediates, each now with the values that the compiler lets through."""
-    calls = [call for call in calls if call.signature.immediates]
-    sweeps = [_sweeps(call) for call in calls]
-    functions = [
-        f"void survey{n}(const char *in, char *out) {{\n{call.body([case for _, case in sweeps[n]], n)}\n}}"
-        for n, call in enumerate(calls)
-    ]
-    errors = compiler.run("\n".join([prelude, *functions]), "-fsyntax-only").errors if calls else {}
-    surveyed: dict[str, Call | Instruction] = {}
-    for n, call in enumerate(calls):
-        passed = [(place, case[place]) for k, (place, case) in enumerate(sweeps[n]) if f"{n} {k}" not in errors]
-        allowed = [
-            sorted({value for at, value in passed if at == place}) for place in range(len(call.signature.immediates))
-        ]
-        if all(allowed):
-            surveyed[call.instruction.name] = _restricted(call, allowed)
-        else:
-            obstacle = _refusal(errors[f"{n} 0"])
-            surveyed[call.instruction.name] = replace(call.instruction, signature=call.signature, obstacle=obstacle)
-    return surveyed
-
-
-def _sweeps(call: Call) -> list[tuple[int, tuple[int, ...]]]:
-    """Each value of each immediate, and 256 to learn whether it is wider than a byte."""
-    immediates = call.signature.immediates
-    stated = [parameter.bits for parameter in call.declaration.parameters if parameter.constant]
-    return [
-        (place, tuple(value if other == place else rest for other in range(len(immediates))))
-        for place, operand in enumerate(immediates)
-        for rest in _RESTING[: 1 if len(immediates) == 1 else None]
-        for value in (*(operand.values or ()), *([256] if (stated[place] or 9) > 8 else []))
-    ]
-
-
-def _restricted(call: Call, allowed: list[list[int]]) -> Call:
-    immediates = call.signature.immediates
-    kept = [[value for value in values if value < 256] for values in allowed]
-    while prod(map(len, kept)) > MAX_CASES:
-        longest = max(kept, key=len)
-        del longest[len(longest) // 2 :]
-    values = {operand.name: tuple(each) for operand, each in zip(immediates, kept, strict=True)}
-    limits = tuple(
-        f"Values of {operand.name} above {each[-1]} were not probed."
-        for operand, each, every in zip(immediates, kept, allowed, strict=True)
-        if each != every
-    )
-    inputs = tuple(replace(operand, values=values.get(operand.name)) for operand in call.signature.inputs)
-    return Call(replace(call.instruction, limits=limits), call.declaration, Signature(inputs, call.signature.outputs))

@@ -1,15 +1,18 @@
 """The notation of `:=` or an arrow, bit slices, and blocks between keywords such as IF and FI."""
 
+import re
 from collections.abc import Mapping
 from typing import ClassVar
 
-from isamine.ingest.pseudocode import grammar, machine, tree
+from isamine.ingest.pseudocode import classes, grammar, intent, tree
 from isamine.ingest.pseudocode.gaps import fill_gaps
-from isamine.ingest.pseudocode.tree import Body, Statement
+from isamine.ingest.pseudocode.tree import Body, Expression, Statement
 
 _IF_ENDS = ("FI", "ENDIF")
 _FOR_ENDS = ("ENDFOR", "ROF", "OD")
 _CLOSERS = (*_IF_ENDS, *_FOR_ENDS, "ELSE", "ELSIF", "ELSEIF", "ELIF", "ESAC", "ENDWHILE", "}", "")
+_OPEN_SLICE = re.compile(r"^([ \t]*\w+\[[\w+* ]+:[\w+* ]*\w)(?=[ \t]*:?=[^=\]]*\[)", re.MULTILINE)
+_NOTHING = tree.If(tree.Number(0), (), ())
 
 
 class Parser(grammar.Parser):
@@ -26,7 +29,21 @@ class Parser(grammar.Parser):
     }
 
     def __init__(self, text: str) -> None:
-        super().__init__(fill_gaps(text) if len(text) <= grammar.MAX_TEXT else text)
+        mended, unclosed = _OPEN_SLICE.subn(r"\1]", fill_gaps(text)) if len(text) <= grammar.MAX_TEXT else (text, 0)
+        super().__init__(mended)
+        self.remarks += ["A slice lacks its closing bracket."] * bool(unclosed)
+        self.predicates: set[str] = set()
+        """The variables that hold a comparison, and so may stand between two operands."""
+
+    def rank(self) -> int:
+        if self.token.text in self.predicates and self.tokens[self.position + 1].text not in (":=", "=="):
+            return grammar.PRECEDENCE["<"]
+        return grammar.PRECEDENCE["<<"] if self.at("<<<") else super().rank()
+
+    def combined(self, symbol: str, left: Expression, right: Expression) -> Expression:
+        if symbol in self.predicates:
+            return tree.Call(intent.RELATED, (tree.Name(symbol), left, right))
+        return tree.Call("ROL", (left, right)) if symbol == "<<<" else super().combined(symbol, left, right)
 
     def program(self) -> Body:
         body = self.block()
@@ -82,7 +99,28 @@ class Parser(grammar.Parser):
             return tree.Break()
         if self.accept("...", ". . ."):
             return tree.Gap()
-        return self.assignment(":=", "==")
+        return self.simple()
+
+    def simple(self) -> Statement:
+        line, after = self.token.line, self.tokens[min(self.position + 1, len(self.tokens) - 1)]
+        if self.accept("#"):  # An exception. A probe that raised one would give no result to compare.
+            self.primary()
+            return _NOTHING
+        if after.kind == "name" and self.accept("ENUM"):
+            self.name()
+            self.expect("{")
+            members = []
+            while not self.accept("}"):
+                members.append(self.assignment(":=", "=="))
+                self.accept(",")
+            return tree.If(tree.Number(1), tuple(members), ())
+        if after.text == "(" and self.token.kind == "name":
+            return tree.Assign(tree.Name("(discarded)"), self.primary(), line)
+        assignment = self.assignment(":=", "==")
+        match assignment:
+            case tree.Assign(tree.Name(variable), tree.Name(name)) if classes.relation_named(name) is not None:
+                self.predicates.add(variable)
+        return assignment
 
     def conditional(self, opening: grammar.Token) -> tree.If:
         condition = self.expression()
@@ -109,9 +147,35 @@ class Parser(grammar.Parser):
             else:
                 default = body
         self.close(opening, "ESAC")
-        return tree.Case(subject, tuple(arms), default)
+        return tree.Case(subject, _alike(arms), default)
 
 
-class Machine(machine.Machine):
-    # The top bit of the widest register, as in `dst[MAX:256] := 0`.
-    constants: ClassVar[Mapping[str, int]] = {**machine.Machine.constants, "MAX": 4095}
+def _alike(arms: list[tuple[Expression, Body]]) -> tuple[tuple[Expression, Body], ...]:
+    """Where one arm gives a variable a float, the whole numbers that the others give it are floats too."""
+    statements = [each for _, body in arms for each in body if isinstance(each, tree.Assign)]
+    floats = {
+        each.target
+        for each in statements
+        if isinstance(each.value, tree.Number) and isinstance(each.value.value, float) and each.value.value
+    }
+
+    def changed(statement: Statement) -> Statement:
+        if isinstance(statement, tree.Assign) and statement.target in floats:
+            return tree.Assign(statement.target, _as_float(statement.value), statement.line)
+        return statement
+
+    return tuple((label, tuple(map(changed, body))) for label, body in arms)
+
+
+def _as_float(node: Expression) -> Expression:
+    match node:
+        case tree.Number(number) if number < 1 << 10:
+            return tree.Number(float(number))
+        case tree.Unary("-" | "+" as symbol, operand):
+            return tree.Unary(symbol, _as_float(operand))
+        case tree.Binary("/", left, right):
+            return tree.Binary("/", _as_float(left), _as_float(right))
+    return node
+
+
+Machine = intent.Machine

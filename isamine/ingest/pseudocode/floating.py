@@ -1,0 +1,246 @@
+"""The floating-point helpers that manuals leave undefined, and the modes that their arithmetic leaves unsaid."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from isamine.ingest.pseudocode import classes
+from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Field, format_of_width
+from isamine.ingest.pseudocode.expressions import FLOAT_DOUBT, Evaluator, Value
+from isamine.ingest.pseudocode.library import helper
+from isamine.ingest.pseudocode.readings import Reading
+from isamine.ingest.pseudocode.tree import NotUnderstood
+from isamine.ir import build, floats, types
+from isamine.ir.rolling import among
+from isamine.ir.rounding import Mode
+from isamine.ir.terms import Term, make, rewrite
+from isamine.ir.types import FLOATS, Float, Int
+
+_ORDERS: dict[str, tuple[Mode, ...]] = {
+    "nearest, down, up, zero": ("nearest", "down", "up", "zero"),
+    "nearest, up, down, zero": ("nearest", "up", "down", "zero"),
+    "nearest, zero, down, up": ("nearest", "zero", "down", "up"),
+}
+_FORMAT = r"(?:fp|bf|f)(?:16|32|64)"
+
+
+def as_float(evaluator: Evaluator, value: Value) -> Term:
+    """A value that the text treats as a float, whatever its operand was declared as."""
+    evaluator.doubt(FLOAT_DOUBT)
+    number = build.term(evaluator.number(value))
+    if not number.format and isinstance(value, Bits):
+        return value.term(format_of_width(value.width))
+    return number if number.format else build.term(number, types.F64)
+
+
+def by_control(reading: Reading, control: Term, values: Sequence[int], rounded: Callable[[Mode], Term]) -> Term:
+    """A result in the mode that a control picks: its two low bits name one, unless the next asks for the default."""
+    groups: dict[Mode, set[int]] = {}
+    for value in values:
+        named = value & 3 and not value & 4
+        mode = _ORDERS[reading.choose("a rounding control counts", *_ORDERS)][value & 3] if named else "nearest"
+        groups.setdefault(mode, set()).add(value & 7)
+    low = control if control.high < 8 else build.binary("&", control, 7)
+    (mode, rest), *others = groups.items()
+    result = rounded(mode)
+    for mode, inside in others:
+        result = build.select(among(low, frozenset(inside), frozenset(rest)), rounded(mode), result)
+        rest = rest | inside
+    return result
+
+
+def controlled(reading: Reading, body: Term, control: Term, values: Sequence[int]) -> Term:
+    """A term whose arithmetic rounds as a control says."""
+
+    def rule(term: Term) -> Term:
+        if floats.mode_of(term) != "nearest":
+            return term
+
+        def rounded(mode: Mode) -> Term:
+            return make(term.op.name, term.args, (term.attr[0], mode) if isinstance(term.attr, tuple) else mode)
+
+        return by_control(reading, control, values, rounded)
+
+    return rewrite(body, rule)
+
+
+def flushed(body: Term, least_normal: bool) -> Term:
+    """A term whose arithmetic takes and gives zero for a subnormal, and perhaps gives it for the least normal too."""
+    flush = build.FUNCTIONS["flush"]
+    done: set[Term] = set()
+
+    def rule(term: Term) -> Term:
+        if not term.op.rounds or not term.format:
+            return term
+        args = tuple(flush(arg) if arg.format and arg not in done else arg for arg in term.args)
+        result = make(term.op.name, args, term.attr)
+        if term.op is not floats.SQRT and term.op is not floats.CONVERT:  # They would make no subnormal of a normal.
+            zero = build.reinterpret(term.format, build.binary("&", floats.BITS(result), term.format.magnitude + 1))
+            least = 2.0**term.format.lowest_exponent
+            result = build.select(build.binary("<=" if least_normal else "<", floats.FABS(result), least), zero, result)
+        done.add(result)
+        return result
+
+    return rewrite(body, rule)
+
+
+def power_of_two(term: Term) -> Term | None:
+    """The exponent of a term that `POW` made of 2 and a whole number."""
+    is_power = term.op is floats.LDEXP and term.args[0] is build.number(1, floats.format_of(term))
+    return term.args[1] if is_power else None
+
+
+def _whole(exponent: Term) -> Term | None:
+    """The integer that a float is known to equal."""
+    if exponent.op is floats.FROM_INTEGER:
+        return exponent.args[0]
+    if exponent.op is floats.FNEG and (inner := _whole(exponent.args[0])) is not None:
+        return build.negate(inner)
+    return build.cast(Int(16, signed=True), exponent) if exponent.op is floats.ROUND else None
+
+
+@helper(r"pow(?:er)?")
+def _power(evaluator: Evaluator, name: re.Match[str], base: Value, exponent: Value) -> Value:
+    power = as_float(evaluator, exponent)
+    format = floats.format_of(power)
+    number = build.term(base, format) if isinstance(base, int | float) else as_float(evaluator, base)
+    if number is build.number(2, format) and (whole := _whole(power)) is not None:
+        return floats.LDEXP(build.number(1, format), whole, attr="nearest")
+    return build.FUNCTIONS["exp2"](build.binary("*", power, build.FUNCTIONS["log2"](number)))
+
+
+@helper(r"round|nearbyint|rint|roundtonearest(?:even)?")
+def _round(evaluator: Evaluator, name: re.Match[str], value: Value, control: Value | None = None) -> Value:
+    number = as_float(evaluator, value)
+    if control is None:
+        return floats.ROUND(number, attr="nearest")
+    evaluator.control = chosen = build.integer(evaluator.unsigned(control))
+    values = range(8) if chosen.value is None else [chosen.value]
+    return by_control(evaluator.reading, chosen, values, lambda mode: floats.ROUND(number, attr=mode))
+
+
+@helper(r"trunc(?:ate)?")
+def _truncate(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    return build.FUNCTIONS["trunc"](evaluator.number(value))
+
+
+def _format(word: str) -> Float:
+    if (format := FLOATS.get(word.replace("fp", "f"))) is None:
+        raise NotUnderstood(f"`{word}` is not a format that we know")
+    return format
+
+
+@helper(rf"(?P<same_bits>cast|as)?(?P<format>{_FORMAT})")
+def _to_format(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    format = _format(name["format"])
+    if name["same_bits"]:
+        return evaluator.sized(value, format.bits).term(format)
+    return build.cast(format, evaluator.number(value))
+
+
+@helper(r"is(?:[qs]nan|inf(?:inite)?|denorm(?:al)?|subnormal|zero)")
+def _is_in_class(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    return classes.in_class(as_float(evaluator, value), classes.class_named(name[0]))
+
+
+@helper(r"qnan|quiet(?:nan)?")
+def _quiet(evaluator: Evaluator, name: re.Match[str], value: Value) -> Term:
+    number = as_float(evaluator, value)
+    format = floats.format_of(number)
+    return build.reinterpret(format, build.binary("|", floats.BITS(number), format.nan))
+
+
+def _normalized(number: Term) -> tuple[Term, Term]:
+    """The exponent and the fraction's bits, with a subnormal's leading one moved to where a normal's is implied."""
+    format = floats.format_of(number)
+    magnitude = build.binary("&", floats.BITS(number), format.magnitude)
+    biased, fraction = (
+        build.binary(">>", magnitude, format.fraction),
+        build.binary("&", magnitude, format.quiet * 2 - 1),
+    )
+    shift = build.select(biased, 0, build.binary("-", format.fraction + 1, build.FUNCTIONS["bit_length"](fraction)))
+    exponent = build.select(biased, build.binary("-", biased, 1), build.negate(shift))
+    moved = build.binary("&", build.binary("<<", fraction, shift), format.quiet * 2 - 1)
+    return build.binary("+", exponent, format.lowest_exponent), moved
+
+
+@helper(r"exponent|ilogb")
+def _exponent(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    return _normalized(as_float(evaluator, value))[0]
+
+
+@helper(r"significand")
+def _significand(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    number = as_float(evaluator, value)
+    format = floats.format_of(number)
+    return build.reinterpret(format, build.binary("|", _normalized(number)[1], floats.BITS(build.number(1, format))))
+
+
+@helper(rf"(?:(?:convert|get)exp(?:onent)?|logb)(?:{_FORMAT})?")
+def _logb(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    """IEEE 754's logB."""
+    number = as_float(evaluator, value)
+    result = build.cast(floats.format_of(number), _normalized(number)[0])
+    result = build.select(classes.in_class(number, ("infinite",)), math.inf, result)
+    result = build.select(classes.in_class(number, ("zero",)), -math.inf, result)
+    return build.select(floats.IS_NAN(number), _quiet(evaluator, name, number), result)
+
+
+_TYPE = r"(?:fp?|bf|u?int|[iu])\d{1,2}"
+
+
+@helper(rf"(?:convert|cvt)?(?P<source>{_TYPE})to(?P<target>{_TYPE})(?P<truncates>trunc(?:ate)?)?")
+def _convert(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    source, target = (
+        types.named(name[side].replace("fp", "f").replace("uint", "u").replace("int", "i"))
+        for side in ("source", "target")
+    )
+    if source is None or target is None:
+        raise NotUnderstood(f"`{name[0]}` converts a type that we do not know")
+    evaluator.doubt("it leaves the details of a conversion unsaid")
+    if name["source"].startswith("int") and isinstance(value, Bits):
+        declared = value.operand.element if isinstance(value, Field) else None
+        source = _integer(evaluator, min(source.bits, value.width), declared, "source")
+    if name["target"].startswith("int"):
+        target = _integer(evaluator, target.bits, None, "result")
+    number = evaluator.sized(value, source.bits).term(source)
+    mode = "zero" if name["truncates"] else evaluator.mode
+    result = build.cast(target, number, mode=mode)
+    if not isinstance(target, Int) or isinstance(source, Int):
+        return result
+    if evaluator.reading.choose("a float out of an integer's range", "is marked", "saturates") == "saturates":
+        return result
+    # The mark is one end of the range, where saturation already leads, so only the other end needs a test.
+    whole = build.FUNCTIONS["round"](number, mode=mode)
+    inside = build.binary("<", whole, target.high + 1) if target.signed else build.binary(">=", whole, 0)
+    return Cut(build.select(inside, result, target.low or target.high), 0, target.bits)
+
+
+def _integer(evaluator: Evaluator, bits: int, declared: types.Type | None, role: str) -> Int:
+    """A helper's name may say `Int` of an unsigned integer too."""
+    options = ("unsigned", "signed") if declared == Int(bits) else ("signed", "unsigned")
+    question = f"the integer {role} of a conversion" + f", declared {declared}" * bool(declared)
+    return Int(bits, evaluator.reading.choose(question, *options) == "signed")
+
+
+def _exp(x: Term) -> Term:
+    return build.FUNCTIONS["exp2"](build.binary("*", x, 1 / math.log(2)))
+
+
+_ELEMENTARY: dict[str, Callable[[Term], Term]] = {
+    **floats.FUNCTIONS,
+    "exp": _exp,
+    "log": lambda x: build.binary("*", floats.FUNCTIONS["log2"](x), math.log(2)),
+    "tan": lambda x: build.binary("/", floats.FUNCTIONS["sin"](x), floats.FUNCTIONS["cos"](x)),
+    "sinh": lambda x: build.binary("/", build.binary("-", _exp(x), _exp(floats.FNEG(x))), 2),
+    "cosh": lambda x: build.binary("/", build.binary("+", _exp(x), _exp(floats.FNEG(x))), 2),
+    "invsqrt": lambda x: build.binary("/", 1, build.FUNCTIONS["sqrt"](x)),
+}
+
+
+@helper(rf"(?P<function>{'|'.join(_ELEMENTARY)})|(?P<degrees>sin|cos|tan)d")
+def _elementary(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    number = as_float(evaluator, value)
+    if name["degrees"]:
+        return _ELEMENTARY[name["degrees"]](build.binary("*", number, math.pi / 180))
+    return _ELEMENTARY[name["function"]](number)

@@ -1,0 +1,139 @@
+"""Runs pseudocode that was written for people, whose floats, modes and names a reader is trusted to fill in."""
+
+import re
+from collections.abc import Mapping
+from typing import ClassVar
+
+from isamine.ingest.pseudocode import bitstrings, ciphers, classes, floating, memory, tree
+from isamine.ingest.pseudocode.bitstrings import Bits, Field
+from isamine.ingest.pseudocode.expressions import FLOAT_DOUBT, Number, Value, static
+from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
+from isamine.ir import build, floats
+from isamine.ir.operands import READ, View
+from isamine.ir.terms import Term, postorder
+from isamine.ir.types import Float, Int
+
+__all__ = ["RELATED", "Machine", "ciphers"]  # Importing the ciphers registers them.
+
+RELATED = "(related)"
+"""The helper behind `a OP b`, where OP holds a predicate."""
+_MODE_BITS = ("DAZ", "FTZ", "FZ")
+_PARTS = ("sign", "exp", "exponent", "fraction", "mantissa")
+_TYPE_SUFFIX = re.compile(r"_?(?:FP|BF)\d+$", re.IGNORECASE)
+_SUBNORMALS = ("are kept", "are flushed", "are flushed, and so is the least normal result")
+
+
+class Machine(memory.Machine):
+    # The top bit of the widest register, as in `dst[MAX:256] := 0`.
+    constants: ClassVar[Mapping[str, int]] = {**memory.Machine.constants, "MAX": 4095}
+
+    def main(self, body: Body) -> None:
+        self.block(self.supplied)
+        super().main(body)
+
+    def value(self, node: Expression) -> Value:
+        match node:
+            case tree.Name(name):
+                found = self.lookup(name)
+                return self.undefined(name) if found is None else found
+            case tree.Binary("==" | "!=" as symbol, left, tree.Name(name)) if properties := classes.class_named(name):
+                subject = build.term(self.number(self.value(left)))
+                if subject.format and not isinstance(self.lookup(name), Bits | Term):
+                    self.doubt(FLOAT_DOUBT)
+                    inside = classes.in_class(
+                        subject, ("positive", "infinite") if name.upper() == "INF" else properties
+                    )
+                    return static(inside if symbol == "==" else build.binary("^", inside, 1))
+            case tree.Member(tree.Name(name), field) if field.upper() in _MODE_BITS and self.lookup(name) is None:
+                return 0  # Probes run in the default mode, and their limits say so.
+            case tree.Member(base, field) if field.lower() in _PARTS:
+                return self.part_of_float(self.value(base), field.lower())
+            case tree.Slice(tree.Name(name)) if name.islower() and self.lookup(name) is None:
+                self.misnamed(name)
+        return super().value(node)
+
+    def undefined(self, name: str) -> Value:
+        if (relation := classes.relation_named(name)) is not None:
+            return relation
+        if (number := classes.number_named(name)) is not None:
+            return number
+        raise NotUnderstood(f"`{name}` is not defined")
+
+    def misnamed(self, name: str) -> None:
+        """Takes a name that nothing defines for an operand like the result, as when a sibling's text was copied."""
+        sizes = {output.bits for output in self.signature.outputs}
+        options = [each.name for each in self.signature.inputs if each.bits in sizes and each.values is None]
+        if options:
+            meant = self.reading.choose(f"the undefined `{name}` stands for", *options)
+            self.operands[name] = self.operands[meant]
+            self.doubt(f"`{name}` is not defined")
+            self.remarks[f"The pseudocode reads `{name}`, which is neither an operand nor a variable."] = None
+
+    def part_of_float(self, whole: Value, name: str) -> Bits:
+        declared = whole.operand.element if isinstance(whole, Field) else None
+        format = declared if isinstance(declared, Float) else floats.format_of(floating.as_float(self, whole))
+        bits = self.sized(whole, format.bits)
+        if name == "sign":
+            return bits.slice(format.bits - 1, 1)
+        if name.startswith("exp"):
+            return bits.slice(format.fraction, format.bits - 1 - format.fraction)
+        return bits.slice(0, format.fraction)
+
+    def call(self, name: str, args: list[Value]) -> Value:
+        if name == RELATED:
+            relation, *sides = (self.number(arg) for arg in args)
+            a, b = build.alike(*sides)
+            if a.format:
+                self.doubt(FLOAT_DOUBT)
+            return static(classes.related(build.integer(relation), a, b))
+        if name not in self.functions or not _returns(self.functions[name].body):
+            given = {each.name: each for each in self.supplied if isinstance(each, tree.Define)}
+            if definition := given.get(name) or given.get(_TYPE_SUFFIX.sub("", name)):
+                self.doubt(f"the target file defines `{name}`, and the manual does not")
+                self.functions[name] = definition
+        return super().call(name, args)
+
+    def float_binary(self, symbol: str, a: Number, b: Number) -> Value:
+        # A literal that has been through a helper is a double, until it meets a float of the instruction's own.
+        x, y = build.alike(a, b)
+        if x.format and y.format and x.format is not y.format:
+            bits = min(x.format.bits, y.format.bits)
+            x, y = (bitstrings.stored(side, bits).term(self.typing) for side in (x, y))
+        for power, other in ((y, x), (x, y)) if symbol == "*" else ():
+            if (exponent := floating.power_of_two(power)) is not None:
+                self.doubt(FLOAT_DOUBT)
+                return floats.LDEXP(other, exponent, attr=self.mode)
+        return super().float_binary(symbol, x, y)
+
+    def finished(self, body: Term) -> Term:
+        terms = postorder([body])
+        if not any(term.op.rounds for term in terms):
+            return body
+        subnormals = self.reading.choose("subnormals", *_SUBNORMALS)
+        if subnormals != _SUBNORMALS[0]:
+            body = floating.flushed(body, least_normal=subnormals == _SUBNORMALS[2])
+        read = {term.detail(View).name for term in terms if term.op is READ}
+        for operand in self.signature.immediates:
+            directed = any(value & 3 and not value & 4 for value in operand.values or ())
+            if directed and operand.name not in read and self.obeys("an immediate that the text never reads"):
+                control = build.read(operand, Int(operand.bits), 0)
+                return floating.controlled(self.reading, body, control, operand.values or ())
+        return body
+
+    def obeys(self, question: str) -> bool:
+        return self.reading.choose(question, "controls rounding", "has no effect") == "controls rounding"
+
+
+def _returns(body: Body) -> bool:
+    """Whether a function's text gives a result anywhere. One that only sketches a table does not."""
+    for statement in body:
+        match statement:
+            case tree.Return():
+                return True
+            case tree.If(_, yes, no) if _returns(yes) or _returns(no):
+                return True
+            case tree.Case(_, arms, default) if any(_returns(each) for each in (default, *(arm for _, arm in arms))):
+                return True
+            case tree.For(body=inner) | tree.While(body=inner) if _returns(inner):
+                return True
+    return False

@@ -1,0 +1,1 @@
+"""What the intrinsic route is made of: calls, the survey of their immediates, and reproducers."""
