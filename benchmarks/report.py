@@ -47,14 +47,19 @@ def copies(originals: tuple[Result, ...], count: int, mark: str) -> tuple[Result
 def browse(path: Path) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        opened, searched = [], []
+        opened, busy, searched = [], [], []
         for _ in range(RUNS):
             tab = browser.new_page()
+            session = tab.context.new_cdp_session(tab)
+            session.send("Performance.enable", {"timeDomain": "threadTicks"})
             tab.goto(path.as_uri())
             opened.append(tab.evaluate(_PAINTED))
+            metrics = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
+            busy.append(metrics["ProcessTime"] * 1000)
             searched.append(tab.evaluate(_SEARCHED))
             tab.close()
     print(f"page of {path.stat().st_size / 1e6:.1f} MB, median of {RUNS}: loaded and drawn in {median(opened):.0f} ms")
+    print(f"CPU time of the page's process until then: {median(busy):.0f} ms")
     print(f"first search: {median(searched):.0f} ms")
 
 

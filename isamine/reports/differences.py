@@ -164,7 +164,7 @@ def _changes(before: _Form | None, after: _Form | None) -> Iterator[Change]:
     if old.manual != new.manual:
         yield Change(kind="manual", before=old.manual, after=new.manual, regression=new.manual == "contradicted")
     if (before.wording or after.wording) and _words(before.text) != _words(after.text):
-        yield _changed_lines("text", *(side.text.splitlines() for side in (before, after)))
+        yield _changed_lines("text", before.text.splitlines(), after.text.splitlines())
     drawn, redrawn = (sorted(map(_layout, side.encodings)) for side in (old, new))
     if drawn != redrawn:
         yield _changed_lines("encoding", drawn, redrawn, regression=old.verdict == "accepted")
@@ -201,7 +201,8 @@ def _semantics(old: Result, new: Result, was: str, now: str) -> Iterator[Change]
 
 
 def _changed_lines(kind: Kind, old: Sequence[str], new: Sequence[str], regression: bool = False) -> Change:
-    lines = list(unified_diff(*([" ".join(line.split()) for line in side] for side in (old, new)), n=0))[2:]
+    old, new = ([" ".join(line.split()) for line in side] for side in (old, new))
+    lines = list(unified_diff(old, new, n=0))[2:]
     was, now = ("\n".join(line[1:] for line in lines if line[0] == sign) for sign in "-+")
     return Change(kind=kind, before=was, after=now, regression=regression)
 

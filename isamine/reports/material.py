@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from isamine.backends import isa
+from isamine.backends.compiler import patterns
+from isamine.backends.timing import model
 from isamine.knowledge import files, folder
 from isamine.knowledge.entries import Entry
 from isamine.knowledge.store import Store
@@ -18,10 +20,13 @@ class Material(NamedTuple):
     entries: dict[str, Entry]
     mined: isa.Isa
     figures: Figures
+    timing: model.TimingModel | None
+    patterns: patterns.Patterns | None
 
 
 def gather(out: Path, report: Report, mined: isa.Isa, figures: Figures) -> Material:
-    return Material(cited_entries(out, report), mined, figures)
+    selected = files.read(out / patterns.PATH, patterns.Patterns) if (out / patterns.PATH).exists() else None
+    return Material(cited_entries(out, report), mined, figures, model.find(out), selected)
 
 
 def read_mined(out: Path) -> isa.Isa:

@@ -9,7 +9,9 @@ from collections import Counter
 from pathlib import Path
 from typing import get_args
 
+from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.isa import Definition
+from isamine.backends.timing.model import TimingModel
 from isamine.knowledge import files
 from isamine.knowledge.entries import Declaration, Entry, Parameter
 from isamine.knowledge.results import Result, Standing, Verdict
@@ -21,7 +23,20 @@ from isamine.reports.report import Report, standing
 
 PATH = Path("report.html")
 
-_SCRIPTS = ("dom", "lanes", "diagrams", "manual", "machine", "instruction", "errata", "table", "main")
+_SCRIPTS = (
+    "dom",
+    "lanes",
+    "diagrams",
+    "manual",
+    "machine",
+    "plots",
+    "timing",
+    "patterns",
+    "instruction",
+    "errata",
+    "table",
+    "main",
+)
 _ON_FIRST_SCREEN = {
     *("format", "target", "manuals", "device", "toolchain", "model", "seed", "human_lines", "names", "notices"),
     *("driver_lines", "trusted", "audit", "command", "reviews", "instructions"),
@@ -63,6 +78,8 @@ def render(report: Report, material: Material, *, passages: bool = True, beside:
         "matrices": {each.key: _matrices(each) for each in mined.instructions if each.layouts},
         "hazards": [each.model_dump(exclude=quoting) for each in mined.hazards],
         "latencies": [each.model_dump(exclude=quoting) for each in mined.latencies],
+        "timing": material.timing and _timing(material.timing),
+        "patterns": material.patterns and _patterns(material.patterns),
         "pictures": list(pictures),
         "more": report.model_dump(mode="json", exclude=_ON_FIRST_SCREEN, exclude_defaults=True),
     }
@@ -80,6 +97,8 @@ def render(report: Report, material: Material, *, passages: bool = True, beside:
         concerns=concerns,
         errata=found,
         hazards=mined.hazards,
+        timing=material.timing,
+        patterns=material.patterns,
         pictures=pictures.values(),
         passages=passages,
     )
@@ -120,6 +139,18 @@ def _form(result: Result, drawn: Figures) -> _Data:
 def _matrices(definition: Definition) -> list[Matrix]:
     bits = {each.name: each.bits for each in (*definition.inputs, *definition.outputs)}
     return [matrix(layout, bits.get(layout.operand, 0)) for layout in definition.layouts]
+
+
+def _timing(model: TimingModel) -> _Data:
+    shown = {"device", "basis", "verdict", "reason", "units", "omitted", "caches", "checks", "comparisons"}
+    costs = {key: {"forms": forms, **cost._asdict()} for key, forms in model.names.items() if (cost := model.cost(key))}
+    return model.model_dump(include=shown, exclude_none=True) | {"costs": costs}
+
+
+def _patterns(patterns: Patterns) -> _Data:
+    shown = {"operation", "instructions", "proof", "ran", "departure", "untested"}
+    listed = [each.model_dump(include=shown) for each in patterns.patterns]
+    return patterns.model_dump(include={"coverage", "missing", "failed"}) | {"patterns": listed}
 
 
 def _declared(declaration: Declaration) -> str:

@@ -1,7 +1,9 @@
 """JSON Schemas of the files that other tools read and write, derived from the records that define them."""
 
 import importlib
+import operator
 import pkgutil
+from functools import reduce
 from types import ModuleType
 from typing import Literal, get_args
 
@@ -20,6 +22,10 @@ from isamine.verify import devices, routes
 Name = Literal["report", "isa", "target", "review", "diff"]
 
 
+class _Open(BaseModel, extra="allow"):
+    pass
+
+
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
@@ -36,10 +42,10 @@ def schema(name: Name) -> dict[str, JsonValue]:
 
 def _target() -> type[BaseModel]:
     """A target file whose open tables are filled in with the settings of each route and driver."""
-    manual = create_model("Manual", __base__=target.Manual, hints=(Hints, Hints()))
-    return create_model(
+    manual = _table("Manual", target.Manual, hints=(Hints, Hints()))
+    return _table(
         "Target",
-        __base__=target.Contents,
+        target.Contents,
         manual=(manual, Field(default_factory=manual)),
         probe=(_settings(routes, "route"), ...),
         device=(_settings(devices, "driver"), Field(default_factory=dict)),
@@ -47,13 +53,16 @@ def _target() -> type[BaseModel]:
 
 
 def _settings(package: ModuleType, key: str) -> object:
-    """One table for each module of the package. A module names its own `Settings`, or takes any keys."""
-    names = sorted(each.name for each in pkgutil.iter_modules(package.__path__))
-    foreign = Field(json_schema_extra={"not": {"enum": list(names)}})
-    union: object = create_model(f"plugin {key}", __config__={"extra": "allow"}, **{key: (str, foreign)})  # type: ignore[call-overload]
-    for name in names:
-        settings = getattr(importlib.import_module(f"{package.__name__}.{name}"), "Settings", None)
-        if settings is None:
-            settings = create_model(name, __config__={"extra": "allow"}, **{key: (Literal[name], ...)})  # type: ignore[call-overload]
-        union = create_model(f"{name} {key}", __base__=settings) | union  # type: ignore[operator]
-    return union
+    """One table for each module of the package, and an open one for any name that a plugin may bring."""
+    modules = (
+        importlib.import_module(each.name) for each in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    )
+    known = {each.__name__.rpartition(".")[2]: each.Settings for each in modules if hasattr(each, "Settings")}
+    foreign = Field(json_schema_extra={"not": {"enum": list(known)}})
+    tables = [_table(f"{name.title()}{key.title()}", settings) for name, settings in known.items()]
+    return reduce(operator.or_, [*tables, _table(f"Other{key.title()}", _Open, **{key: (str, foreign)})])
+
+
+def _table(name: str, base: type[BaseModel], /, **fields: tuple[object, object]) -> type[BaseModel]:
+    table: type[BaseModel] = create_model(name, __base__=base, **fields)  # type: ignore[call-overload]
+    return table

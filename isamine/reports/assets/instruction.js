@@ -153,6 +153,8 @@ function instructionView({ whole, form }, neighbours) {
     form.movement && movementView(MOVEMENTS.get(form.movement), operandsOf(form)),
     matricesCard(form),
     encodingsCard(form.encodings ?? []),
+    patternsCard(form),
+    timingCard(form),
     latenciesCard(whole),
     hazardsCard(whole),
     extras.map(([field, value]) => card(titled(field), plainly(value))),

@@ -33,7 +33,7 @@ function route() {
   const name = decoded(address);
   const record = RECORDS.get(name) ?? RECORDS.get(ROWS.find((row) => row.name === name.toLowerCase())?.whole.name);
   const state = new URLSearchParams(!record && address.startsWith("?") ? address : "");
-  const other = ["errata", "hazards", "audit"].find((each) => each === state.get("view") && section(each));
+  const other = ["errata", "patterns", "timing", "hazards", "audit"].find((each) => each === state.get("view") && section(each));
   const view = other ?? (!address ? "overview" : state.size ? "instructions" : "instruction");
   const left = opened;
   opened = view === "instruction" ? record?.whole : null;
@@ -41,7 +41,7 @@ function route() {
   showTable(view === "overview" || view === "instructions" ? state : new URLSearchParams(listed.state));
   if (SEARCH.value !== (listed.state.get("q") ?? "")) SEARCH.value = listed.state.get("q") ?? "";
   const instruction = () => (record ? instructionView(record, neighbours(record.whole)) : missing(name));
-  const content = { instruction, errata: errataView, hazards: hazardsView }[view];
+  const content = { instruction, errata: errataView, patterns: patternsView, timing: timingView, hazards: hazardsView }[view];
   if (content) section(view).replaceChildren(h("div", content()));
   for (const each of SECTIONS) each.hidden = !each.dataset.shown.split(" ").includes(view);
   for (const link of document.querySelectorAll("[data-view]")) link.ariaCurrent = link.dataset.view === view ? "page" : null;
