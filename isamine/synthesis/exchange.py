@@ -1,4 +1,4 @@
-"""A build's dealings with a device that is elsewhere: the answers it takes in, and the bundle or record it gives out."""
+"""A build's dealings with a device that is elsewhere: the answers that come in, and the bundles that go out."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,7 +21,7 @@ from isamine.verify import bundles, inputs, portable, workers
 from isamine.verify.bundles import Accepted, Answers, Identity, Manifest, Work
 from isamine.verify.devices import Device
 from isamine.verify.instructions import Instruction, Obstacle
-from isamine.verify.recorded import Recorded, Rehearsal, Tape, unseen
+from isamine.verify.recorded import Recorded, Rehearsal, Tape, draw, unseen
 from isamine.verify.trial import DECIDING, Trial
 
 MAX_CANDIDATES = 8
@@ -32,6 +32,7 @@ _RECORD_ROWS = range(4, 257)
 _TIMEOUT = 120.0
 _RECORDED = ", recorded"
 _COMPACT = "Replayed from a compact record"
+_COMPUTED = f"{_COMPACT}: what a counterexample gives as the device's result may be computed from the recorded term."
 
 
 class Exchange:
@@ -115,7 +116,8 @@ class Exchange:
             f"{_COMPACT}: it was checked against {job.rows:,} of the device's answers, and otherwise against the "
             f"term that the device accepted on {job.accepted.inputs:,} inputs."
         )
-        return replace(instruction, limits=(*instruction.limits, *job.accepted.limits, label))
+        limits, remarks = (*instruction.limits, *job.accepted.limits, label), (*instruction.remarks, _COMPUTED)
+        return replace(instruction, limits=limits, remarks=remarks)
 
     def finish(self, cases: Sequence[Case], seed: int, progress: Progress) -> list[str]:
         """Writes the bundle and the record that were asked for, and gives the report's notices."""
@@ -165,9 +167,8 @@ def _rehearsed(case: Case, seed: int) -> Work:
     trial = Trial(case.instruction, device, seed)
     for device.semantics in _candidates(case):
         Trial(case.instruction, device, seed).judge(device.semantics)
-    deciding = device.draw(
-        case.instruction, "deciding", lambda: inputs.generate(case.signature, DECIDING, trial.random("bundle"))
-    )
+    plain = partial(inputs.generate, case.signature, DECIDING, trial.random("bundle"))
+    deciding = draw(device, case.instruction, "deciding", plain)
     rows = np.concatenate([trial.inputs, deciding])
     solved = unseen(np.concatenate([rows[:0], *(each for each in device.asked if len(each) < len(deciding))]), rows)
     swept = unseen(np.concatenate(device.asked), np.concatenate([rows, solved]))

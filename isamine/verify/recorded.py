@@ -14,6 +14,7 @@ from isamine.ir.semantics import Semantics
 from isamine.ir.types import Rows
 from isamine.knowledge.results import Evidence
 from isamine.verify.bundles import Job
+from isamine.verify.confined import Confined
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction
 
@@ -121,4 +122,8 @@ class Rehearsal:
 
 def draw(device: Device, instruction: Instruction, purpose: Purpose, fresh: Callable[[], Rows]) -> Rows:
     """The inputs for a trial: fresh ones, unless the device can answer only those that it has."""
-    return device.draw(instruction, purpose, fresh) if isinstance(device, Recorded | Rehearsal) else fresh()
+
+    def allowed() -> Rows:
+        return instruction.confine(fresh()) if isinstance(instruction, Confined) else fresh()
+
+    return device.draw(instruction, purpose, allowed) if isinstance(device, Recorded | Rehearsal) else allowed()

@@ -1,0 +1,213 @@
+"""Decides which drafts the compiler's code vouches for.
+
+A draft is credited if code that uses it computes its expression, every bit that it reads has varied there, and no
+mutant of its result would have done as well. Code that disagrees is reported, and never rejects anything.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from random import Random
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isamine.ir import build
+from isamine.ir.evaluate import evaluate, lane_values
+from isamine.ir.operands import narrowed
+from isamine.ir.rounding import is_nan
+from isamine.ir.semantics import Lanes, Semantics
+from isamine.ir.types import Float, Rows
+from isamine.progress import Progress
+from isamine.verify import inputs, mutants, workers
+from isamine.verify.compiled import expressions, listings
+from isamine.verify.compiled.expressions import Expression
+from isamine.verify.compiled.listings import Listing, Reader, Unreadable
+from isamine.verify.instructions import Instruction
+from isamine.verify.toolchain import Compiler
+from isamine.verify.trial import OTHER_NANS, Judgement, deciding_inputs
+
+MUTANTS = 24
+"""For each output."""
+_WITNESSES = 10
+_RARE = 8
+"""A mutant that changes fewer rows than this may escape a sample by chance, so it decides nothing."""
+_BATCH = 128
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A listing with rows on which its expression is defined, and the right results."""
+
+    listing: Listing
+    rows: Rows
+    expected: Rows
+
+    def wrong(self, drafts: Mapping[str, Semantics], seen: dict[str, list[Rows]] | None = None) -> NDArray[np.bool_]:
+        result = self.listing.expression.semantics.outputs[0]
+        return _differing(result, self.listing.run(drafts, self.rows, seen), self.expected)
+
+
+def _differing(output: Lanes, ours: Rows, theirs: Rows) -> NDArray[np.bool_]:
+    """The rows that differ. LLVM does not say which NaN a result is."""
+    if not isinstance(format := output.type, Float):
+        return np.asarray((ours != theirs).any(axis=1))
+    a, b = (narrowed(np.ascontiguousarray(side).view(f"<i{format.bits // 8}")) for side in (ours, theirs))
+    return np.asarray(((a != b) & ~(is_nan(a, format) & is_nan(b, format))).any(axis=1))
+
+
+def _witness(listing: Listing) -> Witness:
+    expression = listing.expression
+    rows = deciding_inputs(expression.semantics, inputs.generator(str(expression)))
+    if expression.defined:
+        rows = rows[lane_values(expression.defined, expression.semantics.signature.reads, rows).all(axis=1)]
+    return Witness(listing, rows, evaluate(expression.semantics, rows))
+
+
+def _listings(compiler: Compiler, reader: Reader, drafts: Mapping[str, Semantics]) -> Iterator[Listing]:
+    every = [Expression(text, kind) for text, kind in dict.fromkeys(expressions.texts())]
+    for constraint in reader.constraints:
+        # One trial of each type spares a search for the many functions that a register cannot hold.
+        kinds = {kind for each in every for kind in each.kinds}
+        trials = {kind: Expression("a", kind).function("f", constraint) for kind in kinds}
+        held = {kind for kind, trial in trials.items() if listings.assembly([trial], compiler, reader.flags)}
+        usable = [each for each in every if each.kinds <= held]
+        functions = [each.function(f"f{number}", constraint) for number, each in enumerate(usable)]
+        for start in range(0, len(functions), _BATCH):
+            text = listings.assembly(functions[start : start + _BATCH], compiler, reader.flags)
+            parts = re.split(r"^_?f(\d+):.*$", text, flags=re.MULTILINE)
+            for number, body in zip(parts[1::2], parts[2::2], strict=True):
+                with suppress(Unreadable):
+                    yield listings.read(usable[int(number)], body, reader, drafts)
+
+
+def _used(listing: Listing, drafts: Mapping[str, Semantics]) -> dict[str, Semantics]:
+    return {step.key: drafts[step.key] for step in listing.steps}
+
+
+def _disagreement(listing: Listing, drafts: Mapping[str, Semantics]) -> str | None:
+    witness = _witness(listing)
+    if not (wrong := witness.wrong(drafts)).any():
+        return None
+    signature = listing.expression.semantics.signature
+    rows = witness.rows[wrong]
+    row = rows[np.bitwise_count(rows).sum(axis=1).argmin()][None]
+    given = ", ".join(f"{name} = {value:#x}" for name, value in signature.reads.unpack(row[0]).items())
+    right = signature.writes.unpack(evaluate(listing.expression.semantics, row)[0])["result"]
+    return (
+        f"LLVM translates `{listing.expression}` into `{'; '.join(listing.lines)}`, which under the drafts does not "
+        f"give {right:#x} for {given}. One of those drafts, or our reading of that code, is wrong."
+    )
+
+
+def _bits_that_matter(semantics: Semantics, rows: Rows) -> Rows:
+    """A mask over a row: the bits whose flipping ever changes a result."""
+    sample, size = rows[:256], semantics.signature.reads.size
+    flips = np.packbits(np.eye(size * 8, dtype=np.uint8), axis=1, bitorder="little")
+    flipped = inputs.finish(semantics.signature, (sample[None] ^ flips[:, None]).reshape(-1, size))
+    changed = evaluate(semantics, flipped).reshape(size * 8, len(sample), -1) != evaluate(semantics, sample)
+    return np.packbits(changed.any(axis=(1, 2)), bitorder="little")
+
+
+def _credit(key: str, agreeing: Sequence[Listing], drafts: Mapping[str, Semantics]) -> Judgement | None:
+    semantics, witnesses = drafts[key], [_witness(each) for each in agreeing]
+    seen: dict[str, list[Rows]] = {}
+    for witness in witnesses:
+        witness.wrong(drafts, seen)
+    given, rows = np.concatenate(seen[key]), deciding_inputs(semantics, inputs.generator(key))
+    varied = np.bitwise_or.reduce(given) & ~np.bitwise_and.reduce(given)
+    if (_bits_that_matter(semantics, rows) & ~varied).any():
+        return None
+    unchecked = [each.operand.name for each in semantics.outputs if not _is_pinned(key, each, rows, witnesses, drafts)]
+    if semantics.outputs[0].operand.name in unchecked:
+        return None
+    limits = [f"No device has run it. It agrees with LLVM's code for `{agreeing[0].expression}`."]
+    limits += [f"Its output {name} was not checked." for name in unchecked]
+    if all(each.expression.defined for each in agreeing):
+        limits.append("It was checked only on inputs for which LLVM defines the expression.")
+    limits += [OTHER_NANS] * any(term.format is not None for term in (each.body for each in semantics.outputs))
+    return Judgement("accepted", limits=tuple(limits), inputs=len(given))
+
+
+def _is_pinned(
+    key: str, output: Lanes, rows: Rows, witnesses: Sequence[Witness], drafts: Mapping[str, Semantics]
+) -> bool:
+    """Whether every mutant of one output that changes it breaks some agreement, and there is such a mutant."""
+    semantics, rng, killed = drafts[key], Random(f"{key} {output.operand.name}"), 0
+    alone, columns = replace(semantics, outputs=(output,)), semantics.signature.writes.columns[output.operand.name]
+    element = output.operand.element
+    shape = output
+    if isinstance(element, Float) and output.operand.bits % element.bits == 0:
+        shape = Lanes(output.operand, element, build.number(0, element))
+    results = evaluate(alone, rows)[:, columns]
+    found = [each for _ in range(2 * MUTANTS) if (each := mutants.mutant(alone, rng))]
+    for changed in list(dict.fromkeys(each for kind, each in found if kind != "rare branch"))[:MUTANTS]:
+        if _differing(shape, evaluate(changed, rows)[:, columns], results).sum() >= _RARE:
+            outputs = tuple(changed.outputs[0] if each is output else each for each in semantics.outputs)
+            trial = {**drafts, key: replace(semantics, outputs=outputs)}
+            if not any(witness.wrong(trial).any() for witness in witnesses):
+                return False
+            killed += 1
+    return killed > 0
+
+
+def _best(key: str, agreeing: Sequence[Listing]) -> list[Listing]:
+    """The shortest listings that give an instruction registers for operands, and for each output some that use it."""
+
+    def rank(listing: Listing) -> tuple[int, int]:
+        sources = [list(step.inputs.values()) for step in listing.steps if step.key == key]
+        return min(len(each) - len({place.cells for place in each if place.cells}) for each in sources), len(
+            listing.lines
+        )
+
+    def uses(listing: Listing) -> frozenset[str]:
+        steps = listing.steps
+        return frozenset(
+            name
+            for number, step in enumerate(steps)
+            for name, place in step.outputs.items()
+            if step.key == key
+            and any(place.cells[:1] == p.cells[:1] for s in steps[number + 1 :] for p in s.inputs.values())
+        )
+
+    ranked, by_use = sorted(agreeing, key=rank), dict[frozenset[str], list[Listing]]()
+    for listing in ranked:
+        by_use.setdefault(uses(listing), []).append(listing)
+    chosen = [*ranked[: _WITNESSES // 2], *(listing for group in by_use.values() for listing in group[:3])]
+    return list({id(each): each for each in [*chosen, *ranked]}.values())[:_WITNESSES]
+
+
+def corroborate(
+    drafts: Sequence[tuple[Instruction, Semantics]], compiler: Compiler, reader: Reader, progress: Progress
+) -> dict[str, Judgement]:
+    """Judgements by key: accepted, or else untested with the disagreement as the reason."""
+    known = {instruction.key: semantics for instruction, semantics in drafts}
+    found = [each for each in _listings(compiler, reader, known) if each.steps]
+    disagreements: dict[int, str] = {}
+    tasks = [partial(_disagreement, each, _used(each, known)) for each in found]
+    for done, (number, fault) in enumerate(workers.run(tasks, len(tasks) >= _BATCH), 1):
+        progress("Reading the compiler's code", done, len(tasks))
+        disagreements |= {number: fault} if fault else {}
+    agreeing: dict[str, list[Listing]] = {}
+    for number, listing in enumerate(found):
+        for key in _used(listing, known) if number not in disagreements else ():
+            agreeing.setdefault(key, []).append(listing)
+    best = {key: _best(key, each) for key, each in agreeing.items()}
+    credits = [
+        partial(_credit, key, chosen, {k: s for each in chosen for k, s in _used(each, known).items()})
+        for key, chosen in best.items()
+    ]
+    keys, judgements = list(best), dict[str, Judgement]()
+    for done, (number, judgement) in enumerate(workers.run(credits, len(tasks) >= _BATCH), 1):
+        progress("Mutating drafts", done, len(credits))
+        judgements |= {keys[number]: judgement} if judgement else {}
+    credited = set(judgements)
+    for number in sorted(disagreements, key=lambda number: (-len(found[number].lines), number)):
+        used = set(_used(found[number], known))
+        alone = {key for key in used & credited if any(set(_used(each, known)) == {key} for each in best[key])}
+        for key in used - credited or used - alone or used:
+            judgements[key] = Judgement("untested", disagreements[number])
+    limits = {instruction.key: instruction.limits if not instruction.probe else () for instruction, _ in drafts}
+    return {key: replace(each, limits=(*each.limits, *limits[key])) for key, each in sorted(judgements.items())}
