@@ -39,7 +39,8 @@ class Resting(Trial):
         layout = whole.signature.reads
         self.row = layout.pack([[rest.get(operand.name, 0) for operand in layout.operands]])
         self.columns = np.concatenate([np.arange(layout.size)[layout.columns[each.name]] for each in kept])
-        self.kept = whole.inputs[:, self.columns], self.observe(whole.inputs[:, self.columns])
+        rows = np.ascontiguousarray(whole.inputs[:, self.columns])
+        self.kept = rows, self.observe(rows)
         self.width: int | None = None
         """The width of the lanes that the state acts on, once that is known."""
 
@@ -49,7 +50,7 @@ class Resting(Trial):
         return self.device.run(self.whole, whole)
 
     def learn(self, counterexamples: Rows) -> None:
-        rows = counterexamples[:, self.columns]
+        rows = np.ascontiguousarray(counterexamples[:, self.columns])
         self.kept = np.concatenate([rows, self.inputs]), np.concatenate([self.observe(rows), self.answers])
 
 

@@ -14,6 +14,8 @@ ZERO, COMPUTED = -1, -2
 _TRACES = 8
 _TRAFFIC = 2_000_000
 """The bytes that the device is sent to learn one instruction's reach."""
+_FEW_BITS = 16
+"""A result of so few bits is made of comparisons, each of which is likely to read every operand."""
 _BLOCK = 8
 _WIDE = 64
 """Registers of so many bytes repeat one block of lanes, and what one block shows then holds for all."""
@@ -60,13 +62,32 @@ def trace(trial: Trial) -> NDArray[np.int32]:
 
 
 def reach(trial: Trial) -> Reach:
+    signature, columns = trial.signature, data_columns(trial)
+    if not columns:
+        return Reach(np.zeros((signature.writes.size * 8, signature.reads.size), bool), {})
+    count = int(np.clip(_TRAFFIC // (len(columns) * signature.reads.size), 18, 144))
+    found = _reach(trial, _bases(trial, count))
+    # An operand may matter only in rare examples, as a carry does. Inverting it whole finds those.
+    spans = [signature.reads.columns[each.name] for each in signature.inputs if each.values is None]
+    live = int(found.bits.any(axis=1).sum())
+    least = live if live <= _FEW_BITS else 1
+    unsure = [span for span in spans if found.bits[:, span].any(axis=1).sum() < max(least, 1)]
+    idle = [column for span in unsure for column in range(span.start, span.stop)]
+    if idle:
+        rows = trial.inputs.copy()
+        rows[:, idle] ^= 255
+        changes = np.bitwise_count(trial.observe(inputs.finish(signature, rows)) ^ trial.answers).sum(axis=1, dtype=int)
+        if len(rare := np.argsort(-changes, kind="stable")[: min(np.count_nonzero(changes), count // 4)]):
+            more = _reach(trial, trial.inputs[np.resize(rare, count)], vary=False)
+            found.bits[:, idle] |= more.bits[:, idle]
+    return found
+
+
+def _reach(trial: Trial, bases: Rows, vary: bool = True) -> Reach:
     """Changes each input byte of some examples in turn."""
     signature, columns, rng = trial.signature, data_columns(trial), trial.random("reach")
     found = np.zeros((signature.writes.size * 8, signature.reads.size), bool)
-    if not columns:
-        return Reach(found, {})
-    bases = _bases(trial, int(np.clip(_TRAFFIC // (len(columns) * signature.reads.size), 18, 144)))
-    selector = signature.immediates[-1] if signature.immediates else None
+    selector = signature.immediates[-1] if signature.immediates and vary else None
     if selector:  # Large immediates tend to clear the result, and the first two show whether one selects a lane.
         for value, some in zip(selector.values or (), (bases[0::3], bases[1::3]), strict=False):
             some[:, signature.reads.columns[selector.name]] = list(value.to_bytes(selector.size, "little"))
