@@ -14,7 +14,7 @@ Words = NDArray[np.uint32]
 Bytes = NDArray[np.uint8]
 
 MAILBOX = 0x10000
-"""From the monitor's origin. It holds the rows left, the words in a row, the number of steps, the steps and the rows."""
+"""From the monitor's origin. It holds three counts (rows left, columns, steps), the steps and the rows."""
 WORD, SPARE = 0, 1
 """The columns of the instruction's word, and of the number of a register that holds no operand."""
 _CHECKED = 4

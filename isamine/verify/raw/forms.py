@@ -81,8 +81,8 @@ def explore(name: str, pages: Sequence[tuple[Entry, tuple[str, ...], int]], sett
             except NotUnderstood as error:
                 forms.append(Form(entry, choice, layouts[0], problem=f"Its model was not understood: {error}."))
     if not any(form.signature for form in forms):
-        reason = forms[0].problem if forms else "The manual calls its behaviour undefined."
-        return [Form(pages[0][0], {}, forms[0].word if forms else None, problem=reason)]
+        firsts = {form.entry.source: replace(form, choice={}) for form in reversed(forms)}
+        return list(firsts.values())[::-1] or [Form(pages[0][0], {}, problem="The manual leaves it undefined.")]
     listed = [each for each in undefined if not any(_covers(each, form.choice) for form in forms)]
     limits = [f"The manual calls these undefined, so they were not probed: {_listed(listed, rules)}."] * bool(listed)
     return [replace(form, limits=(*limits, *form.limits)) for form in forms]

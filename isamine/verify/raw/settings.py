@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from isamine.corpora.target import Table
 from isamine.ingest.pseudocode.c.context import Storage
@@ -17,7 +17,7 @@ class State(Table):
     ones: int = 0
     fields: tuple[str, ...] = ()
     registers: NonNegativeInt = 0
-    constants: dict[int, int] = {}
+    constants: dict[int, int] = Field(default_factory=dict)
     load: tuple[str, ...] = ()
     """Ways to set it from `v`. They should share as few instructions as they can."""
     read: tuple[str, ...] = ()
@@ -36,11 +36,11 @@ class Forms(Table):
 
     modes: tuple[str, ...] = ()
     """Fields that have a form for each of their values."""
-    choices: dict[str, tuple[int, ...]] = {}
+    choices: dict[str, tuple[int, ...]] = Field(default_factory=dict)
     """Fields and state that have a form for each of these values."""
-    ranges: dict[str, tuple[tuple[int, int], ...]] = {}
+    ranges: dict[str, tuple[tuple[int, int], ...]] = Field(default_factory=dict)
     """Immediates that have a form for each of these ranges."""
-    bits: dict[str, tuple[int, int]] = {}
+    bits: dict[str, tuple[int, int]] = Field(default_factory=dict)
     """The highest and lowest bit of fields that this device has elsewhere than the diagram shows."""
     free: tuple[str, ...] = ()
     """Held state that is an operand all the same."""
@@ -55,7 +55,7 @@ class Settings(Forms):
     definitions: str = ""
     """C that the manual's models rely on, and that it gives only in prose."""
     multiply_add: str = ""
-    held: dict[str, int] = {}
+    held: dict[str, int] = Field(default_factory=dict)
     unobserved: tuple[str, ...] = ()
     """State that may change without the probe seeing it."""
     witnesses: tuple[str, ...] = ()
@@ -64,9 +64,9 @@ class Settings(Forms):
     """C that defines `issue(word)`, `run(word)`, `reset()` and whatever the recipes call."""
     origin: NonNegativeInt = 0
     """The monitor's address."""
-    state: dict[str, State] = {}
+    state: dict[str, State] = Field(default_factory=dict)
     """In the order of loading. It is read in the opposite order."""
-    instructions: dict[str, Forms] = {}
+    instructions: dict[str, Forms] = Field(default_factory=dict)
     """What differs for the names that match one of a key's globs."""
 
     def forms(self, name: str) -> Forms:

@@ -136,7 +136,7 @@ def _instructions(
         instruction = _described(name, label if len(found) > 1 else "", form)
         unlisted = not any(fnmatchcase(name, glob) for glob in settings.probed)
         if not form.signature or not form.word:
-            obstacle = Obstacle("untested" if len(found) > 1 else "unproposed", form.problem)
+            obstacle = Obstacle("untested" if any(each.signature for each in found) else "unproposed", form.problem)
         elif reason := absence or form.problem or "The target file does not list it among those to probe." * unlisted:
             obstacle = Obstacle("untested", reason)
         elif bench.harness.failure:
@@ -149,7 +149,8 @@ def _instructions(
 
 
 def _described(name: str, label: str, form: Form) -> Instruction:
-    instruction = Instruction(name, form.entry, form=label, encoding=form.word.encoding if form.word else None)
+    sure = form.word if form.model or len(form.entry.encodings) == 1 else None
+    instruction = Instruction(name, form.entry, form=label, encoding=sure.encoding if sure else None)
     if not form.model:
         return instruction
     bindings = tuple(

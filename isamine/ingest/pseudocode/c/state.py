@@ -1,6 +1,7 @@
 """Runs a functional model, whose operands are the fields of a word and the global variables of a machine."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from math import prod
@@ -184,8 +185,9 @@ class Machine(machine.Machine):
             raise NotUnderstood(f"a loop over `{self.context.lane}` does not run over all lanes")
         before, aggregates, exits = dict(self.variables), set(self.aggregates), len(self.exits)
         alive = True
-        for self.lane in [self.index] if self.together else range(self.context.lanes):
-            self.variables[node.name] = self.lane
+        lanes: Sequence[int | Term] = [self.index] if self.together else range(self.context.lanes)
+        for lane in lanes:
+            self.variables[node.name] = self.lane = lane
             if not (alive := self.block(node.body)):
                 break
         self.lane = None

@@ -1,0 +1,113 @@
+"""An assembler and a disassembler for any build whose manual draws its instruction words."""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
+
+from isamine.backends import isa
+from isamine.errors import InputError
+from isamine.verify.words import Slot, Word
+
+DATA = ".word"
+_OPERAND = re.compile(r"(\w+)=(-?(?:0[xX][0-9a-fA-F]{1,64}|0[bB][01]{1,256}|\d{1,64}))")
+_COMMENT = re.compile(r"#|;|//")
+
+
+class Assembler:
+    """A line is a name and its fields, as in `ADD Rd=1, Rs=2`. A field that is left out is 0."""
+
+    def __init__(self, directory: str | PathLike[str]) -> None:
+        drawn = isa.read(Path(directory)).encodings
+        layouts = {name: [Word.of(each) for each in encodings if each.width] for name, encodings in drawn.items()}
+        # A layout with no fixed bits is a format that several instructions share, and picks out none of them.
+        self.layouts = {name: own for name, all in layouts.items() if (own := [w for w in all if _identifies(w)])}
+        if not self.layouts:
+            raise InputError(f"The manual of {directory} gives no layouts of instruction words.")
+        self._every = sorted(
+            ((name, word) for name, own in self.layouts.items() for word in own),
+            key=lambda pair: (pair[1].open.bit_count(), pair[0]),
+        )
+
+    def encode(self, name: str, /, **fields: int) -> int:
+        return self._encoded(name, fields)[0]
+
+    def _encoded(self, name: str, fields: dict[str, int]) -> tuple[int, int]:
+        if name not in self.layouts:
+            near = "".join(f" Did you mean {each}?" for each in get_close_matches(name[:200], self.layouts, 1, 0.8))
+            raise InputError(f"No instruction with a known encoding is called {name[:200]}.{near}")
+        word = next((each for each in self.layouts[name] if fields.keys() <= each.slots.keys()), None)
+        if word is None:
+            options = " or ".join(dict.fromkeys(", ".join(each.slots) or "no fields" for each in self.layouts[name]))
+            raise InputError(f"{name} takes {options}.")
+        for key, value in fields.items():
+            if value not in (span := self._range(word, word.slots[key])):
+                raise InputError(f"{key} of {name} takes {span[0]} to {span[-1]}, not {value}.")
+        return word.encode(fields), word.encoding.width
+
+    def _range(self, word: Word, slot: Slot) -> range:
+        if not slot.base:
+            return range(slot.type.low, slot.type.high + 1)
+        # An operand that is added to an opcode ends where the next opcode begins.
+        opcodes = [slot.take(other.fixed) for _, other in self._every if not other.open & slot.mask]
+        return range(min((each for each in opcodes if each > 0), default=slot.type.high + 1 - slot.base))
+
+    def decode(self, value: int) -> tuple[str, dict[str, int]] | None:
+        """The instruction that leaves the fewest bits open, of those that the word can be."""
+        for name, word in self._every:
+            fields = word.decode(value)
+            if fields is not None and all(fields[key] in self._range(word, slot) for key, slot in word.slots.items()):
+                return name, fields
+        return None
+
+    def assemble(self, text: str, source: str = "input") -> list[tuple[int, int]]:
+        """Each line's word, with its width in bits."""
+        words = []
+        for place, (name, *operands) in _lines(text, source):
+            matches = [
+                _OPERAND.fullmatch(each) for each in ([f"x={each}" for each in operands] if name == DATA else operands)
+            ]
+            fields = {
+                match[1]: int(match[2], 10 if match[2].lstrip("-").isdecimal() else 0) for match in matches if match
+            }
+            try:
+                if len(fields) < len(operands):
+                    raise InputError("Give each field once, as NAME=NUMBER.")
+                words.append(self._data(fields.get("x", -1)) if name == DATA else self._encoded(name, fields))
+            except InputError as error:
+                raise InputError(f"{place}: {error}") from None
+        return words
+
+    def _data(self, value: int) -> tuple[int, int]:
+        widths = [word.encoding.width for _, word in self._every if 0 <= value < 1 << word.encoding.width]
+        if not widths:
+            raise InputError("That is not a word of this instruction set.")
+        return value, min(widths)
+
+    def disassemble(self, text: str, source: str = "input") -> list[str]:
+        """A line for each hexadecimal word, which assembles to that word again."""
+        lines = []
+        for place, words in _lines(text, source):
+            for word in words:
+                try:
+                    value, _ = self._data(int(word, 16) if re.fullmatch(r"(0[xX])?[0-9a-fA-F]+", word) else -1)
+                except InputError:
+                    raise InputError(
+                        f"{place}: {word[:80]} is not a hexadecimal word of this instruction set."
+                    ) from None
+                name, fields = self.decode(value) or (f"{DATA} {value:#x}", {})
+                lines.append(f"{name} {', '.join(f'{key}={number}' for key, number in fields.items())}".rstrip())
+        return lines
+
+
+def _identifies(word: Word) -> bool:
+    fixed = [field.value for field in word.encoding.fields if field.value is not None]
+    placed = word.encoding.opcode is None or word.encoding.opcode in fixed
+    return placed and (bool(fixed) or any(slot.base for slot in word.slots.values()))
+
+
+def _lines(text: str, source: str) -> Iterator[tuple[str, list[str]]]:
+    for number, line in enumerate(text.splitlines(), 1):
+        if words := "=".join(map(str.strip, _COMMENT.split(line)[0].split("="))).replace(",", " ").split():
+            yield f"{source}:{number}", words
