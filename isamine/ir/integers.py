@@ -161,6 +161,12 @@ MAX = Operator(
 )
 
 
+def _bit_length(term: Term, a: Array) -> Array:
+    if a.dtype != object and term.high <= 53:
+        return np.frexp(np.abs(a).astype(np.float64))[1].astype(np.int64)
+    return np.asarray(np.frompyfunc(int.bit_length, 1, 1)(a.astype(object)))
+
+
 def _bit_length_vector(term: Term, a: z3.BitVecRef) -> z3.BitVecRef:
     magnitude, length = z3.If(a < 0, -a, a), z3.BitVecVal(0, term.width)
     for bit in range(term.high):
@@ -188,7 +194,7 @@ BIT_LENGTH = Operator(
     "bit_length",
     "bit_length({0})",
     _magnitude_bits,
-    lambda t, a: np.frompyfunc(int.bit_length, 1, 1)(a.astype(object)),
+    _bit_length,
     _bit_length_vector,
 )
 

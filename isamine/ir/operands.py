@@ -124,6 +124,9 @@ def gather(view: View, data: Rows, index: Array, wide: bool = False) -> Array:
     if view.stride == pattern.bits and pattern.bits in (8, 16, 32, 64) and view.bits % pattern.bits == 0:
         lanes = np.ascontiguousarray(data).view(f"<{'i' if pattern.signed else 'u'}{pattern.bits // 8}")
         values = _take(lanes, index).astype(object if wide else np.int64)
+    elif pattern.bits <= 8 and 8 % pattern.bits == 0 and view.stride % pattern.bits == 0:
+        byte, shift = np.divmod(index * view.stride, 8)
+        values = wrapped(_take(data.view(np.int8), byte).astype(np.int64) >> shift, pattern)
     else:
         padded = np.zeros((len(data), (view.bits + pattern.bits) // 32 * 4 + 12), np.uint8)
         padded[:, : data.shape[1]] = data

@@ -93,7 +93,10 @@ def separate(one: Semantics, other: Semantics) -> Answer:
     if one == other:
         return "never"
     if [each.type.bits for each in one.outputs] == [each.type.bits for each in other.outputs] and one.nan == other.nan:
-        answers = [_separate_lanes(one, *pair) for pair in zip(one.outputs, other.outputs, strict=True)]
+        answers = [
+            separate_lanes(one.signature, ours, theirs, one.nan)
+            for ours, theirs in zip(one.outputs, other.outputs, strict=True)
+        ]
         return next(
             (each for each in answers if isinstance(each, tuple)), "unknown" if "unknown" in answers else "never"
         )
@@ -101,8 +104,8 @@ def separate(one: Semantics, other: Semantics) -> Answer:
     return solve(one.signature, z3.Or([first[name] != second[name] for name in first]))
 
 
-def _separate_lanes(semantics: Semantics, one: Lanes, other: Lanes) -> Answer:
-    """Leaves the lane to the solver, so that the question is as small as one lane's."""
+def separate_lanes(signature: Signature, one: Lanes, other: Lanes, nan: NanRule = "first") -> Answer:
+    """An input on which two outputs differ. The solver picks the lane, so that the question is as small as one lane's."""
     number = MOD(HOLE(attr=("lane number", Int(max((one.count - 1).bit_length(), 1)))), const(one.count))
     first, second = (substitute(each.body, {one.index: number}) for each in (one, other))
-    return separate_terms(semantics.signature, first, second, one.type.bits, semantics.nan)
+    return separate_terms(signature, first, second, one.type.bits, nan)

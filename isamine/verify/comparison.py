@@ -7,9 +7,10 @@ import numpy as np
 
 from isamine.ir import floats
 from isamine.ir.evaluate import evaluate
-from isamine.ir.operands import narrowed
+from isamine.ir.operands import READ, narrowed
 from isamine.ir.rounding import is_nan, reals
 from isamine.ir.semantics import Semantics
+from isamine.ir.terms import Term
 from isamine.ir.types import Float, Rows
 from isamine.knowledge.entries import Entry
 
@@ -33,10 +34,20 @@ def says_approximate(entry: Entry) -> bool:
     return bool(_APPROXIMATE.search(f"{entry.description} {entry.pseudocode.text if entry.pseudocode else ''}"))
 
 
+def _computes(semantics: Semantics) -> bool:
+    """Whether it does arithmetic on its operands. Arithmetic on constants must not pass a mask off as some NaN."""
+    varying: set[Term] = set()
+    for term in semantics.terms:
+        if term.op is READ or not varying.isdisjoint(term.args):
+            varying.add(term)
+    arithmetic = [term for term in semantics.terms if term.op.rounds]
+    return bool(arithmetic) and varying.issuperset(arithmetic)
+
+
 def differences(semantics: Semantics, inputs: Rows, answers: Rows, approximate: bool = False) -> Differences:
     predicted = evaluate(semantics, inputs)
     wrong, other_nans, error = predicted ^ answers, False, 0.0
-    for output in semantics.outputs if wrong.any() and semantics.rounds else ():
+    for output in semantics.outputs if wrong.any() and _computes(semantics) else ():
         if isinstance(format := output.type, Float):
             columns, size = semantics.signature.writes.columns[output.operand.name], format.bits // 8
             ours, theirs = (

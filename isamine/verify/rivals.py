@@ -6,6 +6,7 @@ have not tested that condition, so the solver is asked for one that can.
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from isamine.ir.types import Rows
 from isamine.verify.inputs import combinations
 
 _ORDERINGS = (integers.LT, integers.LE, integers.GT, integers.GE)
+_MOST = 4096
 _GLANCE = 256
 """Most rivals fall to this many rows, so the rest are evaluated only for those that do not."""
 
@@ -87,7 +89,8 @@ def cover(semantics: Semantics, rows: Rows, coverage: Coverage | None = None) ->
 class _Checker:
     def __init__(self, semantics: Semantics, output: Lanes, rows: Rows, coverage: Coverage) -> None:
         self.signature, self.nan, self.output, self.coverage = semantics.signature, semantics.nan, output, coverage
-        self.batches = [rows[:_GLANCE], rows[_GLANCE:]]
+        self.batches = [rows[:_GLANCE], rows[_GLANCE:_MOST]]
+        self.lane = cache(output.lane)
         self.results: dict[int, Rows] = {}
         self.classes = lane_classes(output)
 
@@ -104,15 +107,16 @@ class _Checker:
                 if number not in self.results:
                     self.results[number] = self.lanes(output, rows)
                 told = (self.results[number] != self.lanes(changed, rows)).any(axis=(0, 2))
-                untold = [
-                    lanes
-                    for lanes in untold
-                    if not told[lanes].any() and output.lane(lanes[0]) is not changed.lane(lanes[0])
-                ]
+                untold = [lanes for lanes in untold if not told[lanes].any()]
+            if number == 0 and len(untold) <= 2:
+                untold = [lanes for lanes in untold if self.lane(lanes[0]) is not changed.lane(lanes[0])]
+        if (
+            len(untold) == len(self.classes) > 2
+            and smt.separate_lanes(self.signature, output, changed, self.nan) == "never"
+        ):
+            return
         for lane, *_ in untold:
-            answer = smt.separate_terms(
-                self.signature, output.lane(lane), changed.lane(lane), output.type.bits, self.nan
-            )
+            answer = smt.separate_terms(self.signature, self.lane(lane), changed.lane(lane), output.type.bits, self.nan)
             if answer == "never" or (answer != "unknown" and self.added(answer, changed)):
                 continue
             sides = [substitute(side, {output.index: const(lane)}) for side in (term, rival)]

@@ -114,6 +114,13 @@ def test_only_the_manuals_word_excuses_an_approximation(avx2):
     assert not found.wrong.any() and 0 < found.error < 2**-11
 
 
+def test_a_mask_is_not_passed_off_as_some_nan(avx2):
+    device, found = reached("xmmintrin.h", lambda entry: entry.names[0] == "_mm_cmplt_ps")
+    trial = Trial(found["_mm_cmplt_ps"], device, 0)
+    term = "result.f32[i] = sqrt(f32(-1.0)) if a.f32[i] < b.f32[i] else 0.0"
+    assert trial.judge(parse(term, trial.signature)).verdict == "rejected"
+
+
 UNRULY = {
     "works": "return a + 1;",
     "crashes": "__builtin_trap();",
