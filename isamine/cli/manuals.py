@@ -163,3 +163,6 @@ def _encoding(encoding: "Encoding") -> Iterator[str]:
     for field in encoding.fields:
         value = "" if field.value is None else f"= {field.value:#x}"
         yield f"{f'[{field.high}:{field.low}]':9} {f'{field.name} {value}'.strip()}"
+
+
+COMMANDS = (ingest, list_, search, show)

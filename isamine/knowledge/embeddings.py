@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isamine.errors import InputError
+from isamine.knowledge.hub import snapshot
 from isamine.progress import Progress, silent
 
 Vectors = NDArray[np.float32]
@@ -69,21 +70,12 @@ def _downloaded(model: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if model != DEFAULT_MODEL:
-        return _snapshot(model)
+        return snapshot(model)
     paths = [
         cached if isinstance(cached := try_to_load_from_cache(model, name), str) else hf_hub_download(model, name)
         for name in (_EXPORTS[0], "tokenizer.json")
     ]
     return Path(paths[-1]).parent
-
-
-def _snapshot(model: str) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-
-    weights = try_to_load_from_cache(model, "model.safetensors")
-    if isinstance(weights, str) and isinstance(try_to_load_from_cache(model, "tokenizer.json"), str):
-        return Path(weights).parent
-    return Path(snapshot_download(model, allow_patterns=["*.json", "*.txt", "*.model", "*.safetensors"]))
 
 
 def _onnx_encoder(folder: Path, export: Path) -> _Encoder:
