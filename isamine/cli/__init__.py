@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from isamine.cli import manuals
 from isamine.cli.terminal import say
 from isamine.errors import InputError, IsamineError
 
@@ -21,8 +20,6 @@ for module in pkgutil.iter_modules(__path__):
         # An operand of `eval` may be negative, and so look like an option.
         settings = {"ignore_unknown_options": command.__name__ == "eval_"}
         app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
-for command in (manuals.ingest, manuals.list_, manuals.search, manuals.show):
-    app.command(command.__name__.rstrip("_"))(command)
 
 
 @app.callback(invoke_without_command=True)
