@@ -1,0 +1,149 @@
+"""Measures the compiler of a build: `differential DIR`, `cold DIR` and `patterns DIR`. `prove` rewrites proved.json."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import programs
+
+from isamine.backends.compiler import patterns
+from isamine.backends.compiler.driver import compile_kernel, select
+from isamine.errors import InputError
+
+BATCH = 25
+EFFORT = 3_000_000
+SMALL = """
+func.func @blend(%a: memref<1000xi8>, %b: memref<1000xi8>, %c: memref<1000xi8>) {
+  linalg.map ins(%a, %b : memref<1000xi8>, memref<1000xi8>) outs(%c : memref<1000xi8>) (%x: i8, %y: i8, %old: i8) {
+    %sum = arith.addi %x, %y : i8
+    %most = arith.maxui %sum, %y : i8
+    linalg.yield %most : i8
+  }
+  return
+}
+"""
+
+
+def cpu_seconds() -> float:
+    return sum(os.times()[:4])
+
+
+def differential(directory: Path, seeds: range) -> tuple[dict[int, str], list[int]]:
+    """Why each refused program was refused, and the seeds of those whose results differ from the reference's."""
+    known = patterns.read(directory)
+    refused, differing = {}, []
+    for first in range(0, len(seeds), BATCH):
+        batch = [programs.generate(seed, [each.type for each in known.coverage]) for seed in seeds[first:][:BATCH]]
+        try:
+            kernel = compile_kernel(directory, "".join(each.text for each in batch))
+        except InputError:
+            for each in batch:
+                try:
+                    select(known, each.text, each.name)
+                except InputError as error:
+                    refused[each.seed] = str(error)
+            if not (batch := [each for each in batch if each.seed not in refused]):
+                continue
+            kernel = compile_kernel(directory, "".join(each.text for each in batch))
+        with TemporaryDirectory() as scratch:
+            for each, expected in zip(batch, programs.reference(batch, Path(scratch)), strict=True):
+                kernel.call(each.name, *(arrays := each.arrays()))
+                differing += [each.seed] * (not all(map(programs.same, arrays, expected)))
+    return refused, differing
+
+
+def report_differential(options: argparse.Namespace) -> None:
+    if lacking := programs.absent():
+        sys.exit(f"The reference needs {', '.join(lacking)}.")
+    refused, differing = differential(options.directory, range(options.seed, options.seed + options.count))
+    print(f"{options.count - len(refused)} of {options.count} programs compile; {len(differing)} differ {differing}")
+    for reason, count in Counter(text.split(": ", 1)[1] for text in refused.values()).most_common(10):
+        print(f"{count:5} {reason}")
+    sys.exit(bool(differing))
+
+
+def report_cold(options: argparse.Namespace) -> None:
+    with TemporaryDirectory() as scratch:
+        Path(scratch, "small.mlir").write_text(SMALL)
+        command = [
+            sys.executable,
+            "-m",
+            "isamine",
+            "compile",
+            options.directory.absolute(),
+            "small.mlir",
+            "-o",
+            "small.so",
+        ]
+        runs = []
+        for _ in range(7):
+            wall, cpu = time.perf_counter(), cpu_seconds()
+            subprocess.run(command, cwd=scratch, check=True)
+            runs.append((time.perf_counter() - wall, cpu_seconds() - cpu))
+    wall, cpu = (sorted(column)[len(runs) // 2] for column in zip(*runs, strict=True))
+    print(f"A small kernel from a cold process: {wall:.2f} s, {cpu:.2f} CPU-seconds (medians of {len(runs)})")
+
+
+def report_patterns(options: argparse.Namespace) -> None:
+    from isamine.synthesis.patterns import derive
+
+    target = patterns.read(options.directory).target
+    (options.directory / patterns.PATH).unlink()
+    start = cpu_seconds()
+    known = derive(options.directory, target)
+    print(f"Derived in {cpu_seconds() - start:.1f} CPU-seconds; {len(known.failed)} dropped")
+    kinds = Counter(("sequences" if each.identity else "single", each.proof, each.ran) for each in known.patterns)
+    for (kind, proof, ran), count in sorted(kinds.items()):
+        print(f"{count:5} {kind}, {proof}, {'run' if ran else 'not run'} on {known.device}")
+    for each in known.coverage:
+        print(f"{each.type:>5}: {len(each.covered)} of {len(each.covered) + len(each.missing)}", *each.missing)
+
+
+def prove(options: argparse.Namespace) -> None:
+    """Tries the identities that proved.json does not know yet, or with `--again` all that it does not have proved."""
+    from isamine.synthesis.patterns import proofs, sequences
+
+    old = json.loads(sequences.PROVED.read_text())
+    new: dict[str, dict[str, list[str]]] = {"proved": {}, "tested": {}}
+    for identity, _ in sequences.usable():
+        digest = sequences.digest(identity)
+        if identity.kind == "contracted":
+            continue
+        kept = [
+            proof for proof in list(new)[: 2 - options.again] if identity.name in old.get(proof, {}).get(digest, ())
+        ]
+        if proof := kept[0] if kept else proofs.judge(identity, options.effort):
+            new[proof].setdefault(digest, []).append(identity.name)
+        else:
+            print(f"FALSE at {identity.name}: {identity.text}")
+    parts = [",\n".join(f' "{key}": {json.dumps(names)}' for key, names in new[proof].items()) for proof in new]
+    sequences.PROVED.write_text(f'{{"format": 1, "proved": {{\n{parts[0]}\n}}, "tested": {{\n{parts[1]}\n}}}}\n')
+    print({proof: sum(map(len, found.values())) for proof, found in new.items()})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    for run in (report_differential, report_cold, report_patterns, prove):
+        command = commands.add_parser(run.__name__.removeprefix("report_"))
+        command.set_defaults(run=run)
+        if run is prove:
+            command.add_argument("--effort", type=int, default=EFFORT)
+            command.add_argument("--again", action="store_true")
+        else:
+            command.add_argument("directory", type=Path)
+        if run is report_differential:
+            command.add_argument("--count", type=int, default=2000)
+            command.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    options.run(options)
+
+
+if __name__ == "__main__":
+    main()

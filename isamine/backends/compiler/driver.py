@@ -1,0 +1,96 @@
+"""Compiles an MLIR file with the patterns of a build."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from isamine.backends.compiler import emission, objects, patterns, program, reading, vectorizing
+from isamine.backends.compiler.objects import Entry, Manifest
+from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.compiler.program import Function
+from isamine.backends.compiler.selection import NoPattern, Options, Selector
+from isamine.errors import InputError, IsamineError
+
+if TYPE_CHECKING:
+    from isamine.backends.compiler.running import Kernel
+
+MAX_BYTES = 1 << 26
+ALLOWANCES = ("fast-math", "departures", "untested")
+SUFFIXES = (".so", ".o", ".s", ".c")
+Place = str | PathLike[str]
+
+
+def compile_file(directory: Place, kernel: Place, out: Place, *, allow: Collection[str] = ()) -> None:
+    """Writes a shared library, an object file, assembly or C, as the suffix of `out` says."""
+    path = Path(kernel)
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path} is larger than a kernel may be ({MAX_BYTES:,} bytes).")
+        text = data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not MLIR as UTF-8 text.") from None
+    if Path(out).exists() and path.samefile(out):
+        raise InputError(f"{out} is the kernel itself.")
+    _compile(patterns.read(Path(directory)), text, str(path), Path(out), allow)
+
+
+def compile_kernel(directory: Place, text: str, *, allow: Collection[str] = ()) -> "Kernel":
+    """The functions of an MLIR text, ready to be called on NumPy arrays."""
+    from isamine.backends.compiler.running import Kernel
+
+    known = patterns.read(Path(directory))
+    with TemporaryDirectory(prefix="isamine-") as scratch:
+        out = Path(scratch, "kernel.so" if known.target.device.get("driver") == "host" else "kernel.o")
+        _compile(known, text, "<text>", out, allow)
+        return Kernel(directory, out)
+
+
+def select(known: Patterns, text: str, name: str, allow: Collection[str] = ()) -> list[Function]:
+    """The functions of an MLIR text, vectorized and with their instructions chosen."""
+    if unknown := [word for word in allow if word not in ALLOWANCES]:
+        raise InputError(f"--allow takes {', '.join(ALLOWANCES)}, not {unknown[0]}.")
+    selector = Selector(known, Options(*(word in allow for word in ALLOWANCES)))
+    register, functions = emission.register_size(known), []
+    try:
+        for function in reading.read(text, selector):
+            body = vectorizing.vectorize(vectorizing.pruned(function.body), register, selector.options.fast_math)
+            try:
+                functions.append(replace(function, body=program.mapped(body, selector.select)))
+            except NoPattern as lacking:
+                raise InputError(f"-: @{function.name}: {selector.explain(str(lacking))}") from None
+    except InputError as error:
+        raise InputError(re.sub("^-:", lambda _: f"{name}:", str(error))) from None
+    except RecursionError:
+        raise InputError(f"{name} is nested too deeply.") from None
+    return functions
+
+
+def _compile(known: Patterns, text: str, name: str, out: Path, allow: Collection[str]) -> None:
+    if out.suffix not in SUFFIXES:
+        raise InputError(f"The output's name must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}.")
+    if out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"{out} must be a file in a folder that exists.")
+    functions = select(known, text, name, allow)
+    entries = tuple(map(Entry.of, functions))
+    source = objects.source(
+        functions, known, Manifest(triple=known.target.toolchain.triple, device=known.device, entries=entries)
+    )
+    with TemporaryDirectory(prefix=".isamine-", dir=out.parent) as scratch:
+        made = Path(scratch, "made")
+        if out.suffix == ".c":
+            made.write_text(objects.prelude(known) + source)
+        elif (
+            failure := objects.compiler(known, 2).run(source, "-S" if out.suffix == ".s" else "-c", "-o", made).failure
+        ):
+            raise IsamineError(f"The toolchain cannot compile {name}: {failure}")
+        if out.suffix == ".so":
+            objects.link("-shared", "-z", "noexecstack", "-o", made, made.rename(made.with_suffix(".o")))
+        made.replace(out)

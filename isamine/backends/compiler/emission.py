@@ -1,0 +1,246 @@
+"""Writes selected functions as C, in which each instruction is a call or a line of assembly that LLVM cannot alter."""
+
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from isamine.backends.compiler import graph, registers
+from isamine.backends.compiler.graph import BITS, Node
+from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
+from isamine.backends.compiler.program import Block, Branch, Buffer, Function, Load, Loop, Run, Store
+from isamine.backends.compiler.registers import Held, Writer, room
+
+_INDEX = {
+    "addi": "(long long)({ua} + {ub})",
+    "subi": "(long long)({ua} - {ub})",
+    "muli": "(long long)({ua} * {ub})",
+    "divsi": "{a} / {b}",
+    "divui": "{ua} / {ub}",
+    "remsi": "{a} % {b}",
+    "remui": "{ua} % {ub}",
+    "floordivsi": "{a} / {b} - ({a} % {b} && ({a} ^ {b}) < 0)",
+    "ceildivsi": "{a} / {b} + ({a} % {b} && ({a} ^ {b}) >= 0)",
+    "ceildivui": "{ua} / {ub} + ({ua} % {ub} != 0)",
+    "andi": "{a} & {b}",
+    "ori": "{a} | {b}",
+    "xori": "{a} ^ {b}",
+    "shli": "{ua} << {b}",
+    "shrsi": "{a} >> {b}",
+    "shrui": "{ua} >> {b}",
+    "minsi": "{a} < {b} ? {a} : {b}",
+    "maxsi": "{a} > {b} ? {a} : {b}",
+    "minui": "{ua} < {ub} ? {a} : {b}",
+    "maxui": "{ua} > {ub} ? {a} : {b}",
+    "select": "{a} ? {b} : {c}",
+    "eq": "{a} == {b}",
+    "ne": "{a} != {b}",
+} | {
+    f"{kind}{name}": f"{{{u}a}} {sign} {{{u}b}}"
+    for kind, u in (("s", ""), ("u", "u"))
+    for name, sign in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="))
+}
+INDEX_OPERATIONS = frozenset(_INDEX)
+
+
+@dataclass(frozen=True)
+class Emitted:
+    function: Function
+    names: dict[Buffer, str]
+    lines: list[str]
+    sizes: set[int]
+
+
+def register_size(patterns: Patterns) -> int:
+    """The bytes of the widest register that plain arithmetic fills."""
+    plain = [each for each in patterns.patterns if each.operation.startswith(("addi(", "addf(")) and each.lanes]
+    return max((room(each.lanes * BITS[each.operation.split()[-1]]) for each in plain), default=16)
+
+
+def emit(function: Function, patterns: Patterns) -> Emitted:
+    buffers = [*function.arguments, *([function.result] if function.result else []), *function.locals]
+    emitter = _Emitter(patterns, {buffer: f"b{number}" for number, buffer in enumerate(buffers)})
+    emitter.block(function.body)
+    return Emitted(function, emitter.names, emitter.out.lines, emitter.out.sizes)
+
+
+class _Emitter:
+    def __init__(self, patterns: Patterns, names: dict[Buffer, str]) -> None:
+        self.patterns, self.names = patterns, names
+        self.out = Writer(register_size(patterns))
+        self.held: ChainMap[Node, Held | str] = ChainMap()
+        """What is in scope. An index is a C expression, and a constant is written out wherever it is used."""
+
+    @contextmanager
+    def scope(self, opening: str) -> Iterator[None]:
+        self.out.line(f"{opening} {{")
+        self.held, self.out.depth = self.held.new_child(), self.out.depth + 1
+        yield
+        self.held, self.out.depth = self.held.parents, self.out.depth - 1
+        self.out.line("}")
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            match statement:
+                case Load():
+                    self.load(statement)
+                case Store():
+                    self.store(statement)
+                case Loop():
+                    self.loop(statement)
+                case Branch():
+                    self.branch(statement)
+
+    def compute(self, root: Node) -> Held | str:
+        for node in graph.postorder([root], self.held):
+            self.held[node] = self._index(node) if node.type == "index" else self._pieces(node)
+        return self.held[root]
+
+    def index(self, node: Node) -> str:
+        return str(self.compute(node))
+
+    def take(self, node: Node, first: int, lanes: int, size: int) -> str:
+        """Some of a value's lanes, in a vector of `size` bytes."""
+        if node.value is not None:
+            return self.out.constant([node.value] * (size * 8 // node.bits), node.bits, size)
+        if node.op == "table":
+            return self.out.constant(node.items[first : first + lanes], node.bits, size)
+        if node.type == "i1":
+            return self.out.flags(self._held(node), first, lanes, size)
+        piece = next(iter(self.compute(node)), None)
+        if first == 0 and isinstance(piece, registers.Piece) and piece.size == size and piece.lanes >= lanes:
+            return piece.name
+        width = node.bits // 8
+        return self.out.moved(self._bytes(node)[first * width : (first + lanes) * width], size)
+
+    def _held(self, node: Node) -> Held:
+        held = self.compute(node)
+        assert not isinstance(held, str)
+        return held or self.copied(node)
+
+    def _bytes(self, node: Node) -> list[registers.Byte]:
+        """A shuffle moves nothing until its user says in which registers it wants the lanes."""
+        if node.op != "shuffle":
+            return registers.bytes_of(self._held(node), node.type)
+        every, width = [byte for arg in node.args for byte in self._bytes(arg)], node.bits // 8
+        return [every[lane * width + at] for lane in node.items for at in range(width)]
+
+    def copied(self, node: Node) -> Held:
+        layout = self.out.layout(node.type, node.lanes)
+        return tuple(self.out.piece(size, lanes, self.take(node, first, lanes, size)) for first, lanes, size in layout)
+
+    def _index(self, node: Node) -> str:
+        if node.value is not None:
+            return f"(long long){node.value}ull" if node.value >> 63 else f"{node.value}ll"
+        if node.op.startswith("index_cast"):
+            source = node.args[0]
+            kind = f"{'u' * (node.op == 'index_castui')}int{source.bits}_t"
+            text = f"__builtin_bit_cast({kind}, {self.take(source, 0, 1, source.bits // 8)})"
+        else:
+            args = {letter: self.held[arg] for letter, arg in zip("abc", node.args, strict=False)}
+            text = _INDEX[node.op].format(**args, **{f"u{x}": f"(unsigned long long){y}" for x, y in args.items()})
+        name = self.out.fresh("i")
+        self.out.line(f"long long {name} = {text};")
+        return name
+
+    def _pieces(self, node: Node) -> Held:
+        if node.op in ("const", "table", "shuffle"):
+            return ()
+        if node.op == "bitcast" and node.lanes == node.args[0].lanes:
+            return self._held(node.args[0])
+        if node.op == "bitcast":
+            pieces = self.copied(node.args[0])
+            return tuple(replace(each, lanes=each.lanes * node.args[0].bits // node.bits) for each in pieces)
+        if node.op.startswith("index_cast"):
+            cast = f"__builtin_bit_cast(v{node.bits // 8}, (uint{node.bits}_t){self.held[node.args[0]]})"
+            return (self.out.piece(node.bits // 8, 1, cast),)
+        assert node.op == "call" and isinstance(node.attr, int), node.op
+        pattern = self.patterns.patterns[node.attr]
+        return tuple(self._call(pattern, node, first) for first in range(0, node.lanes, pattern.lanes))
+
+    def _call(self, pattern: Pattern, node: Node, first: int) -> registers.Piece:
+        assert pattern.result
+        lanes = min(pattern.lanes, node.lanes - first)
+        operands = [self._operand(slot, node, first, lanes) for slot in pattern.slots]
+        result = self.out.piece(room(pattern.result.bits), lanes, "")
+        texts = {"result": result.name} | {str(number): text for number, text in enumerate(operands)}
+        self.out.line(re.sub(r"\$(result|\d+)", lambda match: texts[match[1]], pattern.code))
+        if constraint := self.patterns.constraints.get(result.size):
+            self.out.line(f'__asm__("" : "+{constraint}"({result.name}));')
+        return result
+
+    def _operand(self, slot: Slot, node: Node, first: int, lanes: int) -> str:
+        if slot.argument is not None and slot.role == "lanes":
+            return self.take(node.args[slot.argument], first, lanes, room(slot.bits))
+        value = slot.value if slot.argument is None else node.args[slot.argument].value or 0
+        return str(value) if slot.role == "immediate" else self.out.constant([value], slot.bits, room(slot.bits))
+
+    def _copy(self, buffer: Buffer, run: Run, type: str, local: str, storing: bool, skip: int = 0) -> None:
+        memory = f"{self.names[buffer]} + {self.index(run.address)} * {max(BITS[buffer.type] // 8, 1)} + {skip}"
+        guard = f"if ({self.index(run.guard)}) " if run.guard else ""
+        to, source = (memory, local) if storing else (local, memory)
+        self.out.line(f"{guard}__builtin_memcpy({to}, {source}, {(run.count * BITS[type] + 7) // 8});")
+
+    def _transfer(self, access: Load | Store, type: str, held: Held) -> None:
+        """Copies each run, piece by piece."""
+        start = 0
+        for piece in held:
+            for run in access.runs:
+                low, high = max(run.first, start), min(run.first + run.count, start + piece.lanes)
+                if low < high:
+                    part = Run(run.address, low, high - low, run.guard)
+                    local = f"(char *)&{piece.name} + {(low - start) * BITS[type] // 8}"
+                    skip = (low - run.first) * BITS[type] // 8
+                    self._copy(access.buffer, part, type, local, isinstance(access, Store), skip)
+            start += piece.lanes
+
+    def load(self, load: Load) -> None:
+        variable = load.variable
+        held = self.copied(load.fill or graph.const(0, variable.type, variable.lanes))
+        self._transfer(load, variable.type, held)
+        self.held[variable] = held
+
+    def store(self, store: Store) -> None:
+        value = store.value
+        self._transfer(store, value.type, self.copied(value) if value.type == "i1" else self._held(value))
+
+    def declare(self, value: Node) -> Held | str:
+        """New variables that start as a value."""
+        if value.type != "index":
+            return self.copied(value)
+        text, name = self.index(value), self.out.fresh("i")
+        self.out.line(f"long long {name} = {text};")
+        return name
+
+    def assign(self, variables: Sequence[Held | str], values: Sequence[Node]) -> None:
+        """All values are taken before any variable changes."""
+        for variable, value in zip(variables, [self.declare(each) for each in values], strict=True):
+            for to, source in zip(_names(variable), _names(value), strict=True):
+                self.out.line(f"{to} = {source};")
+
+    def loop(self, loop: Loop) -> None:
+        variables = [self.declare(each.start) for each in loop.carried]
+        start, stop, step, name = *map(self.index, (loop.start, loop.stop, loop.step)), self.out.fresh("i")
+        with self.scope(f"for (long long {name} = {start}; {name} < {stop}; {name} += {step})"):
+            self.held.update(zip([each.variable for each in loop.carried], variables, strict=True))
+            self.held[loop.index] = name
+            self.block(loop.body)
+            test = self.declare(loop.test) if loop.test else None
+            self.assign(variables, [each.next for each in loop.carried])
+            if test:
+                self.out.line(f"if (!{test}) break;")
+        self.held.update(zip([each.result for each in loop.carried], variables, strict=True))
+
+    def branch(self, branch: Branch) -> None:
+        variables = [self.declare(graph.const(0, each.type, each.lanes)) for each in branch.results]
+        openings = f"if ({self.index(branch.test)})", "else"
+        for opening, body, values in zip(openings, branch.bodies, branch.values, strict=True):
+            with self.scope(opening):
+                self.block(body)
+                self.assign(variables, values)
+        self.held.update(zip(branch.results, variables, strict=True))
+
+
+def _names(held: Held | str) -> list[str]:
+    return [held] if isinstance(held, str) else [piece.name for piece in held]

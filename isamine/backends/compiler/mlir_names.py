@@ -1,0 +1,10 @@
+"""The operations of MLIR that are generic operations under the same name."""
+
+from isamine.backends.compiler.graph import FLOAT_PREDICATES
+
+ARITH = frozenset(
+    ["addi", "subi", "muli", "divsi", "divui", "ceildivsi", "ceildivui", "floordivsi", "remsi", "remui", "andi", "ori", "xori", "shli", "shrsi", "shrui", "minsi", "maxsi", "minui", "maxui", "addf", "subf", "mulf", "divf", "remf", "negf", "maximumf", "minimumf", "maxnumf", "minnumf", "select", "extsi", "extui", "trunci", "extf", "truncf", "sitofp", "uitofp", "fptosi", "fptoui"]
+)
+MATH = frozenset(["absi", "absf", "copysign", "ctlz", "cttz", "ctpop", "sqrt", "rsqrt", "fma", "floor", "ceil", "trunc", "round", "roundeven"])
+FLOAT_ORDER = ("false", *FLOAT_PREDICATES[:6], "ford", *FLOAT_PREDICATES[6:12], "funo", "true")
+"""The predicates of `arith.cmpf`, by their numbers."""

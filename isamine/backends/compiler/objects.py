@@ -1,0 +1,151 @@
+"""Turns selected functions into C, and C into code for the target, with the toolchain."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import jinja2
+
+from isamine.backends.compiler import emission
+from isamine.backends.compiler.graph import BITS
+from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.compiler.program import Function, Store, walk
+from isamine.errors import InputError, IsamineError
+from isamine.knowledge.entries import Record
+from isamine.verify.toolchain import Compiler, first_error, headers, zig
+
+PACKED = ".packed"
+"""Ends the name of a function's second entry, which takes an array of addresses."""
+STACK = 1 << 14
+"""A larger temporary is allocated."""
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), jinja2.PackageLoader("isamine.verify")]),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_MARK = b"isamine kernel "
+_SCALARS = {"i1": "_Bool", "index": "int64_t", "f16": "_Float16", "bf16": "__bf16", "f32": "float", "f64": "double"}
+_SCALARS |= {f"i{bits}": f"int{bits}_t" for bits in (8, 16, 32, 64)}
+
+
+class Argument(Record):
+    type: str
+    shape: tuple[int, ...] | None
+    """None for a scalar."""
+    size: int
+    role: Literal["read", "written", "returned"]
+
+
+class Entry(Record):
+    """How a compiled function is called."""
+
+    name: str
+    arguments: tuple[Argument, ...]
+    heap: int
+
+    @classmethod
+    def of(cls, function: Function) -> "Entry":
+        written = {each.buffer for each in walk(function.body) if isinstance(each, Store)}
+        returned = [*function.arguments[len(function.arguments) - function.outputs :], function.result]
+        arguments = [
+            Argument(
+                type=each.type,
+                shape=each.shape,
+                size=each.size,
+                role="returned" if each in returned else "written" if each in written else "read",
+            )
+            for each in filter(None, (*function.arguments, function.result))
+        ]
+        return cls(name=function.name, arguments=tuple(arguments), heap=sum(each.size for each in function.locals))
+
+    @property
+    def offsets(self) -> list[int]:
+        """Where each argument starts in a row, and where the row ends."""
+        return list(accumulate((-(-each.size // 64) * 64 for each in self.arguments), initial=0))
+
+
+class Manifest(Record):
+    """What compiled code says of itself, so that it can be called with checks."""
+
+    format: Literal[1] = 1
+    triple: str
+    device: str
+    entries: tuple[Entry, ...]
+
+    @classmethod
+    def find(cls, path: Path) -> "Manifest":
+        try:
+            text = path.read_bytes().partition(_MARK)[2].partition(b"\0")[0]
+            return cls.model_validate_json(bytes.fromhex(text.decode()))
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+        except ValueError:
+            raise InputError(f"{path} is not a library or an object file that this isamine compiled.") from None
+
+
+def source(functions: Sequence[Function], patterns: Patterns, manifest: Manifest | None = None) -> str:
+    """C that needs the patterns' prelude before it. With no manifest it has only the packed entries."""
+    emitted = [emission.emit(function, patterns) for function in functions]
+    return TEMPLATES.get_template("kernel.c.j2").render(
+        functions=emitted,
+        sizes=sorted({size for each in emitted for size in each.sizes}),
+        manifest=manifest and _MARK.decode() + manifest.model_dump_json().encode().hex(),
+        packed=PACKED,
+        stack=STACK,
+        scalars=_SCALARS,
+        bits=BITS,
+    )
+
+
+def prelude(patterns: Patterns) -> str:
+    """The headers that the target's probes were compiled with."""
+    probe = patterns.target.probe
+    listed = probe.get("include")
+    names = ["stddef.h", "stdint.h", *(listed if isinstance(listed, list) else ())]
+    return "".join(f"#include <{name}>\n" for name in names) + f"{probe.get('prelude', '')}\n"
+
+
+def plain_compiler(patterns: Patterns, *flags: str) -> Compiler:
+    toolchain = patterns.target.toolchain
+    return Compiler(toolchain.triple, (*patterns.device_flags, *toolchain.flags, *flags))
+
+
+def compiler(patterns: Patterns, level: int) -> Compiler:
+    """The compiler, with the prelude precompiled: reading a vendor's headers takes longer than all else."""
+    # The loops are vectorized and unrolled already.
+    chosen = "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-fno-stack-protector", "-fPIC", "-w"
+    plain, text = plain_compiler(patterns, *chosen, f"-O{level}"), prelude(patterns)
+    header = plain.cached(text, patterns.device, str(headers()))
+    if not header.exists():
+        with TemporaryDirectory(dir=header.parent) as scratch:
+            made = Path(scratch, "prelude")
+            if failure := plain.run(text, "-S", "-Xclang", "-emit-pch", "-o", made).failure:
+                raise IsamineError(f"The target's headers do not compile: {failure}")
+            made.replace(header)
+    return Compiler(plain.triple, (*plain.flags, "-Xclang", "-fno-validate-pch", "-include-pch", str(header)))
+
+
+def link(*arguments: str | Path) -> None:
+    if error := first_error(zig("ld.lld", *arguments)):
+        raise IsamineError(f"The kernel cannot be linked: {error}")
+
+
+def executable(code: Path, entries: Sequence[Entry], patterns: Patterns, folder: Path) -> Path:
+    """A program that runs any entry of an object file, as a probe's executable runs a probe."""
+    harness = TEMPLATES.get_template("harness.c.j2").render(
+        prelude=patterns.target.probe.get("prelude", ""),
+        entries=entries,
+        packed=PACKED,
+        heap=max(each.heap for each in entries),
+        row=max(each.offsets[-1] for each in entries),
+    )
+    outcome = plain_compiler(patterns).run(harness, "-O1", "-fno-pic", "-c", "-o", folder / "main.o")
+    if outcome.failure:
+        raise IsamineError(f"No program can be built for the device: {outcome.failure}")
+    # A driver may tell programs apart by their names.
+    image = folder / f"kernel-{folder.name}"
+    link("-static", "-e", "_start", "-o", image, folder / "main.o", code)
+    return image

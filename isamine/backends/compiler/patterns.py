@@ -1,0 +1,115 @@
+"""`backend/patterns.json`: how each generic operation is done on a target. It is all that `compile` reads."""
+
+import hashlib
+from pathlib import Path
+from typing import Annotated, Literal
+
+from platformdirs import user_cache_path
+from pydantic import Field, StringConstraints
+
+from isamine.backends.compiler.identities import Identity
+from isamine.corpora.target import Target, built_in, load
+from isamine.errors import InputError
+from isamine.knowledge import files
+from isamine.knowledge.entries import Record
+
+PATH = Path("backend", "patterns.json")
+ISA = PATH.with_name("isa.json")
+Proof = Literal["proved", "tested"]
+"""`tested` stands where the solver ran out of effort."""
+
+
+class Slot(Record):
+    """An operand of an instruction, and what a pattern gives it."""
+
+    name: str
+    bits: int
+    argument: int | None = None
+    """The operation's argument that it takes. With none it takes `value`."""
+    role: Literal["lanes", "count", "immediate"] = "lanes"
+    """A count is one number for all lanes."""
+    value: int = 0
+
+
+class Pattern(Record):
+    """One generic operation, as one instruction or as a sequence of other operations."""
+
+    operation: str
+    """Such as `addi(i32, i32) -> i32`."""
+    instructions: tuple[str, ...]
+    """The key of each instruction that it comes down to."""
+    cost: float
+    """Of the instruction, or of one lane of the sequence."""
+    proof: Proof
+    ran: bool = False
+    """Whether it was compiled, and gave the right results on the device."""
+    departure: str = ""
+    """How it departs from IEEE arithmetic. With one it is used only on request."""
+    untested: bool = False
+    """Whether it rests on semantics that no device has judged. It is then used only on request."""
+    steps: int = 1
+    """How many instructions it comes down to, at most."""
+    lanes: int = 0
+    """How many lanes one instruction does."""
+    slots: tuple[Slot, ...] = ()
+    result: Slot | None = None
+    code: str = ""
+    """C that sets `$result` from `$0`, `$1`, ..., one for each slot."""
+    identity: Identity | None = None
+
+
+class Coverage(Record):
+    """The `arith` operations at one element type that the target has."""
+
+    type: str
+    covered: tuple[str, ...]
+    missing: tuple[str, ...]
+
+
+class Patterns(Record):
+    format: Literal[1] = 1
+    isa: str
+    """The digest of the `isa.json` that they come from."""
+    context: str
+    """A digest of all else that they depend on."""
+    target_path: str
+    target_text: str
+    device: str
+    device_flags: tuple[Annotated[str, StringConstraints(pattern=r"^-m(arch|cpu)=[\w.+-]+$")], ...]
+    constraints: dict[int, str] = Field(default_factory=dict)
+    """By a value's bytes, the constraint of inline assembly that holds it in a register."""
+    patterns: tuple[Pattern, ...] = ()
+    spellings: tuple[Identity, ...] = ()
+    """How programs write the fused operations that have an instruction."""
+    coverage: tuple[Coverage, ...] = ()
+    missing: tuple[str, ...] = ()
+    """Each operation of `arith` and `math` on the target's types that has no pattern."""
+    failed: tuple[str, ...] = ()
+    """A sentence for each pattern that was dropped because the toolchain or the device did not bear it out."""
+
+    @property
+    def target(self) -> Target:
+        """A folder may come from anyone, and a target names commands and flags, so it must be one that the user has."""
+        path = Path(self.target_path)
+        if path.stem in built_in() and (ours := load(path.stem)).text == self.target_text:
+            return ours
+        if not receipt(Target(path, self.target_text)).exists():
+            raise InputError(f"The backend was not built on this machine. If you trust {path}, build it here first.")
+        return Target(path, self.target_text)
+
+
+def receipt(target: Target) -> Path:
+    """A file in the user's cache that shows that the user has built this target."""
+    named = hashlib.sha256(repr((str(target.path), target.text)).encode()).hexdigest()
+    return user_cache_path("isamine") / "targets" / named
+
+
+def digest(out: Path) -> str:
+    return hashlib.sha256((out / ISA).read_bytes()).hexdigest()
+
+
+def read(out: Path) -> Patterns:
+    patterns = files.read(out / PATH, Patterns)
+    if not (out / ISA).is_file() or patterns.isa != digest(out):
+        raise InputError(f"{out / ISA} has changed since its patterns were derived. Build again.")
+    return patterns

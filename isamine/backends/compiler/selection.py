@@ -1,0 +1,175 @@
+"""Chooses instructions for a graph of generic operations, by the costs of a build's patterns."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from isamine.backends.compiler import graph, masks
+from isamine.backends.compiler.graph import COMMUTATIVE, Node
+from isamine.backends.compiler.identities import Identity
+from isamine.backends.compiler.patterns import Pattern, Patterns
+
+SPLIT = 0.5
+"""The cost of the moves around each further instruction, where one does not do all lanes."""
+
+
+class NoPattern(Exception):
+    """Its text is the operation's key."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user allows beyond MLIR's semantics and the accepted instructions."""
+
+    fast_math: bool = False
+    departures: bool = False
+    untested: bool = False
+
+    def admit(self, pattern: Pattern) -> bool:
+        return (self.departures or not pattern.departure) and (self.untested or not pattern.untested)
+
+
+def lane_cost(pattern: Pattern) -> float:
+    return pattern.cost if pattern.identity else (pattern.cost + SPLIT) / pattern.lanes
+
+
+def general(key: str) -> str:
+    """The key of the shift by any count that can stand in for one by a constant."""
+    return key.replace(", k)", f", {key.split()[-1]})")
+
+
+class Selector:
+    """Turns each node that computes into `call` nodes, whose attribute is a pattern's number."""
+
+    def __init__(self, patterns: Patterns, options: Options) -> None:
+        self.patterns, self.options = patterns.patterns, options
+        self.numbers: dict[str, list[int]] = defaultdict(list)
+        for number, pattern in enumerate(self.patterns):
+            if options.admit(pattern):
+                self.numbers[pattern.operation].append(number)
+        self.spellings: dict[tuple[str, str], list[Identity]] = defaultdict(list)
+        for identity in sorted(patterns.spellings, key=lambda each: -len(each.text)):
+            if identity.sides[0].key in self.numbers:
+                self.spellings[identity.written[1].op, identity.written[1].type].append(identity)
+        self._chosen: dict[tuple[str, int], int] = {}
+        self._checked: set[str] = set()
+        self._fused: dict[Node, Node] = {}
+        self._forms: dict[bool, dict[Node, Node]] = {False: {}, True: {}}
+        self._lowered: dict[Node, Node] = {}
+
+    def select(self, root: Node) -> Node:
+        """Raises NoPattern."""
+        forms = [self._form(root, wide) for wide in (True, False)]
+        return self.lower(min(forms, key=self._cost))
+
+    def lower(self, root: Node) -> Node:
+        """Selects for a graph as it stands: nothing is fused, and masks keep their form."""
+        return graph.rewrite(root, self._lower, self._lowered)
+
+    def pattern(self, call: Node) -> Pattern:
+        assert isinstance(call.attr, int)
+        return self.patterns[call.attr]
+
+    def check(self, node: Node) -> None:
+        """Raises NoPattern unless an operation can be done on any arguments, in one form of masks or the other."""
+        if not node.computes or node.key in self._checked:
+            return
+        alone = graph.remade(node, [_anything(arg) for arg in node.args])
+        lacking = [self._lacking(self._form(graph.stored(alone), wide)) for wide in (True, False)]
+        if all(lacking):
+            raise NoPattern(node.key)
+        self._checked.add(node.key)
+
+    def explain(self, key: str) -> str:
+        """Why an operation cannot be selected."""
+        for pattern in self.patterns:
+            if pattern.operation.partition(" -> ")[0] in (key.partition(" -> ")[0], general(key).partition(" -> ")[0]):
+                if pattern.departure and not self.options.departures:
+                    return f"the pattern for {key} is used only with --allow departures. {pattern.departure}"
+                if pattern.untested and not self.options.untested:
+                    return f"the pattern for {key} rests on untested semantics, and is used only with --allow untested"
+        return f"the backend has no pattern for {key}"
+
+    def _form(self, root: Node, wide: bool) -> Node:
+        fused = graph.rewrite(root, self._fuse, self._fused)
+        return graph.rewrite(fused, masks.as_lanes if wide else masks.as_bits, self._forms[wide])
+
+    def _lacking(self, root: Node) -> list[str]:
+        return [node.key for node in graph.postorder([root]) if node.computes and not self._candidates(node)]
+
+    def _candidates(self, node: Node) -> list[int]:
+        return self.numbers.get(node.key) or self.numbers.get(general(node.key), [])
+
+    def _cost(self, root: Node) -> tuple[int, float]:
+        choices = [self._candidates(node) for node in graph.postorder([root]) if node.computes]
+        return choices.count([]), sum(min(lane_cost(self.patterns[n]) for n in some) for some in choices if some)
+
+    def _fuse(self, node: Node, args: list[Node]) -> Node:
+        for identity in self.spellings.get((node.op, node.type), ()):
+            operation, spelling = identity.written
+            if identity.kind == "contracted" and not self._contracts(node):
+                continue
+            for found in _matches(spelling, node, {}):
+                return graph.make(operation.op, operation.type, *(self._fused[found[arg]] for arg in operation.args))
+        return graph.remade(node, args)
+
+    def _contracts(self, node: Node) -> bool:
+        products = [arg for arg in node.args if arg.op == "mulf"]
+        return self.options.fast_math or all(each.allows("contract") for each in (node, *products))
+
+    def _lower(self, node: Node, args: Sequence[Node]) -> Node:
+        node = graph.remade(node, args)
+        if not node.computes or node.op == "call":
+            return node
+        if (place := (node.key, node.lanes)) not in self._chosen:
+            self._chosen[place] = self._choose(node)
+        return self.apply(self._chosen[place], node)
+
+    def _choose(self, node: Node) -> int:
+        if not (numbers := self._candidates(node)):
+            raise NoPattern(node.key)
+        cheapest = min(numbers, key=lambda number: lane_cost(self.patterns[number]))
+        single = [number for number in numbers if not self.patterns[number].identity]
+        return min(single, key=lambda n: _fit(self.patterns[n], node.lanes)) if cheapest in single else cheapest
+
+    def apply(self, number: int, node: Node) -> Node:
+        """An operation whose arguments are selected already, by one pattern."""
+        identity = self.patterns[number].identity
+        if identity is None:
+            return graph.raw("call", node.type, node.lanes, node.args, number)
+        operation, sequence = identity.sides
+
+        def step(each: Node, args: list[Node]) -> Node:
+            if each.value is not None:
+                return graph.const(each.value, each.type, node.lanes)
+            return self._lower(each, args)
+
+        return graph.rewrite(sequence, step, dict(zip(operation.args, node.args, strict=True)))
+
+
+def _fit(pattern: Pattern, lanes: int) -> tuple[float, int]:
+    """Of instructions that cost the same, the one with the least bits to spare is best, down to a usual register."""
+    assert pattern.result
+    turns = -(-lanes // pattern.lanes)
+    return turns * (pattern.cost + SPLIT), sum(abs(slot.bits - 128) for slot in (pattern.result, *pattern.slots))
+
+
+def _anything(like: Node) -> Node:
+    if like.type == "i1":
+        return graph.make("trunci", "i1", graph.variable("i8", like.lanes))
+    return like if like.op == "const" else graph.variable(like.type, like.lanes)
+
+
+def _matches(spelling: Node, node: Node, found: dict[Node, Node]) -> Iterator[dict[Node, Node]]:
+    """Each way to bind a spelling's variables so that it is the node."""
+    if spelling.type != node.type:
+        return
+    if spelling.op == "variable":
+        if found.get(spelling, node) is node:
+            yield {**found, spelling: node}
+    elif spelling.op == node.op and spelling.value == node.value:
+        for args in (node.args, node.args[::-1]) if node.op in COMMUTATIVE else (node.args,):
+            ways = [found]
+            for part, arg in zip(spelling.args, args, strict=True):
+                ways = [more for way in ways for more in _matches(part, arg, way)]
+            yield from ways

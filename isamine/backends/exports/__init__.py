@@ -1,0 +1,46 @@
+"""The files that a compiler engineer takes into MLIR or LLVM, written from the instructions and their patterns."""
+
+import re
+from pathlib import Path
+
+import jinja2
+
+from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.exports import dialect, names, tablegen
+from isamine.backends.isa import Isa
+from isamine.backends.timing.tablegen import sched_model
+from isamine.knowledge import files
+
+PATHS = tuple(Path("backend", name) for name in ("dialect.mlir", "patterns.mlir", "target.td", "README.md"))
+
+
+def _inert(text: object) -> str:
+    """Text on one line that can neither end a comment or a string, nor be markup."""
+    return re.sub(r"[^ \w.,:;()@/+='-]", "?", str(text), flags=re.ASCII)
+
+
+def write(out: Path, mined: Isa, patterns: Patterns) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters["inert"] = _inert
+    spelled = names.unique(each.key for each in mined.instructions)
+    prefix = names.identifier(f"isa {mined.target}")
+    rules = dialect.Rules(patterns, {key: f"{prefix}.{name}" for key, name in spelled.items()})
+    records = {key: f"I_{name.upper()}" for key, name in spelled.items()}
+    context = {
+        "isa": mined,
+        "patterns": patterns,
+        "dialect": prefix,
+        "definitions": {each.key: each for each in mined.instructions},
+        "rules": rules.every(),
+        "operations": [dialect.operation(each, spelled[each.key], rules.types) for each in mined.instructions],
+        "target": tablegen.target(mined, patterns, records),
+        "schedule": sched_model(out, records),
+    }
+    for path in PATHS:
+        files.write(out / path, templates.get_template(f"{path.name}.j2").render(context))

@@ -1,0 +1,43 @@
+"""The commands that use a backend as a compiler: `compile` and `run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from isamine.cli.terminal import say
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")]
+
+
+def compile_(
+    directory: Folder,
+    kernel: Annotated[Path, typer.Argument(metavar="KERNEL.mlir", help="Functions on memrefs or tensors.")],
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT", help="A .so, .o, .s or .c file.")],
+    allow: Annotated[str, typer.Option(metavar="WORDS", help="Any of: fast-math, departures, untested.")] = "",
+) -> None:
+    """Compile MLIR to the mined instructions."""
+    from isamine.backends.compiler.driver import compile_file
+
+    compile_file(directory, kernel, out, allow=allow.replace(",", " ").split())
+
+
+def run(
+    directory: Folder,
+    kernel: Annotated[Path, typer.Argument(metavar="KERNEL", help="A .so or .o file that compile has written.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="ARG...", help="A .npy file for each array, a number for a scalar.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the arrays that it writes or returns.")] = Path(
+        "out"
+    ),
+    function: Annotated[str | None, typer.Option(metavar="NAME", help="Which one, if it has several.")] = None,
+) -> None:
+    """Run a compiled kernel on the target's device."""
+    from isamine.backends.compiler.arrays import run_files
+
+    for line in run_files(directory, kernel, arguments or [], out, function):
+        say(line)
+
+
+COMMANDS = (compile_, run)

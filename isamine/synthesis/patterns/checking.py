@@ -1,0 +1,142 @@
+"""Compiles patterns with the compiler's own code generator, and compares what the device makes of them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from isamine.backends.compiler import graph, objects, running
+from isamine.backends.compiler.graph import BITS, Node
+from isamine.backends.compiler.objects import Entry
+from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.compiler.program import Buffer, Function, Load, Loop, Run, Statement, Store
+from isamine.backends.compiler.selection import Options, Selector
+from isamine.ir.types import Array
+from isamine.synthesis.patterns import proofs
+from isamine.synthesis.patterns.meanings import operations
+from isamine.verify.devices import Device, DeviceFault
+
+SAMPLES = 256
+_COUNT = 3
+"""The constant that shifts are run with."""
+_SEQUENCE_LANES = 2
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Patterns with the same arguments, which one function runs, so that they share their common steps."""
+
+    types: tuple[str, ...]
+    lanes: int
+    numbers: tuple[int, ...]
+
+
+def failures(patterns: Patterns, numbers: Sequence[int], device: Device) -> dict[int, str]:
+    """Why each of these patterns fails, for those that do."""
+    grouped: dict[tuple[tuple[str, ...], int], list[int]] = defaultdict(list)
+    for number in numbers:
+        pattern = patterns.patterns[number]
+        types = tuple(arg.type for arg in operations()[pattern.operation].args)
+        grouped[types, min(pattern.lanes or _SEQUENCE_LANES, SAMPLES)].append(number)
+    return _run(patterns, [_Group(*shape, tuple(some)) for shape, some in grouped.items()], device)
+
+
+def _run(patterns: Patterns, groups: Sequence[_Group], device: Device) -> dict[int, str]:
+    if not groups:
+        return {}
+    selectors = {
+        (departs, untested): Selector(patterns, Options(False, departs, untested))
+        for departs, untested in {(bool(each.departure), each.untested) for each in patterns.patterns}
+    }
+    functions = [_function(f"check{slot}", group, patterns, selectors) for slot, group in enumerate(groups)]
+    entries = [Entry.of(function) for function in functions]
+    found: dict[int, str] = {}
+    faults: dict[_Group, str] = {}
+    with TemporaryDirectory(prefix="isamine-") as scratch:
+        code = Path(scratch, "patterns.o")
+        outcome = objects.compiler(patterns, 0).run(objects.source(functions, patterns), "-c", "-o", code)
+        if outcome.failure:
+            blamed = [groups[int(part)] for part in outcome.errors] or groups
+            faults = dict.fromkeys(blamed, f"the toolchain cannot compile it: {outcome.failure}")
+            found = _run(patterns, [group for group in groups if group not in faults], device)
+        else:
+            image = objects.executable(code, entries, patterns, Path(scratch))
+            for slot, group in enumerate(groups):
+                try:
+                    found |= _compared(patterns, group, image, slot, entries[slot], device)
+                except DeviceFault as fault:
+                    faults[group] = str(fault).rstrip(".").lower()
+    parts = [_Group(g.types, g.lanes, (n,)) for g in faults if len(g.numbers) > 1 for n in g.numbers]
+    if len(parts) > 1 and outcome.failure and not outcome.errors:  # The error names no function, so halve them.
+        parts = [_Group(g.types, g.lanes, half) for g in faults for half in (g.numbers[::2], g.numbers[1::2]) if half]
+        return _run(patterns, parts[::2], device) | _run(patterns, parts[1::2], device)
+    if len(faults) > 1 and outcome.failure and not outcome.errors:
+        return _run(patterns, groups[::2], device) | _run(patterns, groups[1::2], device)
+    return (
+        found | {g.numbers[0]: why for g, why in faults.items() if len(g.numbers) == 1} | _run(patterns, parts, device)
+    )
+
+
+def _buffer(type: str, lanes: int) -> tuple[Buffer, int]:
+    """Room for the samples, and the bytes of each turn. Bits are packed, and each turn starts on a byte."""
+    step = (lanes * BITS[type] + 7) // 8
+    return Buffer("i8", (SAMPLES // lanes * step,)), step
+
+
+def _function(name: str, group: _Group, patterns: Patterns, selectors: dict[tuple[bool, bool], Selector]) -> Function:
+    turn, buffers = graph.variable("index"), []
+
+    def place(type: str) -> tuple[Buffer, tuple[Run, ...]]:
+        buffer, step = _buffer(type, group.lanes)
+        buffers.append(buffer)
+        return buffer, (Run(graph.make("muli", "index", turn, graph.const(step, "index")), 0, group.lanes),)
+
+    variables = [graph.variable(type, group.lanes) for type in group.types]
+    body: list[Statement] = [Load(each, *place(each.type)) for each in variables]
+    for number in group.numbers:
+        pattern = patterns.patterns[number]
+        operation = operations()[pattern.operation]
+        args = (variables[0], graph.const(_COUNT, operation.type, group.lanes)) if operation.counted else variables
+        node = graph.raw(operation.op, operation.type, group.lanes, tuple(args))
+        body.append(Store(selectors[bool(pattern.departure), pattern.untested].apply(number, node), *place(node.type)))
+    bounds = (graph.const(value, "index") for value in (0, SAMPLES // group.lanes, 1))
+    return Function(name, buffers, (Loop(turn, next(bounds), next(bounds), next(bounds), tuple(body)),))
+
+
+def _packed(values: Array, type: str, lanes: int) -> bytes:
+    if type == "i1":
+        return np.packbits(values.reshape(-1, lanes).astype(bool), axis=1, bitorder="little").tobytes()
+    return values.astype(f"<u{BITS[type] // 8}").tobytes()
+
+
+def _unpacked(data: bytes, node: Node, lanes: int) -> Array:
+    if node.type == "i1":
+        turns = np.frombuffer(data, np.uint8).reshape(SAMPLES // lanes, -1)
+        return np.unpackbits(turns, axis=1, count=lanes, bitorder="little").ravel().astype(np.int64)
+    return np.frombuffer(data, f"<u{node.bits // 8}").astype(np.int64)
+
+
+def _compared(
+    patterns: Patterns, group: _Group, image: Path, slot: int, entry: Entry, device: Device
+) -> dict[int, str]:
+    columns = proofs.samples(tuple(BITS[type] for type in group.types), SAMPLES)
+    data = [_packed(column, type, group.lanes) for column, type in zip(columns, group.types, strict=True)]
+    after = running.on_device(device, image, slot, entry, data + [b""] * len(group.numbers))
+    found = {}
+    for number, answer in zip(group.numbers, after[len(data) :], strict=True):
+        pattern = patterns.patterns[number]
+        node = operations()[pattern.operation]
+        given = [columns[0], columns[1] * 0 + _COUNT] if node.counted else columns
+        expected, counts = proofs.expected(pattern.operation, given, bool(pattern.departure))
+        results = _unpacked(answer, node, group.lanes)
+        wrong = (results != expected) & counts
+        if proofs.any_nan(node):
+            wrong &= ~(proofs.is_nan(results, node.type) & proofs.is_nan(expected, node.type))
+        if wrong.any():
+            first = int(wrong.argmax())
+            operands = ", ".join(hex(column[0, first]) for column in given)
+            found[number] = f"the device gave {int(results[first]) % (1 << node.bits):#x} for {operands}"
+    return found

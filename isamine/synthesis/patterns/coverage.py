@@ -1,0 +1,60 @@
+"""Counts the operations of `arith` that have patterns, at each element type that a target has."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from isamine.backends.compiler import graph
+from isamine.backends.compiler.graph import FLOAT_PREDICATES, FRACTIONS, INTEGER_PREDICATES, INTEGERS, Node
+from isamine.backends.compiler.mlir_names import ARITH, MATH
+from isamine.backends.compiler.patterns import Coverage, Pattern
+from isamine.synthesis.patterns.meanings import operations
+
+_NAMES = {name: name for name in ARITH} | {"mulhi_s": "mulsi_extended", "mulhi_u": "mului_extended"}
+_NAMES |= dict.fromkeys(INTEGER_PREDICATES, "cmpi") | dict.fromkeys(FLOAT_PREDICATES, "cmpf")
+
+
+def coverage(patterns: Sequence[Pattern]) -> tuple[list[Coverage], list[str]]:
+    """The count, and the key of each operation of `arith` or `math` that has no pattern.
+
+    A target has the types that one of its instructions adds. An operation is covered at a type only if each of its
+    predicates is, and each cast to another such type. Casts that keep the bits need no pattern, and are not counted.
+    """
+    added = {each.operation.split()[-1] for each in patterns if each.lanes and each.operation[:4] in ("addi", "addf")}
+    types = [type for type in (*INTEGERS, *FRACTIONS) if type in added]
+    have = {_plain(operations()[each.operation]) for each in patterns}
+    wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
+    missing = []
+    for key, node in operations().items():
+        kinds = [each.type for each in (*node.args, node) if each.type != "i1"]
+        if (
+            kinds
+            and not node.counted
+            and set(kinds) <= set(types)
+            and key == _plain(node)
+            and (node.op in _NAMES or node.op in MATH)
+        ):
+            missing += [key] * (key not in have)
+            if node.op in _NAMES:
+                wanted[kinds[0], _NAMES[node.op]].add(key)
+    for type in types:
+        bits = graph.integer(type)
+        if type in FRACTIONS:
+            wanted[type, "select"] = {f"select(i1, {bits}, {bits}) -> {bits}"}
+            wanted[type, "remf"] = {f"remf({type}, {type}) -> {type}"}
+            missing += wanted[type, "remf"]
+        else:
+            wanted[type, "addui_extended"] = {f"addi({type}, {type}) -> {type}", f"ult({type}, {type}) -> i1"}
+    counts = [
+        Coverage(
+            type=type,
+            covered=tuple(sorted(name for (at, name), keys in wanted.items() if at == type and keys <= have)),
+            missing=tuple(sorted(name for (at, name), keys in wanted.items() if at == type and not keys <= have)),
+        )
+        for type in types
+    ]
+    return counts, missing
+
+
+def _plain(node: Node) -> str:
+    """The key as MLIR has it, with `i1` for a mask."""
+    return graph.with_bits(node).key
