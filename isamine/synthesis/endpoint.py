@@ -1,10 +1,11 @@
 """A language model behind an OpenAI-compatible endpoint."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
 
 from isamine.errors import InputError, IsamineError
@@ -13,6 +14,7 @@ from isamine.synthesis.model import Question, remembered
 
 if TYPE_CHECKING:
     from openai import OpenAI
+    from openai.types.chat import ChatCompletionMessageParam
 
 ENDPOINT_VARIABLE = "ISAMINE_ENDPOINT"
 KEY_VARIABLE = "ISAMINE_API_KEY"
@@ -69,22 +71,21 @@ class Endpoint:
         """One answer, or an empty one where the reply is malformed or only this question is at fault."""
         import openai
 
-        request = {"model": self.name, "messages": question.messages, "temperature": 0, "max_tokens": _MAX_TOKENS}
+        messages = cast("list[ChatCompletionMessageParam]", list(question.messages))
+        create = partial(client.chat.completions.with_raw_response.create, model=self.name, messages=messages)
         try:
             try:
-                reply = client.post("/chat/completions", body=request, cast_to=object)
+                reply = json.loads(create(temperature=0, max_tokens=_MAX_TOKENS).text)
             except openai.BadRequestError as error:
-                if not any(word in str(error) for word in ("temperature", "max_tokens")):
+                if not any(word in str(error.body) for word in ("temperature", "max_tokens")):
                     raise
-                # Reasoning models take neither.
-                plain = {"model": self.name, "messages": question.messages}
-                reply = client.post("/chat/completions", body=plain, cast_to=object)
+                reply = json.loads(create().text)  # Reasoning models take neither.
         except openai.APIError as error:
-            cause = self._redacted(" ".join(str(error).split()))[:300].rstrip(".")
+            cause = self._redacted(" ".join(f"{error} {error.body or ''}".split()))[:300].rstrip(".")
             if isinstance(error, openai.BadRequestError) and "context" in cause.lower():
                 return ""
             raise IsamineError(f"The endpoint {self.url} gave no answer ({cause}).") from None
-        except ValueError:
+        except (ValueError, RecursionError):
             return ""
         match reply:
             case {"choices": [{"message": {"content": str(text)}}, *_]}:

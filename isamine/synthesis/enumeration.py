@@ -97,7 +97,10 @@ def agreement(table: Array, format: Float | None, wanted: Array, bits: int) -> N
         return np.zeros(table.shape, bool)
     table = narrowed(table)
     same = (table ^ wanted) << 64 - bits == 0
-    return np.asarray(same | is_nan(table, format) & is_nan(wanted, format) if format else same)
+    # A mask's ones are a NaN too, but they are not just any NaN.
+    if format is None or ((wanted == 0) | (wanted == -1)).all():
+        return np.asarray(same)
+    return np.asarray(same | is_nan(table, format) & is_nan(wanted, format))
 
 
 def marks(table: Array) -> Array:

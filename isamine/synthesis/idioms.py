@@ -44,13 +44,11 @@ def idioms(stage: str, widths: Widths) -> list[Idiom]:
     kind = "float" if widths.result_format or widths.formats else "integer"
     texts = [*_IDIOMS[kind].get(stage, []), *(_IDIOMS[kind]["fold"][2:] if (kind, stage) == ("float", "core") else [])]
     found: dict[Term, Idiom] = {}
-    for text in texts:
+    for text in (text for text in texts if widths.result > 1 or "sat_" not in text):
         text = _WORD.sub(lambda word: _IDIOMS["words"].get(word[0], word[0]), text)
         for format in dict.fromkeys([*widths.formats, widths.result_format]):
             words = _words(widths, format)
-            wanted = list(
-                dict.fromkeys(word.replace("L", "V") if word == "L" else word for word in _WORD.findall(text))
-            )
+            wanted = list(dict.fromkeys("V" if word == "L" else word for word in _WORD.findall(text)))
             for values in product(*(words.get(word, ()) for word in wanted)):
                 with suppress(TermError):
                     idiom = _idiom(text, dict(zip(wanted, values, strict=True)), widths, format)

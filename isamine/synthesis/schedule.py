@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from isamine.synthesis.rounds import Rounds
 
 NO_MODEL = "none"
-PROPOSERS = ("manual", "repair", "analogy", "llm", "search")
+PROPOSERS = ("manual", "repair", "analogy", "llm", "search", "idioms")
+"""What can be left out. Without `idioms`, search keeps its traces, its look-ups and its plain enumeration."""
 _FIRST_QUESTIONS = 32
 """The largest families go to the model before search does, since one answer settles all their members."""
 _CHUNK = 64
@@ -109,7 +110,8 @@ class Schedule:
             llm.chapters = chapters
             self.run(llm, [case for case in self.firsts() if case.trial][:_FIRST_QUESTIONS])
             self.round(Analogy(quick=True))
-        self.by_family(Search(), then=Analogy(quick=True))
+        if "idioms" not in self.effort.without:
+            self.by_family(Search(), then=Analogy(quick=True))
         self.round(Lookups())
         self.round(self.precedents)
         self.spread()

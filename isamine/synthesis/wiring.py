@@ -92,7 +92,7 @@ class Shape:
             found += [bits for bits in (self.width, *upper, max(peers, default=0) * (self.width == 1)) if bits in whole]
         masked = operand.bits > 1 and all(self.reading(k, number, 1) for k in self.reached if number in self.reached[k])
         mask = [1] * (masked and self.count > 1)
-        return list(dict.fromkeys([*mask, *found] if self.width == 1 else [*found, *mask]))
+        return list(dict.fromkeys([*mask, *found] if 1 in (self.width, stated) else [*found, *mask]))
 
     def _holding(self, lane: int, number: int) -> list[int]:
         bits = self.signature.inputs[number].bits
