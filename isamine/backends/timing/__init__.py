@@ -1,0 +1,1 @@
+"""The timing model: its file, predictions from it, and its TableGen and MDL forms."""

@@ -1,0 +1,72 @@
+"""Reads loop bodies from assembly text."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from isamine.errors import InputError
+
+MAX_BYTES, MAX_LINES = 16 << 20, 10_000
+"""Of a file, and of one loop."""
+_MARK = re.compile(r"\s*(?:#|//)\s*LLVM-MCA-(BEGIN|END)\b\s*(.*)")
+_LABELS = re.compile(r"^(?:\s*[\w.$@]+:)+")
+_HARMLESS = re.compile(r"\.(?:\w*align\w*|cfi_\w+|loc|file|text|section|globa?l|type|size|ident|addrsig\w*)\b")
+_DIALECT = re.compile(r"\.(?:intel|att)_syntax\b.*")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    dialect: str
+    """The directive that chose its syntax, unless that is LLVM's default."""
+
+
+class Listing(NamedTuple):
+    file: str
+    region: str
+    lines: list[Line]
+
+    @property
+    def name(self) -> str:
+        return f"{self.file}:{self.region}" if self.region else self.file
+
+
+def read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path} is larger than a listing may be ({MAX_BYTES:,} bytes).")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text.") from None
+
+
+def loops(file: str, text: str, comment: re.Pattern[str]) -> list[Listing]:
+    """One loop, or one for each region that llvm-mca's markers enclose."""
+    if "/*" in text:
+        text = re.sub(r"/\*.*?(?:\*/|\Z)", lambda found: "\n" * found[0].count("\n"), text, flags=re.DOTALL)
+    found = [] if "LLVM-MCA-BEGIN" in text else [Listing(file, "", [])]
+    inside, dialect = bool(found), ""
+    for number, line in enumerate(text.splitlines(), 1):
+        if "LLVM-MCA" in line and (mark := _MARK.match(line)):
+            inside = mark[1] == "BEGIN"
+            found += [Listing(file, mark[2].strip() or str(number), [])] * inside
+            continue
+        for part in comment.split(line, 1)[0].split(";"):
+            statement = (_LABELS.sub("", part) if ":" in part else part).strip()
+            if not statement.startswith("."):
+                if statement and inside:
+                    found[-1].lines.append(Line(number, statement, dialect))
+            elif _DIALECT.match(statement):
+                dialect = ".intel_syntax noprefix" if "intel" in statement else ""
+            elif inside and not _HARMLESS.match(statement):
+                raise InputError(f"{file}:{number}: {statement.split()[0][:40]} is not followed. Write the loop out.")
+    for each in found or [Listing(file, "", [])]:
+        if not each.lines:
+            raise InputError(f"{each.name} has no instructions.")
+        if len(each.lines) > MAX_LINES:
+            raise InputError(f"{each.name} has more instructions than a loop may have ({MAX_LINES:,}).")
+    return found

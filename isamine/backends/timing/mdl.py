@@ -1,0 +1,73 @@
+"""The timing model in LLVM's Microarchitecture Description Language: `backend/target.mdl`."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from isamine.backends.isa import Isa
+from isamine.backends.timing import writing
+from isamine.backends.timing.model import ISSUE, TimingModel
+from isamine.backends.timing.writing import Group
+from isamine.knowledge.machines import Hazard
+
+PATH = Path("backend", "target.mdl")
+
+
+class Subunit(NamedTuple):
+    """A class, or the part of one to which the same hazards apply."""
+
+    name: str
+    group: Group | None
+    raises: tuple[int, ...]
+    awaits: tuple[int, ...]
+    members: dict[str, list[str]]
+    """The operands of each instruction."""
+
+
+def text(timing: TimingModel, mined: Isa) -> str:
+    groups = writing.groups(timing)
+    hazards = [each for each in mined.hazards if each.cycles]
+    named = {each.name: each for each in mined.instructions}
+    owners = {forms[0]: key.partition("@")[0] for key, forms in timing.names.items() if forms}
+    members: dict[str, Group | None] = {form: group for group in groups for form in group.forms}
+    if timing.basis == "documented":
+        members |= {name: None for name in named if name not in timing.names}
+    names = writing.identifiers(members)
+    subunits: dict[str, Subunit] = {}
+    for form, group in members.items():
+        name = owners.get(form, form.partition(" ")[0])
+        raises, awaits = _hazards(name, hazards)
+        title = "_".join([group.name if group else "untimed", *(f"r{n}" for n in raises), *(f"w{n}" for n in awaits)])
+        subunit = subunits.setdefault(title, Subunit(title, group, raises, awaits, {}))
+        subunit.members[f"I_{names[form]}"] = _operands(timing, form, group)
+    units = writing.identifiers(unit.name for unit in timing.units)
+    waits = [
+        cycles for each in timing.classes for cycles in (each.latency or 0, each.addressed, *dict(each.paths).values())
+    ]
+    return writing.TEMPLATES.get_template("target.mdl.j2").render(
+        model=timing,
+        family=f"T_{writing.identifier(timing.target)}",
+        phases=writing.whole(max([1, *waits])) + 2,
+        units={f"U_{units[unit.name]}": unit for unit in timing.units if unit.name != ISSUE},
+        subunits=subunits.values(),
+        hazards=hazards,
+        remarks=[each for each in mined.hazards if not each.cycles],
+        kinds=sorted(
+            {each.split()[0] for s in subunits.values() for operands in s.members.values() for each in operands}
+        ),
+    )
+
+
+def _hazards(name: str, hazards: list[Hazard]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The hazards that an instruction raises, and those that it must wait out."""
+    raises = tuple(number for number, each in enumerate(hazards) if name in each.after)
+    return raises, tuple(number for number, each in enumerate(hazards) if name in each.before)
+
+
+def _operands(timing: TimingModel, form: str, group: Group | None) -> list[str]:
+    """A documented model knows only that there is a result."""
+    if timing.syntax is None or group is None:
+        return ["value result(O)", "...(I)"]
+    files = [timing.syntax.file(kind) for kind in (*timing.syntax.slots(form), "flags")]
+    read = dict(group.costs.paths)
+    outputs = [f"{files[slot]} out{slot}(O)" for slot in group.costs.written]
+    return outputs + [f"{files[slot]} in{slot}(I)" for slot in read]

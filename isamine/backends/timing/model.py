@@ -1,0 +1,150 @@
+"""`backend/timing.json`: what each instruction costs, and the units that instructions compete for."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from isamine.knowledge import files
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Record
+from isamine.verify.timing.syntax import Syntax
+
+PATH = Path("backend", "timing.json")
+ISSUE = "issue"
+"""The unit that every instruction passes through."""
+
+Verdict = Literal["accepted", "rejected", "inconclusive", "untested"]
+
+
+class Unit(Record):
+    """A pool of like pipes. Pools may overlap, and an instruction then uses each one that it cannot avoid."""
+
+    name: str
+    count: int
+    description: str = ""
+
+
+class Class(Record):
+    """Forms that cost the same. A slot is an operand that is no immediate, and the flags are the last."""
+
+    latency: float | None
+    """That of its slowest path from a register."""
+    throughput: float | None
+    """Cycles per instruction, with nothing else to do."""
+    uses: dict[str, float]
+    """The cycles for which it holds one pipe of each unit."""
+    written: tuple[int, ...] = ()
+    paths: tuple[tuple[int, float], ...] = ()
+    """Each slot that it waits for, and the cycles from there to its result. For memory, from the store's input."""
+    addressed: float = 0
+    """The cycles from a register in its address to its result."""
+    domain: int | None = None
+    idiom: float | None = None
+    """Its throughput when all its sources are one register, if it then waits for none."""
+
+
+class Form(Record):
+    member_of: int
+    """The number of its class."""
+    opcode: str = ""
+    """LLVM's name for it."""
+    spread: float | None = None
+    """The widest range among the samples behind its figures, as a share of the figure. None if it is not measured."""
+    source: Source | None = None
+
+
+class Contention(Record):
+    """A small network from how full a loop keeps the units to the logarithm of its time over its bound."""
+
+    hidden: tuple[tuple[float, ...], ...]
+    output: tuple[float, ...]
+
+
+class Check(Record):
+    """Loops that the model was not fitted to."""
+
+    kind: str
+    error: float
+    """The mean of the relative errors."""
+    points: tuple[tuple[float, float], ...]
+    """The measured and the predicted cycles of each."""
+
+
+class Figures(Record):
+    latency: float | None = None
+    throughput: float | None = None
+
+
+class Comparison(Record):
+    name: str
+    form: str = ""
+    source: Source | None = None
+    verdict: Verdict
+    """Of the documented claim if there is one, and otherwise of the measurement."""
+    documented: Figures | None = None
+    llvm: Figures | None = None
+    measured: Figures | None = None
+    spread: float | None = None
+    disagrees: bool = False
+
+
+class Cost(NamedTuple):
+    latency: float | None
+    throughput: float | None
+
+
+class TimingModel(Record):
+    format: Literal[1] = 1
+    target: str
+    triple: str
+    device: str
+    basis: Literal["measured", "documented"]
+    verdict: Verdict
+    reason: str = ""
+    syntax: Syntax | None = None
+    units: tuple[Unit, ...]
+    classes: tuple[Class, ...]
+    forms: dict[str, Form]
+    omitted: dict[str, str] = Field(default_factory=dict)
+    """Why each of these forms has no figures."""
+    names: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """The forms that each instruction of the manual becomes, by its key."""
+    bypass: tuple[tuple[float, ...], ...] = ()
+    """The cycles that a result loses on its way from one domain to another: half of those of a round trip."""
+    turns: tuple[float, ...] = ()
+    """The least cycles of an iteration that ends in a taken branch, by the issue slots before the branch."""
+    caches: tuple[tuple[int, float], ...] = ()
+    """The latency of a load, by the bytes of the working set."""
+    contention: Contention | None = None
+    checks: tuple[Check, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+
+    @property
+    def width(self) -> int | None:
+        return next((unit.count for unit in self.units if unit.name == ISSUE), None)
+
+    def cost(self, key: str) -> Cost | None:
+        """What an instruction of the manual costs. If it becomes several, their figures add up."""
+        if key not in self.names:
+            return None
+        classes = [self.classes[self.forms[form].member_of] for form in self.names[key]]
+        latencies = [each.latency for each in classes if each.latency is not None]
+        throughputs = [each.throughput for each in classes if each.throughput is not None]
+        return Cost(*(sum(each) if each or not classes else None for each in (latencies, throughputs)))
+
+
+def read(out: Path) -> TimingModel:
+    return files.read(out / PATH, TimingModel)
+
+
+def find(out: Path) -> TimingModel | None:
+    """The model of a build, unless that left timing out."""
+    return read(out) if (out / PATH).exists() else None
+
+
+def costs(out: Path) -> dict[str, float]:
+    """The cycles per instruction, by key, of each instruction that has a figure."""
+    model = find(out)
+    found = {key: model.cost(key) for key in model.names} if model else {}
+    return {key: cost.throughput for key, cost in found.items() if cost and cost.throughput is not None}

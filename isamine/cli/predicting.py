@@ -1,0 +1,47 @@
+"""The command that runs a build's timing model: `predict`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from isamine.cli.terminal import say
+
+if TYPE_CHECKING:
+    from isamine.backends.timing.predictor import Prediction
+
+_ITERATIONS, _COLUMNS = 3, 80
+
+
+def predict(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")],
+    loops: Annotated[list[str], typer.Argument(metavar="LOOP.s...", help="Loop bodies in LLVM's assembler syntax.")],
+    timeline: Annotated[bool, typer.Option("--timeline", help="Show the first iterations, cycle by cycle.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
+) -> None:
+    """Print each loop's cycles per iteration, its bottleneck and its name."""
+    from isamine.backends.timing import predictor
+
+    predictions = predictor.predict(directory, *loops, timeline=_ITERATIONS * timeline)
+    if as_json:
+        records = [each._asdict() | {"timeline": [event._asdict() for event in each.timeline]} for each in predictions]
+        say(json.dumps(records))
+        return
+    say(*(line for each in predictions for line in _lines(each)))
+    for doubt in dict.fromkeys(doubt for each in predictions for doubt in each.doubts):
+        say(f"isamine: inconclusive: {doubt}", file=sys.stderr)
+
+
+def _lines(prediction: "Prediction") -> list[str]:
+    doubt = " (inconclusive)" * bool(prediction.doubts)
+    lines = [f"{prediction.cycles:.2f}\t{prediction.bottleneck}{doubt}\t{prediction.name}"]
+    scale = min(_COLUMNS / max([1, *(event.end + 1 for event in prediction.timeline)]), 1)
+    for event in prediction.timeline:
+        bar = " " * int(event.start * scale) + "=" * max(int(event.end * scale) - int(event.start * scale), 1)
+        lines.append(f"  {event.iteration} {event.start:6.1f} {event.end:6.1f}  {event.text:44} |{bar}")
+    return lines
+
+
+COMMANDS = (predict,)

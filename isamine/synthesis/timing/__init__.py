@@ -1,0 +1,1 @@
+"""Infers a timing model from measurements, or drafts one from the manual."""

@@ -1,0 +1,1 @@
+"""Microbenchmarks: which machine instructions there are, the loops that time them, and the clock."""

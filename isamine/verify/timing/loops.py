@@ -1,0 +1,90 @@
+"""Writes microbenchmarks for any form from its slots: chains, independent copies, mixes and random loops."""
+
+from collections.abc import Mapping, Sequence
+from random import Random
+
+from isamine.verify.timing.clock import ONES, Loop
+from isamine.verify.timing.dialect import Dialect
+from isamine.verify.timing.forms import Form
+from isamine.verify.timing.syntax import FLAGS, MEMORY
+
+_SOURCES = 3
+"""The first registers of each file are only ever read."""
+_LOADED, _STORED, _LINES = 2, 16, 12
+
+
+class Writer:
+    def __init__(self, dialect: Dialect, fills: Mapping[str, int]) -> None:
+        self.dialect, self.fills = dialect, fills
+        self._files: dict[str, list[str]] = {}
+        self._lines: dict[tuple[str, tuple[int, ...]], str] = {}
+        self._copies: dict[tuple[str, int | None], list[str]] = {}
+
+    def files(self, form: Form) -> list[str]:
+        """The register file of each slot."""
+        if form.text not in self._files:
+            self._files[form.text] = [self.dialect.syntax.file(kind) for kind in form.slots]
+        return self._files[form.text]
+
+    def line(self, form: Form, numbers: Sequence[int]) -> str:
+        key = form.text, tuple(numbers)
+        if key not in self._lines:
+            self._lines[key] = self.dialect.write(*key)
+        return self._lines[key]
+
+    def loop(self, form: Form, lines: Sequence[str]) -> Loop:
+        return Loop(tuple(lines), self.fills.get(form.mnemonic, ONES))
+
+    def pinned(self, form: Form, pins: Mapping[int, int]) -> str:
+        """The form with some slots pinned. The others read registers that nothing writes, or write the last ones."""
+        files, numbers = self.files(form), []
+        for slot, file in enumerate(files[:-1]):
+            if file == MEMORY:
+                numbers.append(_STORED if slot in form.written else _LOADED)
+            elif slot in form.written:
+                numbers.append(pins.get(slot, self.dialect.free[file] - 1))
+            else:
+                numbers.append(pins.get(slot, files[:slot].count(file) % _SOURCES))
+        return self.line(form, numbers)
+
+    def copies(self, form: Form, half: int | None = None) -> list[str]:
+        """Copies that wait for no other. With `half`, they write only that half of the free registers."""
+        if (form.text, half) not in self._copies:
+            count = _LINES if half is None else _LINES // 2
+            self._copies[form.text, half] = [self._copy(form, number, half) for number in range(count)]
+        return self._copies[form.text, half]
+
+    def _copy(self, form: Form, number: int, half: int | None) -> str:
+        files, numbers = self.files(form), []
+        for slot, file in enumerate(files[:-1]):
+            if file == MEMORY:
+                numbers.append((_STORED if slot in form.written else _LOADED) + number + (half or 0) * _LINES // 2)
+            elif slot in form.written:
+                span = (self.dialect.free[file] - _SOURCES) // (1 if half is None else 2)
+                siblings = [each for each in form.written if files[each] == file]
+                numbers.append(_SOURCES + (half or 0) * span + (number * len(siblings) + siblings.index(slot)) % span)
+            else:
+                numbers.append(files[:slot].count(file) % _SOURCES)
+        return self.line(form, numbers)
+
+    def mix(self, form: Form, count: int, other: Form, others: int) -> Loop:
+        """Independent copies of two forms, evenly interleaved."""
+        parts = (self.copies(form, 0), count), (self.copies(other, 1), others)
+        placed = [((n + 0.5) / total, lines[n % len(lines)]) for lines, total in parts for n in range(total)]
+        return self.loop(form, [line for _, line in sorted(placed)])
+
+    def at_random(self, forms: Sequence[Form], random: Random) -> list[str]:
+        """The forms in order, on registers and lines of memory drawn from pools of a random size."""
+        pool, lines = random.choice((4, 6, 8, 8, 12, 15, 15)), random.choice((4, 16, 32))
+        apart = random.random() < 0.5
+        body = []
+        for form in forms:
+            numbers: list[int] = []
+            for slot, file in enumerate(self.files(form)):
+                if file == MEMORY:
+                    own = _STORED if slot in form.written else _LOADED
+                    numbers.append(own + random.randrange(_LINES) if apart else _LOADED + random.randrange(lines))
+                elif file != FLAGS:
+                    numbers.append(random.randrange(min(pool, self.dialect.free[file])))
+            body.append(self.dialect.write(form.text, numbers))
+        return body
