@@ -37,6 +37,7 @@ _HOMES = {
     "authoring.proposing": ("propose",),
     "authoring.starting": ("init",),
     "synthesis.schedule": ("Effort",),
+    "backends.timing.predictor": ("Predictor", "predict"),
     "reports.differences": ("diff",),
     "reports.exports": ("export",),
     "reports.reviewing": ("review", "reviews"),

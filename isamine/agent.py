@@ -28,6 +28,7 @@ from isamine.synthesis.journal import Journal, code_version, digest
 from isamine.synthesis.model import DEMO_MODEL, LanguageModel, chosen_model
 from isamine.synthesis.rounds import Rounds
 from isamine.synthesis.schedule import Effort, Schedule, hinted
+from isamine.synthesis.timing import stage as timing
 from isamine.verify import devices, routes, toolchain
 from isamine.verify.audit import audit as audit_terms
 from isamine.verify.devices import Device
@@ -100,6 +101,8 @@ def build(
         instructions, forms = [case.instruction for case in cases], [outcome.result(case) for case in cases]
         facts, results = routes.facts(request, instructions), outcome.by_name(forms)
         mined = isa.mined(chosen.name, instructions, forms, facts)
+        notices += timing.run(request, mined, out, seed, skip="timing" in skip)
+        timing_lines = 0 if "timing" in skip else timing.human_lines(request)
         built = Report(
             target=chosen.name,
             manuals=tuple(path.name or path.resolve().name for path in paths),
@@ -107,7 +110,7 @@ def build(
             toolchain=toolchain.version(),
             model=schedule.model_asked,
             seed=seed,
-            human_lines=chosen.human_lines + schedule.human_lines,
+            human_lines=chosen.human_lines + schedule.human_lines + timing_lines,
             driver_lines=devices.driver_lines(chosen),
             names=summary.names,
             notices=(*outcome.notices(results, exchange.device.absence), *notices),

@@ -46,7 +46,7 @@ def test_a_planted_error_is_contradicted(demo, tmp_path, plant):
     (tmp_path / "avx2intrin.h").write_text(header)
     names = [match[2] for match, _ in planted]
 
-    report = isamine.build("x86", tmp_path / "out", manuals=[tmp_path / "avx2intrin.h"], only=names)
+    report = isamine.build("x86", tmp_path / "out", skip=["timing"], manuals=[tmp_path / "avx2intrin.h"], only=names)
 
     assert {each.name: each.manual for each in report.instructions} == dict.fromkeys(names, "contradicted")
     mined, right = isamine.Interpreter(tmp_path / "out"), isamine.Interpreter(demo[0])

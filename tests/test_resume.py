@@ -22,7 +22,21 @@ ONLY = ["*_sub*", "*_add_*", "*_max_*", "*_avg_*"]
 
 def line(out, *more):
     globs = [word for glob in ONLY for word in ("--only", glob)]
-    return [sys.executable, "-m", "isamine", "build", "x86", "--manual", HEADER, *globs, "--out", out, *more]
+    return [
+        sys.executable,
+        "-m",
+        "isamine",
+        "build",
+        "x86",
+        "--manual",
+        HEADER,
+        *globs,
+        "--skip",
+        "timing",
+        "--out",
+        out,
+        *more,
+    ]
 
 
 def outputs(out):
@@ -56,7 +70,7 @@ def test_a_killed_worker_loses_nothing(undisturbed, tmp_path):
             if killed:
                 killed[0].send_signal(signal.SIGKILL)
 
-    isamine.build("x86", tmp_path, manuals=[HEADER], only=ONLY, progress=kill_a_worker)
+    isamine.build("x86", tmp_path, skip=["timing"], manuals=[HEADER], only=ONLY, progress=kill_a_worker)
     if not killed:
         pytest.skip("one core has no workers")
     assert outputs(tmp_path) == undisturbed[0]
@@ -82,7 +96,9 @@ def test_a_changed_manual_redoes_only_the_changed_entry_and_an_unchanged_one_not
         manual.write_text(text)
         steps.clear()
         count = lambda stage, done, total: steps.extend([stage] * stage.startswith("Proposing"))  # noqa: E731
-        report = isamine.build("x86", tmp_path / "out", manuals=[manual], only=["*_avg_*", "*_sub_*"], progress=count)
+        report = isamine.build(
+            "x86", tmp_path / "out", skip=["timing"], manuals=[manual], only=["*_avg_*", "*_sub_*"], progress=count
+        )
         return {each.name: each for each in report.instructions}
 
     first = built(HEADER.read_text())
@@ -111,7 +127,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_report(undisturbed, tmp_pa
                 os.kill(victims.pop(), signal.SIGKILL)
 
         address = cluster.scheduler_address
-        isamine.build("x86", tmp_path / "out", manuals=[HEADER], only=ONLY, scheduler=address, progress=kill_a_worker)
+        isamine.build(
+            "x86",
+            tmp_path / "out",
+            skip=["timing"],
+            manuals=[HEADER],
+            only=ONLY,
+            scheduler=address,
+            progress=kill_a_worker,
+        )
         assert not victims and outputs(tmp_path / "out") == undisturbed[0]
 
         (tmp_path / "other.toml").write_text(isamine.corpora.target.load("x86").text)

@@ -43,7 +43,18 @@ def test_someone_elses_folder_is_never_overwritten(command, tmp_path, arguments)
 
 def test_a_model_that_cannot_be_loaded_is_explained_and_the_other_work_is_kept(avx2, command, tmp_path):
     (tmp_path / "model").mkdir()
-    arguments = "--manual", HEADER, "--only", "*_xor_*", "--model", tmp_path / "model", "--out", tmp_path / "out"
+    arguments = (
+        "--manual",
+        HEADER,
+        "--only",
+        "*_xor_*",
+        "--skip",
+        "timing",
+        "--model",
+        tmp_path / "model",
+        "--out",
+        tmp_path / "out",
+    )
     refused(command("build", "x86", *arguments), "--model")
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     assert report["instructions"][0]["verdict"] == "accepted"

@@ -138,7 +138,9 @@ def test_probes_that_crash_hang_waver_or_call_the_system_are_inconclusive_and_th
         'format = 1\nmanual.paths = ["toy.h"]\ntoolchain.triple = "x86_64-linux"\n'
         f'[probe]\nroute = "intrinsic"\nprelude = {json.dumps(prelude)}\n[device]\ndriver = "host"\ntimeout = 2\n'
     )
-    records = {each.name: each for each in isamine.build(tmp_path / "toy.toml", tmp_path / "out").instructions}
+    records = {
+        each.name: each for each in isamine.build(tmp_path / "toy.toml", tmp_path / "out", skip=["timing"]).instructions
+    }
     assert (records.pop("toy_works").verdict, records.pop("toy_absent").verdict) == ("accepted", "untested")
     assert {(each.verdict, each.evidence, each.manual) for each in records.values()} == {
         ("inconclusive", "none", "unchecked")
@@ -152,7 +154,18 @@ def test_a_host_without_the_feature_says_so_and_writes_an_untested_draft(avx2, c
     older = target.load("x86").text.replace("[toolchain]", '[toolchain]\nflags = ["-march=x86-64"]')
     (tmp_path / "older.toml").write_text(older)
     manual = toolchain.headers() / "avx2intrin.h"
-    done = command("build", tmp_path / "older.toml", "--manual", manual, "--only", "*_avg_*", "--out", tmp_path / "out")
+    done = command(
+        "build",
+        tmp_path / "older.toml",
+        "--manual",
+        manual,
+        "--only",
+        "*_avg_*",
+        "--skip",
+        "timing",
+        "--out",
+        tmp_path / "out",
+    )
     assert done.returncode == 0 and "2 of 2 are untested. The device lacks AVX" in done.stdout
     for each in json.loads((tmp_path / "out" / "report.json").read_text())["instructions"]:
         assert (each["verdict"], each["evidence"], each["manual"]) == ("untested", "none", "unchecked")
