@@ -15,7 +15,7 @@ from isamine.ir import types
 from isamine.ir.operands import Operand, Signature
 from isamine.knowledge.entries import Chapter
 from isamine.progress import Progress, silent
-from isamine.synthesis import questions, user
+from isamine.synthesis import diagrams, questions, user
 from isamine.synthesis.analogy import Analogy, Precedents
 from isamine.synthesis.case import Case, Proposer
 from isamine.synthesis.endpoint import ENDPOINT_VARIABLE, Endpoint
@@ -37,6 +37,8 @@ PROPOSERS = ("manual", "repair", "analogy", "llm", "search", "idioms")
 """What can be left out. Without `idioms`, search keeps its traces, its look-ups and its plain enumeration."""
 _FIRST_QUESTIONS = 32
 """The largest families go to the model before search does, since one answer settles all their members."""
+_INTRICATE = 400
+"""Characters of pseudocode."""
 _CHUNK = 64
 """Cases between two looks at the clock."""
 
@@ -102,6 +104,7 @@ class Schedule:
         self.round(person, lambda case: not case.trial)
         self.round(Formulas())
         self.by_family(Manual())
+        self.redraw()
         self.round(person, lambda case: bool(case.trial))
         self.by_family(Repair())
         self.round(Moves())
@@ -126,6 +129,15 @@ class Schedule:
         self.spread()
         self.account()
 
+    def redraw(self) -> None:
+        """Tries pseudocode again where a small edit of its encoding diagram makes it fit."""
+        redrawn = [] if "repair" in self.effort.without else list(diagrams.mended(self.rounds.cases.values()))
+        for instruction in redrawn:
+            trial = self.rounds.cases[instruction.key].trial
+            assert trial
+            self.rounds.open([instruction], trial.device, trial.seed)
+        self.run(Manual(), [self.rounds.cases[each.key] for each in redrawn])
+
     def firsts(self) -> list[Case]:
         """The first open member of each family, the largest families first."""
         cases = self.rounds.unsettled()
@@ -136,6 +148,9 @@ class Schedule:
     def run(self, proposer: Proposer | None, cases: Sequence[Case]) -> int:
         if proposer is None or proposer.origin in self.effort.without:
             return 0
+        weak = isinstance(proposer, Llm) and not proposer.whole
+        if weak or (isinstance(proposer, Search) and proposer.deep):
+            cases = [case for case in cases if not _is_intricate(case)]
         settled, size = 0, max(len(cases), 1) if self.deadline is None else _CHUNK
         for start in range(0, len(cases), size):
             if self.deadline is not None and time.monotonic() >= self.deadline and proposer.origin != "user":
@@ -178,6 +193,12 @@ class Schedule:
                 names.add(case.instruction.name)
             self.notices += [f"{cause} {len(names):,} instructions. Their remarks say so."] * bool(names)
         self.notices += [str(self.failure)] * bool(self.failure)
+
+
+def _is_intricate(case: Case) -> bool:
+    """Whether its pseudocode shows it to be beyond a small model and a plain enumeration."""
+    code = case.instruction.entry.pseudocode
+    return code is not None and len(code.text) > _INTRICATE
 
 
 def _language_model(model: str | LanguageModel | None, effort: Effort, progress: Progress) -> LanguageModel | None:

@@ -45,14 +45,10 @@ class Search:
     origin: Origin = "search"
 
     def __init__(self, deep: bool = False) -> None:
-        self.plan_for = at_rest(enumerated if deep else propose)
+        self.deep = deep
 
     def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
-        return [self.plan_for if case.trial else None for case in cases]
-
-
-def enumerated(case: Case) -> Iterator[Proposal]:
-    return propose(case, deep=True)
+        return [at_rest(partial(propose, deep=self.deep)) if case.trial else None for case in cases]
 
 
 def propose(case: Case, deep: bool = False) -> Iterator[Proposal]:

@@ -77,12 +77,12 @@ class Statement:
         """The probe. What the signature leaves out is filled with poison, so that it cannot matter unnoticed."""
         held = [place for place in self.places if place.sizes]
         loads, stores = (
-            [_escaped(getattr(place, step)).replace("%{address%}", f"%{n}") for n, place in enumerate(held)]
+            [escaped(getattr(place, step)).replace("%{address%}", f"%{n}") for n, place in enumerate(held)]
             for step in ("load", "store")
         )
         names = [place.operand.name for place in self.chosen]
         cases = {
-            values: [*loads, _escaped(self.setup), _escaped(self.text(dict(zip(names, values, strict=True)))), *stores]
+            values: [*loads, escaped(self.setup), escaped(self.text(dict(zip(names, values, strict=True)))), *stores]
             for values in product(*(place.operand.values or () for place in self.chosen))
         }
         body = TEMPLATES.get_template("assembly.c.j2").render(
@@ -95,7 +95,7 @@ class Statement:
         return Snippet(signature, body)
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """Assembly text as it must stand in a C string of inline assembly."""
     return re.sub(r"[%{}|]", r"%\g<0>", re.sub(r'[\\"]', r"\\\g<0>", text)).replace("\n", "\\n")
 
