@@ -24,6 +24,8 @@ class Settings(Table):
     stop: Writes
     scrub: Writes = ()
     """What a card needs before `stop`, and the simulator does not model."""
+    hasten: Writes = ()
+    """What makes the simulator faster after `start`."""
     timeout: PositiveFloat = 300
     """Seconds that one batch of inputs may take. The launcher notices a hung probe long before that."""
 

@@ -27,9 +27,10 @@ HOW = (
 )
 _BATCH = 1 << 19
 """The bytes of rows in the tile's memory at a time."""
-_CLOCKS, _PATIENCE = 10_000, 100
+_CLOCKS, _PATIENCE = 200, 1000
 """A simulator runs so many clocks between looks. A row that takes so many looks has hung."""
-_LOOK = 0.01
+_LOOK = 0.002
+"""Seconds between looks at a card."""
 
 
 class Tile:
@@ -77,6 +78,8 @@ class Tile:
                     *self.core, mailbox
                 )  # Writes are posted, and the core must not start before them.
                 self.write("start")
+                if self.simulator:
+                    self.write("hasten")
                 return words.run(probe, partial(self.monitor, mailbox), rows, call.rows)
             except RuntimeError as error:
                 raise Fault(f"tt-umd failed: {_first_line(error)}") from None

@@ -1,11 +1,12 @@
 """Splits an instruction into forms, and finds the operands of each by running its functional model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import islice, product
 
-from isamine.ingest.pseudocode.c import bound
+from isamine.ingest.pseudocode.c import bound, definitions
 from isamine.ingest.pseudocode.c.context import Context, Location, Trace, Undecided, Undefined, Window
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir.operands import READ, Operand, Signature, View
@@ -36,8 +37,12 @@ class Form:
     held: Mapping[str, int] = field(default_factory=dict)
     may_alias: bool = False
     limits: tuple[str, ...] = ()
+    effect: Hashable = None
+    """Equal for two forms that do the same."""
     problem: str = ""
     """Why it has no signature, or why no probe can be made for it."""
+    diagram: str = ""
+    """The fields that tell its diagram from the page's others, where nothing else does."""
 
 
 def spelled(choice: Mapping[str, int | tuple[int, int]]) -> str:
@@ -73,7 +78,7 @@ def explore(name: str, pages: Sequence[tuple[Entry, tuple[str, ...], int]], sett
         while pending:
             choice = pending.pop(0)
             try:
-                forms.append(_form(entry, choice, layouts, context, rules, settings))
+                forms += _forms(entry, choice, layouts, context, rules, settings)
             except Undecided as split:
                 pending[:0] = [{**choice, split.name: value} for value in rules.choices[split.name]]
             except Undefined:
@@ -85,7 +90,30 @@ def explore(name: str, pages: Sequence[tuple[Entry, tuple[str, ...], int]], sett
         return list(firsts.values())[::-1] or [Form(pages[0][0], {}, problem="The manual leaves it undefined.")]
     listed = [each for each in undefined if not any(_covers(each, form.choice) for form in forms)]
     limits = [f"The manual calls these undefined, so they were not probed: {_listed(listed, rules)}."] * bool(listed)
-    return [replace(form, limits=(*limits, *form.limits)) for form in forms]
+    if spare := _reserved(forms, rules):
+        repeated = _listed([form.choice for form in spare], rules)
+        limits.append(f"These set bits that the manual gives no meaning, and were not probed: {repeated}.")
+    left_out = set(map(id, spare))
+    return [replace(form, limits=(*limits, *form.limits), effect=None) for form in forms if id(form) not in left_out]
+
+
+def _reserved(forms: Sequence[Form], rules: Forms) -> list[Form]:
+    """The forms that repeat an earlier one, with a bit that no constant of their page has.
+
+    Each such bit is still probed alone, in case it is the page that is wrong.
+    """
+    seen, found = set(), []
+    for form in forms:
+        if form.model:
+            context = form.model.context
+            named = definitions.bits_named(context.listings[: context.own - 1])
+            modes = {key: value for key, value in form.choice.items() if key not in {*rules.choices, *rules.ranges}}
+            same = form.effect, tuple(pair for pair in form.choice.items() if pair[0] not in modes)
+            values = [value for value in modes.values() if isinstance(value, int)]
+            if named and same in seen and any(value & ~named and value.bit_count() > 1 for value in values):
+                found.append(form)
+            seen.add(same)
+    return found
 
 
 def _covers(one: Choice, other: Choice) -> bool:
@@ -113,6 +141,24 @@ def _options(fields: Mapping[str, Int], rules: Forms) -> dict[str, Sequence[int 
     return options
 
 
+class _SeveralDiagrams(NotUnderstood):
+    pass
+
+
+def _forms(
+    entry: Entry, choice: Choice, layouts: Sequence[Word], base: Context, rules: Forms, settings: Settings
+) -> list[Form]:
+    """One form, or one for each diagram if the model has lines for each."""
+    with suppress(_SeveralDiagrams):
+        return [_form(entry, choice, layouts, base, rules, settings)]
+    forms = []
+    for layout in layouts:
+        context = replace(base, absent=tuple(name for name in base.fields if name not in layout.slots))
+        own = [name for name in layout.slots if not all(name in other.slots for other in layouts)]
+        forms.append(replace(_form(entry, choice, [layout], context, rules, settings), diagram=",".join(own)))
+    return forms
+
+
 def _form(
     entry: Entry, choice: Choice, layouts: Sequence[Word], base: Context, rules: Forms, settings: Settings
 ) -> Form:
@@ -129,7 +175,7 @@ def _form(
     used = [name for name in trace.fields if name in roles or not (context.by_role and context.file_of(name))]
     word = next((each for each in layouts if set(used) <= set(each.slots)), None)
     if word is None:
-        raise NotUnderstood("no one diagram has all the fields that it reads")
+        raise _SeveralDiagrams("no one diagram has all the fields that it reads")
     idle = [name for name in word.slots if name not in used and name not in fixed]
     context = replace(context, fixed={**dict.fromkeys(idle, 0), **fixed})
 
@@ -170,6 +216,7 @@ def _form(
         trace.held,
         trace.may_alias,
         tuple(_limits(trace, context, choice, rules, settings, idle)),
+        (tuple((each, tuple(new.items())) for each, new in trace.written.items()), tuple(trace.depths.items())),
         problem,
     )
 

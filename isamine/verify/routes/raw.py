@@ -125,7 +125,9 @@ def _instructions(
 ) -> list[Instruction]:
     settings = bench.settings
     found, rules = forms.explore(name, pages, settings), settings.forms(name)
-    labels = [forms.spelled(forms.telling(form.choice, rules)) for form in found]
+    labels = [
+        ",".join(filter(None, (form.diagram, forms.spelled(forms.telling(form.choice, rules))))) for form in found
+    ]
     if len(set(labels)) < len(labels):
         labels = [
             ",".join(filter(None, (Path(f.entry.source.file).stem, label)))

@@ -1,5 +1,6 @@
 """Turns what a functional model did to the machine's state into semantics over a form's operands."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,10 +22,13 @@ from isamine.ir.types import Int, TermError
 
 
 @lru_cache(64)
-def parsed(text: str, own: tuple[str, ...]) -> tuple[Body, dict[str, Shape], tuple[str, ...]]:
+def parsed(text: str, own: tuple[str, ...], absent: tuple[str, ...]) -> tuple[Body, dict[str, Shape], tuple[str, ...]]:
     """A model's statements, its types, and remarks on its text."""
     macros = {name: macro for each in reversed(own) for name, macro in definitions.listing(each).macros.items()}
-    parser = statements.Parser(text, macros)
+    lines = (
+        "" if set(re.findall(r"\w+", line.partition("//")[0])) & set(absent) else line for line in text.split("\n")
+    )
+    parser = statements.Parser("\n".join(lines), macros)
     try:
         return parser.program(), parser.structs, tuple(parser.remarks)
     except RecursionError:
@@ -32,7 +36,7 @@ def parsed(text: str, own: tuple[str, ...]) -> tuple[Body, dict[str, Shape], tup
 
 
 def traced(text: str, context: Context) -> Trace:
-    body, structs, _ = parsed(text, context.listings[: context.own])
+    body, structs, _ = parsed(text, context.listings[: context.own], context.absent)
     return state.trace(body, structs, context)
 
 
@@ -50,7 +54,7 @@ class Form:
     """The state that each operand is. The others are fields."""
 
     def __call__(self, text: str) -> Program:
-        body, structs, remarks = parsed(text, self.context.listings[: self.context.own])
+        body, structs, remarks = parsed(text, self.context.listings[: self.context.own], self.context.absent)
         return _Program(body=body, machine=machine.Machine, remarks=remarks, form=self, structs=structs)
 
 

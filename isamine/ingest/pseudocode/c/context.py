@@ -56,6 +56,8 @@ class Context:
     storage: Mapping[str, Storage] = field(default_factory=dict)
     multiply_add: str = ""
     """The function on bit patterns that a float product and sum stand for."""
+    absent: tuple[str, ...] = ()
+    """The fields of the page's other diagrams. A line that names one is for those, and is left out."""
     by_role: bool = True
     """Whether the register that a field names is an operand. If not, the field is one, and so is each register."""
 

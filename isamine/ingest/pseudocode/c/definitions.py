@@ -1,9 +1,10 @@
 """Finds the functions, types and global variables that a manual's listings define."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 from isamine.ingest.pseudocode import tree
 from isamine.ingest.pseudocode.c import shapes, statements
@@ -48,6 +49,12 @@ def _note(statement: tree.Statement, found: Listing) -> None:
         case tree.Assign(tree.Call(declared, (tree.Name(name),)), tree.Number()):
             if type := types.named(declared.rpartition(" ")[2]):
                 found.variables[name] = Scalar(type)
+
+
+def bits_named(texts: Iterable[str]) -> int:
+    """The bits that are set in some macro that is a plain number."""
+    bodies = [macro.body for text in texts for macro in listing(text).macros.values()]
+    return reduce(or_, (int(body[0].text[:20]) for body in bodies if len(body) == 1 and body[0].text.isdecimal()), 0)
 
 
 def mentioning(name: str, context: Context) -> Iterator[Listing]:
