@@ -40,10 +40,12 @@ def changes(text: str, cleared: Collection[int], observed: Sequence[int]) -> Ite
     bounds = [
         token for before, token in pairwise(every) if token in numbers and before.text.upper() in ("TO", "DOWNTO")
     ]
+    yield from anchored_slices(text)
     yield from _odd_slices(_ranges(tokens), _ranges(every))
     yield from (_set(token, value) for token in bounds for value in _nearby(_value(token) or 0, 4))
     yield from _resized_slices(_ranges(every))
     yield from _without_branches(text)
+    yield from _swapped_names(tokens)
     yield from _other_names(tokens, every)
     for rank in range(12):
         for token in sorted(numbers, key=lambda token: _depth(every, token)):
@@ -54,6 +56,12 @@ def changes(text: str, cleared: Collection[int], observed: Sequence[int]) -> Ite
         if rank == 1:
             yield from _other_operators(tokens)
     yield from _repeated_numbers(numbers)
+
+
+def anchored_slices(text: str) -> Iterator[Change]:
+    """Makes the low end of a slice move with its high end."""
+    for slice in re.finditer(r"\[([A-Za-z_]\w*) ?\+ ?\d+:(\d+)\]", text):
+        yield ((*slice.span(2), slice[1] + f"+{slice[2]}" * (slice[2] != "0")),)
 
 
 def _value(token: Token) -> int | None:
@@ -159,6 +167,19 @@ def _other_names(tokens: Sequence[Token], every: Sequence[Token]) -> Iterator[Ch
         for name in dict.fromkeys(other.text for other in plain if (following.get(other) == "[") == sliced):
             if name != token.text:
                 yield ((token.start, token.end, name),)
+
+
+def _swapped_names(tokens: Sequence[Token]) -> Iterator[Change]:
+    """Exchanges two sliced variables throughout a line, where it reads just those two."""
+    lines: dict[int, list[Token]] = {}
+    for token, after in pairwise(tokens):
+        if token.text in (":=", "="):
+            lines.pop(token.line, None)
+        elif token.kind == "name" and after.text == "[":
+            lines.setdefault(token.line, []).append(token)
+    for read in lines.values():
+        if len(names := {token.text for token in read}) == 2:
+            yield tuple((token.start, token.end, min(names - {token.text})) for token in read)
 
 
 def _other_operators(tokens: Sequence[Token]) -> Iterator[Change]:

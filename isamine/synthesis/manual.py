@@ -62,6 +62,11 @@ def propose(case: Case, preferred: Mapping[str, str]) -> Iterator[Proposal]:
         yield Proposal(best.semantics, f"The closest of {len(tried)} readings.", best.reading.answers)
 
 
+def leaves_undefined(text: str) -> bool:
+    """Whether pseudocode says, as it can only in a comment, that some result may be anything."""
+    return bool(re.search(r"\b(undefined|unspecified|unpredictable)\b", text, re.IGNORECASE))
+
+
 def closest(trial: Trial, executions: Sequence[Execution]) -> list[Execution]:
     """Executions, the least wrong first. Errors within a tenth of each other leave the order as it is."""
     errors = [trial.error(each.semantics) for each in executions]
@@ -79,6 +84,8 @@ def wrong_bits(trial: Trial, execution: Execution, inputs: Rows, answers: Rows, 
 def _refutation(trial: Trial, best: Execution, tried: Sequence[Execution]) -> Refutation:
     """Weighs whether the manual is to blame, and finds the least input that shows it."""
     doubts = [doubt for each in tried for doubt in each.doubts]
+    passage = trial.instruction.entry.pseudocode
+    doubts += ["it leaves a result undefined"] * leaves_undefined(passage.text if passage else "")
     doubts += ["it has more readings than were tried"] * (len(tried) == MAX_READINGS)
     distinct = list({each.semantics: each for each in [best, *tried]}.values())
 

@@ -1,10 +1,10 @@
 """The `repair` proposer: small edits to refuted pseudocode, steered by where the device disagrees."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -12,13 +12,15 @@ from isamine.ingest.pseudocode.program import Execution
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.knowledge.entries import Passage
 from isamine.knowledge.results import Edit, Origin
-from isamine.synthesis import edits, manual
+from isamine.synthesis import edits, manual, special
 from isamine.synthesis.case import Case, Plan, Proposal
 from isamine.synthesis.library import Library
 from isamine.verify.trial import Trial
 
 MAX_CHANGES = 240
 """Edits tried in each of the two steps."""
+MAX_STEPS = 60_000
+"""Statements run in each, so that a long text gets fewer edits."""
 _READINGS = 16
 _NEARLY = 0.7
 """An edit that leaves less than this share of the error earns a look at its other readings, and a second edit."""
@@ -36,15 +38,50 @@ class Repair:
 def propose(case: Case, preferred: Mapping[str, str]) -> Iterator[Proposal]:
     trial, passage = case.trial, case.instruction.entry.pseudocode
     assert trial and passage
+    if manual.leaves_undefined(passage.text):
+        return
+    executions = _executions(passage.text, trial, preferred, _READINGS)
+    if executions and any(term.format for term in executions[0].semantics.terms):
+        yield from _for_special_values(trial, passage, executions)
+    if executions:
+        yield from _by_small_edits(trial, passage, manual.closest(trial, executions)[0], preferred)
+
+
+def _for_special_values(trial: Trial, passage: Passage, executions: Sequence[Execution]) -> Iterator[Proposal]:
+    """Keeps each rewording that mends some of the examples, and then adds rules for the special values still wrong."""
+
+    def least_wrong(some: Sequence[Execution]) -> Execution:
+        return min(
+            some, key=lambda each: np.count_nonzero(trial.compare(each.semantics, trial.inputs, trial.answers).wrong)
+        )
+
+    rewordings: list[Callable[[str], Iterable[str]]] = [
+        lambda text: (edits.applied(text, each) for each in edits.anchored_slices(text)),
+        lambda text: [special.with_ieee_extremes(text)],
+        special.with_arguments_tested,
+    ]
+    text, best = passage.text, least_wrong(executions)
+    for reword in rewordings:
+        for edited in [each for each in reword(text) if each != text]:
+            found = least_wrong([best, *_executions(edited, trial, best.reading.answers, _READINGS // 2)])
+            text, best = (text, best) if found is best else (edited, found)
+    for edited in chain([text] * (text != passage.text), special.with_guards(text, trial, best.semantics)):
+        for execution in _executions(edited, trial, best.reading.answers, 1):
+            if trial.fits(execution.semantics):
+                yield Proposal(execution.semantics, reading=execution.reading.answers, edits=_edits(passage, edited))
+
+
+def _by_small_edits(
+    trial: Trial, passage: Passage, best: Execution, preferred: Mapping[str, str]
+) -> Iterator[Proposal]:
     text = passage.text
-    best = manual.closest(trial, _executions(text, trial, preferred, _READINGS))[0]
     for _ in range(2):
         start = error = trial.error(best.semantics)
         answers, cleared, observed = {**preferred, **best.reading.answers}, *_steering(trial, best)
         better = None
-        for edited in islice(
-            dict.fromkeys(edits.applied(text, c) for c in edits.changes(text, cleared, observed)), MAX_CHANGES
-        ):
+        changes = islice(edits.changes(text, cleared, observed), 2 * MAX_CHANGES)
+        allowed = min(MAX_CHANGES, MAX_STEPS // max(best.steps, 1))
+        for edited in islice(dict.fromkeys(edits.applied(text, change) for change in changes), allowed):
             executions = _executions(edited, trial, answers, 1)
             if executions and 0 < trial.error(executions[0].semantics) < error * _NEARLY:
                 executions = _executions(edited, trial, answers, _READINGS)

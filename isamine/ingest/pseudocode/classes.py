@@ -80,7 +80,7 @@ def _has(x: Term, property: str) -> Term:
     format, pattern = floats.format_of(x), floats.BITS(x)
     size = build.absolute(x)
     if property in ("quiet", "signalling"):
-        quiet = build.binary("!=" if property == "quiet" else "==", build.binary("&", pattern, format.quiet), 0)
+        quiet = build.binary(">>", pattern if property == "quiet" else build.invert(pattern), format.fraction - 1)
         return build.binary("&", floats.IS_NAN(x), quiet)
     if property in ("negative", "positive"):
         sign = build.binary(">>", pattern, format.bits - 1)

@@ -1,6 +1,7 @@
 """Symbolic evaluation of pseudocode's expressions. Whatever the text leaves open is asked of the reading."""
 
 import operator
+import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import ClassVar
@@ -156,6 +157,8 @@ class Evaluator:
     def view(self, name: str) -> tuple[int, Type | None]:
         if name.lower() in self.views:
             return self.views[name.lower()], None
+        if lane := re.fullmatch(r"m(128|256)", name):
+            return int(lane[1]), None
         if type := types.named(name.lower().replace("fp", "f")):
             return type.bits, type
         raise NotUnderstood(f"`.{name}` is not a known view")

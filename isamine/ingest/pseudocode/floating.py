@@ -11,6 +11,7 @@ from isamine.ingest.pseudocode.library import helper
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir import build, floats, types
+from isamine.ir.integers import SELECT
 from isamine.ir.rolling import among
 from isamine.ir.rounding import Mode
 from isamine.ir.terms import Term, make, rewrite
@@ -28,6 +29,8 @@ def as_float(evaluator: Evaluator, value: Value) -> Term:
     """A value that the text treats as a float, whatever its operand was declared as."""
     evaluator.doubt(FLOAT_DOUBT)
     number = build.term(evaluator.number(value))
+    if isinstance(value, Field) and isinstance(format := value.operand.element, Float) and not number.format:
+        return value.slice(0, format.bits).term(format)
     if not number.format and isinstance(value, Bits):
         return value.term(format_of_width(value.width))
     return number if number.format else build.term(number, types.F64)
@@ -64,8 +67,8 @@ def controlled(reading: Reading, body: Term, control: Term, values: Sequence[int
     return rewrite(body, rule)
 
 
-def flushed(body: Term, least_normal: bool) -> Term:
-    """A term whose arithmetic takes and gives zero for a subnormal, and perhaps gives it for the least normal too."""
+def flushed(body: Term, results: bool, least_normal: bool) -> Term:
+    """A term whose arithmetic takes zero for a subnormal, and perhaps gives it for one, or for the least normal too."""
     flush = build.FUNCTIONS["flush"]
     done: set[Term] = set()
 
@@ -74,7 +77,7 @@ def flushed(body: Term, least_normal: bool) -> Term:
             return term
         args = tuple(flush(arg) if arg.format and arg not in done else arg for arg in term.args)
         result = make(term.op.name, args, term.attr)
-        if term.op is not floats.SQRT and term.op is not floats.CONVERT:  # They would make no subnormal of a normal.
+        if results:
             zero = build.reinterpret(term.format, build.binary("&", floats.BITS(result), term.format.magnitude + 1))
             least = 2.0**term.format.lowest_exponent
             result = build.select(build.binary("<=" if least_normal else "<", floats.FABS(result), least), zero, result)
@@ -88,6 +91,21 @@ def power_of_two(term: Term) -> Term | None:
     """The exponent of a term that `POW` made of 2 and a whole number."""
     is_power = term.op is floats.LDEXP and term.args[0] is build.number(1, floats.format_of(term))
     return term.args[1] if is_power else None
+
+
+def scaled(number: Term, exponent: Term, unbounded: bool) -> Term:
+    """A product with a power of two, rounded once. If `unbounded`, scaling up, rounding and scaling back is exact."""
+    result = floats.LDEXP(number, exponent, attr="nearest")
+    if exponent.op is floats.TO_INTEGER:
+        power = exponent.args[0]
+        limit = build.binary("*", number, build.select(build.binary("<", power, 0), 0.0, power))
+        return build.select(build.binary("<", floats.FABS(power), math.inf), result, limit)
+    rounded = number
+    while rounded.op is SELECT:
+        rounded = rounded.args[1]
+    if unbounded and rounded.op is floats.ROUND and (larger := rounded.args[0]).op is floats.LDEXP:
+        return build.select(classes.in_class(larger, ("infinite",)), larger.args[0], result)
+    return result
 
 
 def _whole(exponent: Term) -> Term | None:
@@ -122,6 +140,16 @@ def _round(evaluator: Evaluator, name: re.Match[str], value: Value, control: Val
 @helper(r"trunc(?:ate)?")
 def _truncate(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
     return build.FUNCTIONS["trunc"](evaluator.number(value))
+
+
+@helper(r"(?P<kind>min|max)num(?P<size>mag)?")
+def _extreme_number(evaluator: Evaluator, name: re.Match[str], first: Value, second: Value) -> Value:
+    """IEEE 754's minNum and its kin: a number beats a NaN, and of two that tie the negative one is the lesser."""
+    x, y = as_float(evaluator, first), as_float(evaluator, second)
+    a, b = (floats.FABS(x), floats.FABS(y)) if name["size"] else (x, y)
+    order, sign = ("<", "negative") if name["kind"] == "min" else (">", "positive")
+    tie = build.binary("&", build.binary("==", a, b), classes.in_class(x, (sign,)))
+    return build.select(build.binary("|", build.binary("|", floats.IS_NAN(y), build.binary(order, a, b)), tie), x, y)
 
 
 def _format(word: str) -> Float:

@@ -20,7 +20,7 @@ RELATED = "(related)"
 _MODE_BITS = ("DAZ", "FTZ", "FZ")
 _PARTS = ("sign", "exp", "exponent", "fraction", "mantissa")
 _TYPE_SUFFIX = re.compile(r"_?(?:FP|BF)\d+$", re.IGNORECASE)
-_SUBNORMALS = ("are kept", "are flushed", "are flushed, and so is the least normal result")
+_SUBNORMALS = ("are kept", "are flushed on the way in", "are flushed", "are flushed, and so is the least normal result")
 
 
 class Machine(memory.Machine):
@@ -37,8 +37,10 @@ class Machine(memory.Machine):
                 found = self.lookup(name)
                 return self.undefined(name) if found is None else found
             case tree.Binary("==" | "!=" as symbol, left, tree.Name(name)) if properties := classes.class_named(name):
-                subject = build.term(self.number(self.value(left)))
-                if subject.format and not isinstance(self.lookup(name), Bits | Term):
+                tested, meaning = self.value(left), self.lookup(name)
+                of_floats = meaning is None and isinstance(tested, Field) and isinstance(tested.operand.element, Float)
+                subject = floating.as_float(self, tested) if of_floats else build.term(self.number(tested))
+                if subject.format and not isinstance(meaning, Bits | Term):
                     self.doubt(FLOAT_DOUBT)
                     inside = classes.in_class(
                         subject, ("positive", "infinite") if name.upper() == "INF" else properties
@@ -102,8 +104,16 @@ class Machine(memory.Machine):
         for power, other in ((y, x), (x, y)) if symbol == "*" else ():
             if (exponent := floating.power_of_two(power)) is not None:
                 self.doubt(FLOAT_DOUBT)
-                return floats.LDEXP(other, exponent, attr=self.mode)
+                return floating.scaled(other, exponent, self.follows_control())
+        if symbol in ("+", "-") and self.control and self.follows_control():
+            return floating.by_control(
+                self.reading, self.control, range(8), lambda mode: build.binary(symbol, x, y, mode=mode)
+            )
         return super().float_binary(symbol, x, y)
+
+    def follows_control(self) -> bool:
+        options = "is the default", "follows its control, and scaling is exact"
+        return bool(self.control) and self.reading.choose("arithmetic around a rounding", *options) == options[1]
 
     def finished(self, body: Term) -> Term:
         terms = postorder([body])
@@ -111,7 +121,9 @@ class Machine(memory.Machine):
             return body
         subnormals = self.reading.choose("subnormals", *_SUBNORMALS)
         if subnormals != _SUBNORMALS[0]:
-            body = floating.flushed(body, least_normal=subnormals == _SUBNORMALS[2])
+            body = floating.flushed(
+                body, results=subnormals != _SUBNORMALS[1], least_normal=subnormals == _SUBNORMALS[3]
+            )
         read = {term.detail(View).name for term in terms if term.op is READ}
         for operand in self.signature.immediates:
             directed = any(value & 3 and not value & 4 for value in operand.values or ())

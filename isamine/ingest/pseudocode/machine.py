@@ -9,7 +9,7 @@ from isamine.ingest.pseudocode.expressions import Evaluator, Unfixed, Value, sta
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
 from isamine.ir import build
-from isamine.ir.integers import MAX_SHIFT, TABLE
+from isamine.ir.integers import EQ, MAX_SHIFT, TABLE, XOR
 from isamine.ir.operands import READ, Operand, Signature, View
 from isamine.ir.parser import operand_name
 from isamine.ir.terms import Term, const, postorder
@@ -151,6 +151,9 @@ class Machine(Evaluator):
         return max(old.width, low.high + width)
 
     def branch(self, condition: int | Term, yes: Body, no: Body) -> bool:
+        if isinstance(condition, Term):
+            core, holds = _core(condition)
+            condition = next((int(was == holds) for known, was in map(_core, self.path) if known is core), condition)
         if isinstance(condition, int):
             return self.block(yes if condition else no)
         before, path, ends = self.variables, self.path, []
@@ -177,7 +180,7 @@ class Machine(Evaluator):
                 and isinstance(other, int | Term)
             ):
                 count = positions.counted(condition, build.term(one), build.term(other))
-            merged[name] = count or self.merge(condition, one, other)
+            merged[name] = count or positions.merged(condition, one, other) or self.merge(condition, one, other)
         return merged
 
     def tabulated(self, node: tree.Case) -> bool:
@@ -272,6 +275,16 @@ class Machine(Evaluator):
         if result is None:
             raise NotUnderstood(f"`{name}` returns nothing")
         return result
+
+
+def _core(condition: Term) -> tuple[Term, bool]:
+    """A condition without its negations, and whether they cancel."""
+    holds = True
+    while condition.op in (EQ, XOR) and (condition.args[0].low, condition.args[0].high) == (0, 1):
+        if (constant := condition.args[1].value) not in (0, 1):
+            break
+        condition, holds = condition.args[0], holds == (constant == (condition.op is EQ))
+    return condition, holds
 
 
 def _conjunction(conditions: tuple[Term, ...]) -> Term:

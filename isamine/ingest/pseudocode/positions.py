@@ -31,28 +31,44 @@ def counted(condition: Term, after: Term, before: Term) -> Term | None:
     return linear({**factors, POPCOUNT(AND(whole, const(mask))): step}, constant)
 
 
-def _ones_below(end: int | Term, width: int) -> Term:
-    return build.binary("-", build.binary("<<", 1, build.FUNCTIONS["min"](end, width)), 1)
+def _ones_below(end: int | Term) -> Term:
+    return build.binary("-", build.binary("<<", 1, end), 1)
+
+
+class Inserted(Cut):
+    """Bits, as one number, with those under a mask replaced. Lane by lane, the term would be far larger."""
+
+    def __init__(self, before: Bits, mask: Term, value: Term, width: int) -> None:
+        kept = build.binary("&", before.slice(0, width).unsigned(), build.invert(mask))
+        new = build.binary("&", value, mask)
+        super().__init__(new if kept.value == 0 else build.binary("|", kept, new), 0, width)
+        self.before, self.mask, self.value = before, mask, value
+
+    def only_if(self, condition: Term) -> "Inserted":
+        return Inserted(self.before, build.binary("*", self.mask, condition), self.value, self.width)
 
 
 def between(bits: Bits, high: int | Term, low: int | Term) -> Term:
     """The number in a slice whose width varies."""
-    kept = build.binary("&", bits.unsigned(), _ones_below(build.binary("+", high, 1), bits.width))
-    return build.binary(">>", kept, low)
+    return build.binary(">>", build.binary("&", bits.unsigned(), _ones_below(build.binary("+", high, 1))), low)
 
 
 def replaced(bits: Bits, high: int | Term, low: int | Term, value: Term) -> Bits:
-    """The bits, as one number, with a slice whose width varies replaced."""
+    """The bits with a slice whose width varies replaced."""
     end = build.binary("+", high, 1)
-    width = max(bits.width, end.high)
-    return _inserted(bits, build.binary("&", _ones_below(end, width), build.binary("<<", -1, low)), value, low, width)
+    mask = build.binary("&", _ones_below(end), build.binary("<<", -1, low))
+    return Inserted(bits, mask, build.binary("<<", value, low), max(bits.width, end.high))
 
 
 def placed(bits: Bits, low: Term, value: Bits, width: int) -> Bits:
-    """So many bits, as one number, with a value put where the data says. Lane by lane it would be far larger."""
-    return _inserted(bits, build.binary("<<", (1 << value.width) - 1, low), value.unsigned(), low, width)
+    """So many bits, with a value put where the data says."""
+    mask = build.binary("<<", (1 << value.width) - 1, low)
+    return Inserted(bits, mask, build.binary("<<", value.unsigned(), low), width)
 
 
-def _inserted(bits: Bits, mask: Term, value: Term, low: int | Term, width: int) -> Bits:
-    kept = build.binary("&", bits.slice(0, width).unsigned(), build.invert(mask))
-    return Cut(build.binary("|", kept, build.binary("&", build.binary("<<", value, low), mask)), 0, width)
+def merged(condition: Term, yes: object, no: object) -> Bits | None:
+    """A write at such a position on one path only, as a write through a mask that may be empty."""
+    for written, other, taken in ((yes, no, condition), (no, yes, None)):
+        if isinstance(written, Inserted) and written.before is other:
+            return written.only_if(taken or build.binary("^", condition, 1))
+    return None

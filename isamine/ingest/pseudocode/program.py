@@ -35,6 +35,8 @@ class Execution:
     lines: Mapping[int, Mapping[str, int]]
     """For each line that writes fixed bits of outputs, their masks."""
     has_gap: bool
+    steps: int = 0
+    """The statements that ran, as a measure of what another run would cost."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class Program:
                 masks[outputs[variable]] = masks.get(outputs[variable], 0) | (1 << width) - 1 << low
         written = {output.name: _written(bits) for output, bits in results.items()}
         remarks = (*self.remarks, *machine.remarks)
-        return Execution(semantics, machine.reading, tuple(machine.doubts), remarks, written, lines, machine.has_gap)
+        doubts = tuple(machine.doubts)
+        return Execution(semantics, machine.reading, doubts, remarks, written, lines, machine.has_gap, machine.steps)
 
     def readings(self, signature: Signature, preferred: Mapping[str, str] | None = None) -> Iterator[Execution]:
         """The executions under every reading, those nearest to the preferred answers first."""

@@ -29,6 +29,8 @@ class Settings(Table):
     include: tuple[str, ...] = ()
     prelude: str = ""
     """C that follows the includes, such as a typedef that the manual assumes."""
+    optimize: bool = True
+    """Unoptimized probes are slower to run, but leave the compiler less room to change or to miscompile a call."""
     avoid: tuple[str, ...] = ()
     """The manual's own labels, such as categories, for instructions that act on the system. They are never called."""
     definitions: str = ""
@@ -116,7 +118,8 @@ class _Builder:
         if device.absence or not wanted:
             self.outcomes |= dict.fromkeys(wanted, Obstacle("untested", device.absence or ""))
             return []
-        snippets = [executable.Snippet(call.signature, call.body(call.cases)) for call in wanted.values()]
+        attributes = "" if self.settings.optimize else "__attribute__((optnone, noinline))"
+        snippets = [executable.Snippet(call.signature, call.body(call.cases), attributes) for call in wanted.values()]
         probes = executable.build(snippets, self.survey.prelude, self.compiler, device.name, self.request.progress)
         built = dict(zip(wanted, probes, strict=True))
         self.outcomes |= {name: each if isinstance(each, Probe) else _refusal(each) for name, each in built.items()}

@@ -1,0 +1,144 @@
+"""Edits for floating-point pseudocode that is right but for special values, which manuals often pass over."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isamine.ingest.pseudocode import classes
+from isamine.ir import build
+from isamine.ir.evaluate import values
+from isamine.ir.operands import Operand, Signature
+from isamine.ir.rounding import is_nan
+from isamine.ir.semantics import Semantics
+from isamine.ir.terms import INDEX
+from isamine.ir.types import Array, Float, Int, Rows
+from isamine.verify import inputs
+from isamine.verify.trial import Trial
+
+MAX_GUARDS = 6
+_REPEATS = 16
+_TESTED = re.compile(r"(?<=\bIsInf\()\w+|(?<=\bIsNaN\()\w+", re.IGNORECASE)
+_CLASSES = ("NaN", "SNaN", "QNaN", "INFINITE", "POS_INF", "NEG_INF", "ZERO", "DENORMAL")
+_VALUE = r"\w+(?:\[[^\]\n]*\])?"
+_CHOICE = re.compile(
+    rf"\(\s*(?P<size>ABS\()?(?P<x>{_VALUE})\)?\s*(?P<order>[<>])=?\s*(?:ABS\()?(?P<y>{_VALUE})\)?\s*\)"
+    rf"\s*\?\s*(?P<yes>{_VALUE})\s*:\s*(?P<no>{_VALUE})"
+)
+_HEADER = re.compile(r"DEFINE\s+(?P<name>\w+)\s*\((?P<parameters>[^)\n]*)\)\s*\{[^\n]*", re.IGNORECASE)
+
+Lanes = NDArray[np.bool_]
+
+
+def with_ieee_extremes(text: str) -> str:
+    """Puts IEEE 754's minNum and its kin in the place of each choice of the lesser or the greater of two values."""
+
+    def named(choice: re.Match[str]) -> str:
+        if {choice["x"], choice["y"]} != {choice["yes"], choice["no"]}:
+            return choice[0]
+        least = (choice["order"] == "<") == (choice["yes"] == choice["x"])
+        return f"{'Min' if least else 'Max'}Num{'Mag' * bool(choice['size'])}({choice['x']}, {choice['y']})"
+
+    return _CHOICE.sub(named, text)
+
+
+def with_arguments_tested(text: str) -> Iterator[str]:
+    """Asks of a function's first argument what the text asks of an intermediate result."""
+    for header in _HEADER.finditer(text):
+        for first in re.findall(r"^\s*(\w+)", header["parameters"]):
+            yield text[: header.end()] + _TESTED.sub(first, text[header.end() :])
+
+
+def with_guards(text: str, trial: Trial, semantics: Semantics) -> Iterator[str]:
+    """Begins a function with early returns for the classes of arguments on which the device does something else."""
+    output = trial.signature.outputs[0]
+    for header in _HEADER.finditer(text):
+        arguments = _arguments(text, header, trial, output)
+        if not 0 < len(arguments) <= 2 or not isinstance(format := output.element, Float):
+            continue
+        rows = _special_rows(trial, list(arguments.values()), format)
+        answers = trial.observe(rows)
+        columns, lane = trial.signature.writes.columns[output.name], f"<i{format.bits // 8}"
+        wrong = trial.compare(semantics, rows, answers).wrong
+        given, differs = (
+            np.ascontiguousarray(each[:, columns]).view(lane).astype(np.int64) for each in (answers, wrong)
+        )
+        results, conditions = _candidates(arguments, trial.signature, rows, format)
+        agreeing = {
+            result: (given == value) | (semantics.rounds & is_nan(given, format) & is_nan(value, format))
+            for result, value in results.items()
+        }
+        if guards := _decision_list(conditions, agreeing, differs != 0):
+            yield text[: header.end()] + "".join(guards) + text[header.end() :]
+
+
+def _special_rows(trial: Trial, operands: Sequence[Operand], format: Float) -> Rows:
+    """Each combination of special values, a few times over, with every lane of a mask on."""
+    sizes = [0, 1, format.quiet * 7, format.infinity - 1, format.infinity, format.infinity + 1, format.nan + 1]
+    specials = [size | sign for size in sizes for sign in (0, format.pattern.low)]
+    grid = np.array(list(product(specials, repeat=len(operands))) * (_REPEATS // len(operands) ** 2))
+    rows = trial.inputs[np.arange(len(grid)) % len(trial.inputs)]
+    for operand in trial.signature.inputs:
+        columns = trial.signature.reads.columns[operand.name]
+        if operand in operands:
+            lanes = np.repeat(grid[:, [operands.index(operand)]], operand.bits // format.bits, axis=1)
+            payload = is_nan(lanes, format) * 2 * operands.index(operand)  # So that it shows whose NaN is returned.
+            rows[:, columns] = (lanes + payload).astype(f"<i{format.bits // 8}").view(np.uint8)
+        elif operand.values is None and operand.element is None:
+            rows[:, columns] = 255
+    return inputs.finish(trial.signature, rows)
+
+
+def _decision_list(conditions: dict[str, Lanes], agreeing: dict[str, Lanes], wrong: Lanes) -> list[str]:
+    """Guards that are right wherever they apply, each mending as many of the remaining lanes as one can."""
+    undecided = np.broadcast_to(wrong.any(axis=0), wrong.shape)  # Other lanes only pass an operand through.
+    guards = []
+    while (wrong & undecided).any():
+        sound = [
+            (condition, result)
+            for condition, holds in conditions.items()
+            if (holds & undecided & wrong).any()
+            for result, agrees in agreeing.items()
+            if agrees[holds & undecided].all()
+        ]
+        if not sound or len(guards) == MAX_GUARDS:
+            return []
+        condition, result = max(sound, key=lambda guard: np.count_nonzero(conditions[guard[0]] & undecided & wrong))
+        guards.append(f" IF {condition} RETURN {result} FI")
+        undecided = undecided & ~conditions[condition]
+    return guards
+
+
+def _arguments(text: str, header: re.Match[str], trial: Trial, output: Operand) -> dict[str, Operand]:
+    """The parameters of a function that receive a lane of an operand like the result."""
+    call = re.search(rf"\b{header['name']}\s*\((.*)\)", text[header.end() :])
+    alike = {
+        each.name: each for each in trial.signature.inputs if (each.bits, each.element) == (output.bits, output.element)
+    }
+    parameters, passed = (
+        re.findall(r"(?:^|,)\s*(\w+)", each) for each in (header["parameters"], call[1] if call else "")
+    )
+    return {parameter: alike[name] for parameter, name in zip(parameters, passed, strict=False) if name in alike}
+
+
+def _candidates(
+    arguments: dict[str, Operand], signature: Signature, rows: Rows, format: Float
+) -> tuple[dict[str, Array], dict[str, Lanes]]:
+    """What a guard might return and what it might test, each with its value in every lane."""
+    operands = {name: rows[:, columns] for name, columns in signature.reads.columns.items()}
+    signed = Int(format.bits, signed=True)
+    constants = {"0.0": 0, "INF": format.infinity, "QNaN_Indefinite": format.nan | signed.low}
+    results = {name: np.array([[pattern]]) for name, pattern in constants.items()}
+    tests = []
+    for parameter, operand in arguments.items():
+        lane = build.read(operand, format, INDEX(attr=operand.bits // format.bits))
+        own = values(lane, operands=operands)
+        results |= {f"QNaN({parameter})": own | format.nan, parameter: own}
+        members = {name: classes.in_class(lane, classes.class_named(name)) for name in _CLASSES}
+        tests.append({f"{parameter} == {name}": values(term, operands=operands) != 0 for name, term in members.items()})
+    conditions = {name: holds for some in tests for name, holds in some.items()}
+    for first, second in combinations(tests, 2):
+        conditions |= {f"{a} AND {b}": first[a] & second[b] for a, b in product(first, second)}
+    return results, conditions
