@@ -17,8 +17,8 @@ from isamine.errors import InputError, IsamineError
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for module in pkgutil.iter_modules(__path__):
     for command in getattr(import_module(f"{__name__}.{module.name}"), "COMMANDS", ()):
-        # An operand of `eval` may be negative, and so look like an option.
-        settings = {"ignore_unknown_options": command.__name__ == "eval_"}
+        # An operand of `eval` or `run` may be negative, and so look like an option.
+        settings = {"ignore_unknown_options": command.__name__ in ("eval_", "run")}
         app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
 
 
