@@ -33,6 +33,8 @@ class Hazard(Record):
     """The gap that it asks for, or the stall."""
     automatic: bool
     """Whether the hardware keeps the rule by stalling. If not, a schedule must."""
+    involves: tuple[str, ...] = ()
+    """The other instructions that it names, as a condition or as a remedy."""
     modes: tuple[str, ...] = ()
     """The manual's constants that the rule mentions."""
     text: str

@@ -14,7 +14,7 @@ from isamine.verify.raw.settings import Settings
 from isamine.verify.words import Word
 
 _CALL = re.compile(r"\b(\w+)\(")
-_FUNCTION = re.compile(r"^\w[^(\n]*?(\w+)\(.*(?:\n[\s}].*)*", re.MULTILINE)
+_FUNCTION = re.compile(r"^\w[^(\n]*?(\w+)\(.*(?:\n[ \t}].*)*", re.MULTILINE)
 _SCRIPT = (
     "SECTIONS {{ . = {:#x}; .text : {{ *(.start) *(.text* .rodata* .srodata*) }} /DISCARD/ : {{ *(.eh_frame) }} }}"
 )

@@ -9,13 +9,16 @@ from isamine.knowledge.entries import Entry, Findings
 from isamine.knowledge.machines import Hazard, Latency
 
 _TITLE = re.compile(r"schedul|hazard", re.IGNORECASE)
-_RULE = re.compile(r"stall|\bgap\b|\bidle\b|\bNOP\b|NOP\b|next \w* ?(cycle|instruction)|unrelated", re.IGNORECASE)
+_RULE = re.compile(
+    r"stall|\bgap\b|\bidle\b|NOP\b|immediately after|next \w* ?(cycle|instruction)|unrelated", re.IGNORECASE
+)
 _STALLS = re.compile(r"hardware (?:will )?(?:automatically )?(?:stall|ensure)", re.IGNORECASE)
+_DUTY = re.compile(r"software (?:must|should|needs to)", re.IGNORECASE)
 _NUMBERS = {"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8}
 _COUNT = rf"(\d+|{'|'.join(_NUMBERS)})"
 _GAPS = (
     re.compile(rf"(?:at least|next|thread for|gap of) {_COUNT} (?:\w+ ){{0,2}}(?:cycle|instruction)", re.IGNORECASE),
-    re.compile(r"next ()(?:[\w()]+ ){0,3}(?:cycle|instruction)", re.IGNORECASE),
+    re.compile(r"()(?:next (?:[\w()]+ ){0,3}(?:cycle|instruction)|instruction immediately after)", re.IGNORECASE),
 )
 _IDENTIFIER = re.compile(r"\b[A-Z][A-Z0-9_]+\b")
 
@@ -52,8 +55,9 @@ def _rules(text: str, source: Source, names: tuple[str, ...], known: Collection[
     paragraphs, listing = text.split("\n\n"), False
     for number, paragraph in enumerate(paragraphs):
         item = listing and paragraph.partition(" ")[0].rstrip(":") in known
+        sums_up = listing and not item and "above" in paragraph
         listing = item or paragraph.endswith(":")
-        if not item and (listing or not _RULE.search(paragraph)):
+        if not item and (listing or sums_up or not _RULE.search(paragraph)):
             continue
         cycles = _cycles(" ".join(paragraphs[number:]) if item else paragraph)
         after, before = names, _named(paragraph, known)[:1] if item else ()
@@ -64,7 +68,8 @@ def _rules(text: str, source: Source, names: tuple[str, ...], known: Collection[
             after=after,
             before=before,
             cycles=cycles,
-            automatic=not item and bool(_STALLS.search(paragraph)),
+            automatic=not item and bool(_STALLS.search(paragraph)) and not _DUTY.search(paragraph),
+            involves=tuple(name for name in _named(paragraph, known) if name not in (*after, *before)),
             modes=tuple(dict.fromkeys(modes)),
             text=paragraph,
             source=source,

@@ -91,7 +91,23 @@ def reach(request: Request) -> list[Instruction]:
     for number, instructions in workers.run(tasks, parallel=len(tasks) >= workers.FEW):
         found[number] = instructions
         request.progress("Reading functional models", len(found), len(tasks))
-    return [instruction for number in sorted(found) for instruction in found[number]]
+    clashes = _clashes(request.findings)
+    return [replace(each, remarks=clashes.get(each.name, ())) for number in sorted(found) for each in found[number]]
+
+
+def _clashes(findings: Findings) -> dict[str, tuple[str, ...]]:
+    """A remark for each name that is drawn with another's opcode. Which of them is wrong takes a device to tell."""
+    sharing: dict[tuple[object, ...], dict[str, None]] = {}
+    for entry in findings.entries:
+        for encoding in entry.encodings:
+            if fixed := tuple((each.high, each.low, each.value) for each in encoding.fields if each.value is not None):
+                sharing.setdefault(fixed, {})[encoding.name or entry.names[0]] = None
+    return {
+        name: (f"Its diagram has the same fixed bits as that of {', '.join(n for n in names if n != name)}.",)
+        for names in sharing.values()
+        if len(names) > 1
+        for name in names
+    }
 
 
 def facts(request: Request, instructions: Sequence[Instruction]) -> Facts:
