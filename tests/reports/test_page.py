@@ -10,11 +10,15 @@ import pytest
 from playwright.sync_api import expect
 
 import isamine
+from isamine.backends.compiler import patterns
+from isamine.backends.timing import model as timing
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import BitField, Encoding
 from isamine.knowledge.machines import Hazard
 from isamine.knowledge.results import Counterexample, Layout, Operand
 from isamine.reports import material, publishing, report
+from isamine.reports.figures import Figures
+from isamine.reports.page import write as write_page
 
 ROWS = ".list tbody tr td:first-child a"
 VIEW = "[data-shown=instruction]"
@@ -142,6 +146,44 @@ def test_encodings_matrices_and_hazards_are_drawn(visit, stored, amend):
     expect(page.locator("[data-shown=hazards]")).to_contain_text(
         "a schedule must keep it After _mm_add_epi16: 2 cycles"
     )
+
+
+def test_a_timing_model_and_patterns_have_their_views_and_panels_only_where_they_exist(visit, html):
+    expect(visit(html).locator("header nav a")).to_have_count(4)
+    disputed = timing.Comparison(
+        name="_mm_add_epi16",
+        verdict="rejected",
+        documented=timing.Figures(latency=1),
+        measured=timing.Figures(latency=2),
+        disagrees=True,
+    )
+    model = timing.TimingModel(
+        **dict.fromkeys(("target", "triple", "device"), "made up"),
+        basis="measured",
+        verdict="accepted",
+        units=(),
+        classes=(timing.Class(latency=2, throughput=0.25, uses={}),),
+        forms={"sum": timing.Form(member_of=0)},
+        names={"_mm_add_epi16": ("sum",)},
+        checks=(timing.Check(kind="mixed", error=0.125, points=((1, 1), (4, 5))),),
+        comparisons=(disputed,),
+    )
+    pattern = patterns.Pattern(
+        operation="addi(i16, i16) -> i16", instructions=("_mm_add_epi16",), cost=1, proof="proved"
+    )
+    selected = patterns.Patterns.model_construct(patterns=(pattern,))
+    built = report.read(html.parent)
+    shown = material.gather(html.parent, built, material.read_mined(html.parent), Figures())
+    write_page(html.parent, built, shown._replace(timing=model, patterns=selected))
+
+    page = visit(html, "#?view=timing")
+    expect(page.get_by_role("img", name="mixed: 12.5% mean error on 2").locator("circle")).to_have_count(2)
+    expect(page.get_by_role("img", name="Manual against measured").locator("circle.odd")).to_have_count(1)
+    page.get_by_role("link", name="_mm_add_epi16").click()
+    for text in ("As sum: latency 2, one every 0.25.", "disagree", "addi(i16, i16) -> i16"):
+        expect(page.locator(VIEW)).to_contain_text(text)
+    page.get_by_role("link", name="Patterns").click()
+    expect(page.locator("[data-shown=patterns]")).to_contain_text("proved")
 
 
 def test_each_form_has_its_own_view_and_address(visit, stored, amend):

@@ -123,7 +123,7 @@ function commandsCard(whole, form) {
   return card("Commands",
     DATA.command && [
       h("p", "Reproduce the verdict.", learnt && " These proposers learn from other instructions, so they may need the whole build: leave out --only."),
-      command(`${DATA.command} ${only} --out recheck`),
+      command(`${DATA.command} ${only} --skip timing,kernels --out recheck`),
     ],
     inputs && [h("p", "Run the term on the counterexample."), command(`isamine eval DIR ${quoted(keyOf(form))} ${inputs.join(" ")}`)],
     h("p", "Record a decision: approve, question or exclude."),

@@ -4,12 +4,11 @@ const PATTERNS = DATA.patterns;
 
 function patternTable(patterns) {
   const notes = (each) => [
-    badge(each.proof, each.proof === "proved" ? "accepted" : "inconclusive"),
-    each.ran && [" ", badge("ran on the device", "accepted")],
+    badge(each.ran ? `${each.proof}, and ran on the device` : each.proof, each.proof === "proved" ? "accepted" : "inconclusive"),
     each.untested && [" ", badge("rests on untested semantics", "untested")],
     each.departure && ` ${each.departure}`,
   ];
-  return table(["Operation", "Instructions", ""], patterns.map((each) => [h("code", each.operation), names([...new Set(each.instructions)]), notes(each)]));
+  return table(["Operation", "Check", "Instructions"], patterns.map((each) => [h("code", each.operation), notes(each), names([...new Set(each.instructions)])]));
 }
 
 function patternsCard(form) {
