@@ -151,13 +151,15 @@ class Machine(machine.Machine):
             self.variables[name.name] = self.reinterpret(self.convert(value, F32), Int(32))
         return self.reinterpret(self.value(tree.Call(self.context.multiply_add, tuple(names))), F32)
 
-    def call(self, name: str, args: list[Value]) -> Value:
-        if not _UNDEFINED.fullmatch(name):
-            return super().call(name, args)
+    def statement(self, node: tree.Statement) -> bool:
+        """No path goes on from undefined behaviour."""
+        called = node.value.name if isinstance(node, tree.Assign) and isinstance(node.value, tree.Call) else ""
+        if not _UNDEFINED.fullmatch(called):
+            return super().statement(node)
         if not self.path and not self.exits:
             raise Undefined
         self.found.partly_undefined = True
-        return 0
+        return False
 
     # Lanes.
 
