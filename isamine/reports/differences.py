@@ -126,6 +126,7 @@ def diff(before: str | PathLike[str], after: str | PathLike[str], *, progress: P
         elif old[name].result.term != result.term:
             respelt += 1
         progress("Comparing", done, len(keys))
+    found = _text_told_once(found)
     return Diff(
         before=old_side,
         after=new_side,
@@ -134,6 +135,22 @@ def diff(before: str | PathLike[str], after: str | PathLike[str], *, progress: P
         regressions=sum(each.regression for each in found),
         instructions=tuple(sorted(found, key=lambda each: not each.regression)),
     )
+
+
+def _text_told_once(found: Sequence[Changed]) -> list[Changed]:
+    """An instruction's forms share one text. Its change is told with the form that it affects most."""
+    tellers = {each.name: each for each in sorted(found[::-1], key=lambda each: len(each.changes)) if _text(each)}
+    kept = (
+        each.model_copy(update={"changes": tuple(change for change in each.changes if change.kind != "text")})
+        if tellers.get(each.name, each) is not each
+        else each
+        for each in found
+    )
+    return [each for each in kept if each.changes]
+
+
+def _text(changed: Changed) -> bool:
+    return any(change.kind == "text" for change in changed.changes)
 
 
 def _load(path: Path) -> tuple[Side, dict[str, _Form]]:

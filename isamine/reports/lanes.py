@@ -7,6 +7,7 @@ from isamine.ir import types
 from isamine.knowledge.results import Operand, Result
 
 _LANES_LISTED = 16
+_DIGITS_LISTED = 64
 
 
 def lane_types(result: Result) -> dict[str, str]:
@@ -55,7 +56,7 @@ def table(operands: Sequence[Operand], inputs: Mapping[str, str], sides: Mapping
     (one, first), (other, second) = sides.items()
     rows = [(name, split(name, value)) for name, value in inputs.items()]
     notes = []
-    for name in first:
+    for name in [name for name in first if first[name] != second[name]] or first:
         ours, theirs = split(name, first[name]), split(name, second[name])
         rows += [(f"{name}, {one}", ours), (f"{name}, {other}", theirs)]
         if differing := [str(lane) for lane in range(len(ours)) if ours[lane] != theirs[lane]]:
@@ -64,4 +65,12 @@ def table(operands: Sequence[Operand], inputs: Mapping[str, str], sides: Mapping
                 f"{name} differs in lane{'s' * (len(differing) > 1)} {', '.join(differing[:_LANES_LISTED])}{more}"
             )
     width = max((len(label) for label, _ in rows), default=0)
-    return "\n".join([*(f"{label:{width}}  {' '.join(reversed(lanes))}" for label, lanes in rows), *notes])
+    return "\n".join([*(f"{label:{width}}  {_spelt(lanes)}" for label, lanes in rows), *notes])
+
+
+def _spelt(lanes: Sequence[str]) -> str:
+    """Every lane, or only those that are not zero where the operand is too wide for a line and they are few."""
+    busy = [f"{lane} in lane {place}" for place, lane in enumerate(lanes) if int(lane, 16)]
+    if sum(map(len, lanes)) <= _DIGITS_LISTED or len(busy) > _LANES_LISTED // 2:
+        return " ".join(reversed(lanes))
+    return ", ".join([*busy, "0 in the others" if busy else "0 in every lane"])

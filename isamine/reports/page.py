@@ -19,7 +19,7 @@ from isamine.reports import attention, errata, figures, lanes, rendering
 from isamine.reports.figures import Figures
 from isamine.reports.material import Material
 from isamine.reports.matrices import Matrix, matrix
-from isamine.reports.report import Report, standing
+from isamine.reports.report import Report, standing, variants
 
 PATH = Path("report.html")
 
@@ -83,6 +83,7 @@ def render(report: Report, material: Material, *, passages: bool = True, beside:
         "pictures": list(pictures),
         "more": report.model_dump(mode="json", exclude=_ON_FIRST_SCREEN, exclude_defaults=True),
     }
+    forms = [form for each in report.instructions for form in variants(each)]
     order = get_args(Verdict)
     standings = Counter(each.manual for each in report.instructions)
     return rendering.html(
@@ -93,7 +94,7 @@ def render(report: Report, material: Material, *, passages: bool = True, beside:
         totals=sorted(report.totals.items(), key=lambda total: order.index(total[0].split()[0])),
         standings=[(each, standings[each]) for each in get_args(Standing) if standings[each]],
         decisions=Counter(each.decision for each in report.reviews.values()),
-        forms=sum(len(each.forms) for each in report.instructions),
+        forms=Counter(map(standing, forms)) if len(forms) > len(report.instructions) else None,
         concerns=concerns,
         errata=found,
         hazards=mined.hazards,

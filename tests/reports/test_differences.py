@@ -1,6 +1,9 @@
 """A diff shows what changed in meaning, and nothing else."""
 
 import json
+import os
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +11,7 @@ import isamine
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import BitField, Encoding, Passage
 from isamine.knowledge.results import Operand
+from isamine.reports import report
 
 ADD, SHUFFLE, IMAGINED = "_mm_add_epi16", "_mm_shuffle_epi32", "_mm_imagined_si128"
 ELSEWHERE = Source("second edition.pdf", page=9)
@@ -72,6 +76,32 @@ def test_each_kind_of_change_is_told_and_only_a_loss_is_a_regression(
     amend(later, name, **fields)
     assert changes(isamine.diff(stored, later)) == [(name, kind, worse)]
     assert changes(isamine.diff(later, stored)) == [(name, kind, worse_back)]
+
+
+def test_a_change_of_text_is_told_once_however_many_forms_share_it(stored, later, amend):
+    plain = report.read(stored).by_key["_mm_sfence"]
+    forms = tuple(plain.model_copy(update={"form": form}) for form in "abc")
+    amend(stored, plain.name, forms=forms)
+    amend(later, plain.name, forms=forms, description="Waits for reads too.")
+    assert changes(isamine.diff(stored, later)) == [(plain.name, "text", False)]
+
+
+def test_tenstorrents_pages_with_a_planted_change_differ_in_that_alone(tmp_path):
+    """On ttsim the device contradicts the plant. With no device, it changes the meaning of the draft."""
+    roots = [Path(root, "blackhole") for root in os.environ.get("ISAMINE_MANUALS", "").split(os.pathsep) if root]
+    if not (original := next(filter(Path.is_dir, roots), None)):
+        pytest.skip("blackhole is not in ISAMINE_MANUALS")
+    manual = shutil.copytree(original, tmp_path / "manual")
+    options = {"manuals": [manual], "only": ["SFPABS", "SFPAND", "ZEROACC"], "skip": ["timing", "kernels"]}
+    isamine.build("blackhole", tmp_path / "before", **options)
+    (page,) = manual.glob("BlackholeA0/**/SFPABS.md")
+    page.chmod(0o644)
+    page.write_text("\n\n" + page.read_text().replace("> 0xff8", ">= 0xff8"))
+    isamine.build("blackhole", tmp_path / "after", **options)
+    found = isamine.diff(tmp_path / "before", tmp_path / "after")
+    assert {each.name for each in found.instructions} == {"SFPABS"}
+    assert {kind for _, kind, _ in changes(found)} in ({"manual", "text"}, {"meaning"})
+    assert found.regressions
 
 
 def test_a_regression_fails_the_command_only_on_request(stored, later, amend, command):

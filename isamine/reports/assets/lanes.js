@@ -92,6 +92,9 @@ function differingLanes([one, other]) {
 /** `operands` maps a name to its bits and lane type. `sides` has two labels, each with its outputs. */
 function laneView(operands, inputs, sides) {
   const body = h("div");
+  const written = Object.keys(sides[0][1]);
+  const agreed = written.filter((name) => BigInt(sides[0][1][name]) === BigInt(sides[1][1][name]));
+  const differing = written.filter((name) => !agreed.includes(name) || agreed.length === written.length);
   const draw = (chosen) => {
     const line = (name, text, extra) => {
       const bits = operands.get(name)?.bits ?? Math.ceil((text.length - 2) / 8) * 32;
@@ -100,7 +103,7 @@ function laneView(operands, inputs, sides) {
       return { name, label: name, bits, type, value: BigInt(text), ...extra };
     };
     const given = Object.entries(inputs).map(([name, text]) => line(name, text));
-    const pairs = Object.keys(sides[0][1]).map((name) => sides.map(([side, outputs], place) =>
+    const pairs = differing.map((name) => sides.map(([side, outputs], place) =>
       line(name, outputs[name], { side, label: `${name}, ${side}`, other: BigInt(sides[1 - place][1][name]) })));
     const widest = Math.max(...pairs.map(([each]) => each.bits));
     const isScalar = (each) => each.bits === widthOf(each.type) && (each.bits < widest || each.bits < 8);
@@ -112,5 +115,6 @@ function laneView(operands, inputs, sides) {
   const types = ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64"];
   const chooser = h("select", { "aria-label": "Lane type", change: ({ target }) => draw(target.value) },
     h("option", { value: "" }, "Lanes as in the term"), types.map((type) => h("option", { value: type }, `Lanes as ${type}`)));
-  return h("div.lanes", h("div.toolbar", h("span.muted", "Hexadecimal, with lane 0 on the right."), chooser), body);
+  const alike = differing.length < written.length && ` The two agree on ${agreed.join(", ")}.`;
+  return h("div.lanes", h("div.toolbar", h("span.muted", "Hexadecimal, with lane 0 on the right.", alike), chooser), body);
 }

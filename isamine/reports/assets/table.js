@@ -26,14 +26,21 @@ const FILTERS = {
 
 function gist({ whole }) {
   if (whole.reason) return h("span.muted", { title: whole.reason }, whole.reason);
-  return h("code", (whole.term ?? leadingForm(whole).term ?? "").split("\n").at(-1).slice(0, 200));
+  const outputs = (whole.term ?? leadingForm(whole).term ?? "").split("\n").filter((line) => /^\w+\./.test(line));
+  const changing = outputs.find((line) => new Set(line.split(" = ")).size > 1);
+  return h("code", (changing ?? outputs[0] ?? "").slice(0, 200));
+}
+
+function formCount({ forms, verdict }) {
+  const alike = forms.filter((form) => form.verdict === verdict).length;
+  return h("small.muted", { title: `The forms that are ${verdict}` }, ` ${alike < forms.length ? `${alike} of ` : ""}${counted(forms.length, "form")}`);
 }
 
 const byText = (text) => (a, b) => COLLATOR.compare(text(a) ?? "", text(b) ?? "");
 const COLUMNS = {
   name: ["Instruction", "21%", byText((row) => row.whole.name), ({ whole }) => [
     h("a", { href: linkTo(whole.name), title: whole.name }, h("code", whole.name)),
-    whole.forms && h("small.muted", ` ${counted(whole.forms.length, "form")}`),
+    whole.forms && formCount(whole),
   ]],
   verdict: ["Verdict", "13.5rem",
     (a, b) => VERDICTS.indexOf(a.whole.verdict) - VERDICTS.indexOf(b.whole.verdict) || COLLATOR.compare(a.whole.standing, b.whole.standing),
