@@ -8,7 +8,7 @@ import numpy as np
 from isamine.ingest.pseudocode.matrices import Matrix, Product
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ir.evaluate import values
-from isamine.ir.operands import scatter
+from isamine.ir.operands import Signature, scatter
 from isamine.ir.rounding import patterns
 from isamine.ir.terms import INDEX
 from isamine.ir.types import Array, Float, Rows
@@ -57,3 +57,16 @@ def _stored(matrix: Matrix, numbers: Array) -> Rows:
     held = numbers[:, row * matrix.columns + column]
     held = patterns(held.astype(np.float64), matrix.type) if isinstance(matrix.type, Float) else held
     return scatter(held, matrix.type.bits)
+
+
+def between(signature: Signature, low: float, high: float, rows: Rows) -> Rows:
+    """Every float lies between two bounds: evenly in its logarithm if both are positive, and otherwise evenly."""
+    rng, made = inputs.generator(rows[:16].tobytes()), rows.copy()
+    for operand in signature.inputs:
+        if isinstance(format := operand.element, Float):
+            shape = len(rows), operand.bits // format.bits
+            numbers = (
+                np.exp(rng.uniform(np.log(low), np.log(high), shape)) if low > 0 else rng.uniform(low, high, shape)
+            )
+            made[:, signature.reads.columns[operand.name]] = scatter(patterns(numbers, format), format.bits)
+    return made

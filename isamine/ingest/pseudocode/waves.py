@@ -132,6 +132,8 @@ class Machine(sized.Machine):
     def __init__(self, signature: Signature, reading: Reading, widths: Mapping[str, int]) -> None:
         super().__init__(signature, reading)
         self.widths = widths
+        if any(each.bits >= 1024 for each in signature.inputs):
+            self.doubt("it may leave unsaid what a lane that is not enabled gives to the others")
 
     def lookup(self, name: str) -> Value | None:
         """An operand that the result does not depend on is no input, but the text may still mention it."""

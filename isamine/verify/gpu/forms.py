@@ -54,6 +54,8 @@ def form(name: str, entry: Entry, syntax: Syntax | None, settings: Wave, texts: 
         raise NotUnderstood("it works on memory, and only registers are operands here")
     if syntax is None:  # It can still have a draft, over plain registers.
         syntax = Syntax(name.lower(), ("v1",) * len(found.names & {RESULT, *SOURCES}))
+    if RESULT in found.masks and syntax.kinds[:1] in (("v1",), ("v2",)):  # The assembler let the mask go unsaid.
+        syntax = replace(syntax, kinds=(f"s{settings.lanes // 32}", *syntax.kinds))
     reads, writes = _places(found, syntax)
     if syntax.kinds[:1] == ("s1",) and RESULT in writes and not found.masks and not found.whole:
         syntax = _scalar(syntax)

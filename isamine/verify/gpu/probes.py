@@ -24,6 +24,8 @@ from isamine.verify.toolchain import TEMPLATES, Compiler, first_error, zig
 _POISON = "0xdeadbeefu"
 _STATE_REGISTERS = 80
 _BATCH = 48
+_ALIGNED = "-Xclang", "-target-feature", "-Xclang", "-unaligned-access-mode"
+"""Operands lie on any byte, and whether a wide access may do so depends on how the driver has set the card up."""
 _LITERALS = (0, 1, 0x3C00, 0x7FFF, 0x8000, 0xFFFF, 0x1234, 0xC5A7, 0x3F800000, 0xC0490FDB, 0x7F800000, 0x00400001)
 
 
@@ -189,11 +191,11 @@ def build(sources: Sequence[str], compiler: Compiler, progress: Progress) -> lis
 
 def _build(sources: Sequence[str], compiler: Compiler) -> list[Probe | str]:
     text = "".join(each.replace("void PROBE(", f"void probe{slot}(") for slot, each in enumerate(sources))
-    image = compiler.cached(text)
+    image = compiler.cached(text, *_ALIGNED)
     if not image.exists():
         with TemporaryDirectory(dir=image.parent) as scratch:
             code, made = Path(scratch, "probes.o"), Path(scratch, "made")
-            failure = compiler.run(text, "-O1", "-w", "-c", "-o", code).failure
+            failure = compiler.run(text, "-O1", "-w", *_ALIGNED, "-c", "-o", code).failure
             failure = failure or first_error(zig("ld.lld", "-shared", "-o", made, code))
             if failure and len(sources) == 1:
                 return [failure]

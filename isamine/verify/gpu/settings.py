@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from isamine.corpora.target import Table
 
@@ -35,8 +35,8 @@ class Settings(Table):
     """What some instructions need after their operands."""
     settle: str = ""
     """Assembly that waits out every hazard between two instructions."""
-    state: dict[str, State] = {}
-    modifiers: dict[str, Modifier] = {}
+    state: dict[str, State] = Field(default_factory=dict)
+    modifiers: dict[str, Modifier] = Field(default_factory=dict)
     definitions: str = ""
     """Pseudocode for the constants and helpers that the manual leaves undefined."""
     run: PositiveInt = 8

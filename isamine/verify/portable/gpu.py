@@ -28,7 +28,8 @@ class _Runtime:
 
     def __init__(self) -> None:
         try:
-            self.api = import_module(self.module)
+            parent, _, name = self.module.rpartition(".")
+            self.api = getattr(import_module(parent), name, None) or import_module(self.module)
         except ImportError:
             raise Absent(f"Install {self.package} (pip install {self.package}) and {self.needs}.") from None
 
@@ -76,7 +77,10 @@ class _Hip(_Runtime):
     }
 
     def describe(self, number: int) -> tuple[str, str]:
-        (properties,) = self.call("hipGetDeviceProperties", number)
+        try:
+            (properties,) = self.call("hipGetDeviceProperties", number)
+        except TypeError:  # The binding's releases for ROCm 6 fill in a record that the caller gives.
+            self.call("hipGetDeviceProperties", properties := self.api.hipDeviceProp_t(), number)
         name, architecture = (_text(getattr(properties, field)) for field in ("name", "gcnArchName"))
         return name, architecture.partition(":")[0]  # Features follow, as in gfx950:sramecc+:xnack-.
 
@@ -146,10 +150,11 @@ class Card:
         self.identity = Identity(f"{name} ({architecture})", f"driver {int(runtime.call('version')[0])}", evidence)
 
     def _module(self, image: bytes) -> _Handle:
+        image += b"\0"  # PTX is a C string. As a key, the image also outlives a runtime that reads it late.
         if image not in self.modules:
             if len(self.modules) == _LOADED:
                 self.runtime.call("unload", self.modules.pop(next(iter(self.modules))))
-            self.modules[image] = self.runtime.call("load", image + b"\0")[0]  # PTX is a C string.
+            self.modules[image] = self.runtime.call("load", image)[0]
         return self.modules[image]
 
     def run(self, image: bytes, call: Call, rows: bytes) -> bytes:

@@ -68,6 +68,9 @@ class Worker:
             elif not (reason := self._pipe.recv_bytes().decode()):
                 return self._pipe.recv_bytes()
         except (EOFError, OSError):
+            assert self._child
+            with suppress(subprocess.TimeoutExpired):  # Its last words come after the pipe has closed.
+                self._child.wait(10)
             self._log.seek(max(self._log.seek(0, os.SEEK_END) - 2000, 0))
             last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
             reason = f"The device's process ended: {last or 'it gave no reason'}"

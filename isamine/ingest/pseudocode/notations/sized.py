@@ -246,7 +246,7 @@ class Machine(typed.Machine):
             return Typed(value, type)
         if isinstance(source, Float) == isinstance(type, Float):
             return self.convert(value, type)
-        if isinstance(source, Float) and source.bits < type.bits:
+        if isinstance(source, Float) and type.bits > 64:
             raise NotUnderstood("it takes more bits of a float than the float has")
         return Typed(self.bits(value), type)
 
