@@ -12,7 +12,7 @@ from isamine.corpora import catalog
 from isamine.corpora.target import Target, load
 from isamine.errors import InputError
 from isamine.ingest.layout import Hints
-from isamine.ingest.manual import ingest
+from isamine.ingest.manual import Summary, ingest
 from isamine.knowledge import folder
 from isamine.knowledge.embeddings import Vectors
 from isamine.knowledge.entries import Entry, Findings
@@ -129,6 +129,11 @@ def build(
         if journal and not only:
             journal.prune()
         return built
+
+
+def ingest_manuals(manuals: Sequence[Place], out: Place, *, progress: Progress = silent) -> Summary:
+    """Finds the instructions of any manuals, and leaves them in `out`, ready to be searched."""
+    return ingest([Path(manual) for manual in manuals], Path(out), progress)
 
 
 def audit(directory: Place, *, mutants: int = 2000, seed: int = 0, progress: Progress = silent) -> Audit:

@@ -8,17 +8,25 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One folder for the whole run, even when several processes share out the tests."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
+def own_cache(shared_folder):
     """Downloaded models are shared with the user. Probes and answers are not."""
     users = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(users / "huggingface")))
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", str(shared_folder / "cache"))
         patch.setenv("ISAMINE_MODEL", "none")
         yield
 
@@ -41,13 +49,13 @@ def avx2():
 
 
 @pytest.fixture(scope="session")
-def demo(avx2, command, tmp_path_factory):
+def demo(avx2, command, shared_folder):
     """The folder, the printed summary and the records of one demo run. Copy the folder before changing it."""
-    out = tmp_path_factory.mktemp("demo")
-    done = command("demo", "--out", out, "--model", TEST_MODEL)
-    assert done.returncode == 0, done.stderr
-    return (
-        out,
-        done.stdout,
-        {each["name"]: each for each in json.loads((out / "report.json").read_text())["instructions"]},
-    )
+    out, summary = shared_folder / "demo", shared_folder / "demo.txt"
+    with FileLock(shared_folder / "demo.lock"):
+        if not summary.exists():
+            done = command("demo", "--out", out, "--model", TEST_MODEL)
+            assert done.returncode == 0, done.stderr
+            summary.write_text(done.stdout)
+    records = json.loads((out / "report.json").read_text())["instructions"]
+    return out, summary.read_text(), {each["name"]: each for each in records}
