@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import gcd
 
-from isamine.ingest.pseudocode.dotted import Spelling
+from isamine.ingest.pseudocode.dotted.syntax import Spelling
 from isamine.ir.operands import Layout, Operand, Signature
 from isamine.ir.types import F64
 from isamine.verify.toolchain import TEMPLATES

@@ -10,9 +10,10 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt
 
 from isamine.corpora.target import Table
-from isamine.ingest.pseudocode import dotted, matrices, numerics
-from isamine.ingest.pseudocode.dotted import Spelling
-from isamine.ingest.pseudocode.qualified import Qualified
+from isamine.ingest.pseudocode import matrices, numerics
+from isamine.ingest.pseudocode.dotted import syntax
+from isamine.ingest.pseudocode.dotted.parser import Qualified
+from isamine.ingest.pseudocode.dotted.syntax import Spelling
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir.operands import Operand, Signature
 from isamine.ir.types import F32, Int, Type
@@ -54,18 +55,16 @@ def reach(request: Request) -> list[Instruction]:
         for each in request.findings.entries:
             for form in _forms(name, each, settings, request) if name in each.names else ():
                 forms.setdefault(form.form, form)
-        reason = (
-            "No form of it has only registers of one thread or a dense matrix product, and runs on this architecture."
-        )
+        reason = "None of its forms for this architecture works on one thread's registers or is a dense matrix product."
         instructions += forms.values() or [Instruction(name, entry, obstacle=Obstacle("unproposed", reason))]
         request.progress("Expanding forms", done, len(request.entries))
     return instructions
 
 
 def _forms(name: str, entry: Entry, settings: Settings, request: Request) -> Iterator[Instruction]:
-    for line in dotted.lines("\n".join(part.text for part in entry.parts if part.role == "syntax")):
+    for line in syntax.lines("\n".join(part.text for part in entry.parts if part.role == "syntax")):
         usable = [each for each in line if _is_plain(each, name, settings)]
-        kept = dotted.thinned(usable, next((n for each, n in settings.most.items() if each.search(name)), _MOST))
+        kept = syntax.thinned(usable, next((n for each, n in settings.most.items() if each.search(name)), _MOST))
         limits = (
             f"Of the {len(usable):,} forms of a line of its syntax, {len(kept):,} were taken, with every pair of words.",
         ) * (len(kept) < len(usable))
@@ -141,9 +140,7 @@ def _scalar(bare: Instruction, spelling: Spelling, settings: Settings) -> Instru
         seen[name] = Int(24, type.signed) if rule == "24" and isinstance(type, Int) else type
     signature = Signature(*(tuple(operands[name] for name in side) for side in (spelling.sources, spelling.results)))
     aliases = ("type", types[-1]), ("dtype", types[0]), ("stype", types[-1])
-    known = replace(
-        bare, signature=signature, understand=Qualified(spelling.stem, spelling.words, tuple(seen.items()), aliases)
-    )
+    known = replace(bare, signature=signature, understand=Qualified(spelling.words, tuple(seen.items()), aliases))
     bounds = next((each for pattern, each in settings.approximate.items() if pattern.search(spelling.text)), None)
     if not isinstance(bounds, tuple):
         return known
