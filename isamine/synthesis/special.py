@@ -86,7 +86,7 @@ def _special_rows(trial: Trial, operands: Sequence[Operand], format: Float) -> R
             lanes = np.repeat(grid[:, [operands.index(operand)]], operand.bits // format.bits, axis=1)
             payload = is_nan(lanes, format) * 2 * operands.index(operand)  # So that it shows whose NaN is returned.
             rows[:, columns] = (lanes + payload).astype(f"<i{format.bits // 8}").view(np.uint8)
-        elif operand.values is None and operand.element is None:
+        elif operand.values is None and operand.bits <= 64 and not isinstance(operand.element, Float):
             rows[:, columns] = 255
     return inputs.finish(trial.signature, rows)
 

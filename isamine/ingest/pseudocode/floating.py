@@ -98,7 +98,8 @@ def scaled(number: Term, exponent: Term, unbounded: bool) -> Term:
     result = floats.LDEXP(number, exponent, attr="nearest")
     if exponent.op is floats.TO_INTEGER:
         power = exponent.args[0]
-        limit = build.binary("*", number, build.select(build.binary("<", power, 0), 0.0, power))
+        limit = build.select(build.binary("<", power, 0), *(build.binary("*", number, end) for end in (0.0, math.inf)))
+        limit = build.select(floats.IS_NAN(power), power, limit)
         return build.select(build.binary("<", floats.FABS(power), math.inf), result, limit)
     rounded = number
     while rounded.op is SELECT:
@@ -186,9 +187,9 @@ def _normalized(number: Term) -> tuple[Term, Term]:
         build.binary(">>", magnitude, format.fraction),
         build.binary("&", magnitude, format.quiet * 2 - 1),
     )
-    shift = build.select(biased, 0, build.binary("-", format.fraction + 1, build.FUNCTIONS["bit_length"](fraction)))
+    shift = build.binary("-", format.fraction + 1, build.FUNCTIONS["bit_length"](fraction))
     exponent = build.select(biased, build.binary("-", biased, 1), build.negate(shift))
-    moved = build.binary("&", build.binary("<<", fraction, shift), format.quiet * 2 - 1)
+    moved = build.select(biased, fraction, build.binary("&", build.binary("<<", fraction, shift), format.quiet * 2 - 1))
     return build.binary("+", exponent, format.lowest_exponent), moved
 
 

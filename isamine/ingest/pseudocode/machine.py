@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from isamine.ingest.pseudocode import bitstrings, library, positions, tree
-from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Unset
+from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Field, Unset
 from isamine.ingest.pseudocode.context import Context
 from isamine.ingest.pseudocode.expressions import Evaluator, Unfixed, Value, static
 from isamine.ingest.pseudocode.readings import Reading
@@ -157,7 +157,7 @@ class Machine(Evaluator):
         if isinstance(condition, int):
             return self.block(yes if condition else no)
         before, path, ends = self.variables, self.path, []
-        for test, body in ((condition, yes), (build.binary("==", condition, 0), no)):
+        for test, body in ((condition, yes), (build.binary("^", build.truth(condition), 1), no)):
             self.variables, self.path = dict(before), (*path, test)
             if self.block(body):
                 ends.append(self.variables)
@@ -172,6 +172,8 @@ class Machine(Evaluator):
             self.variables = {}
             unchanged = None if name in yes and name in no else self.lookup(name)
             one, other = yes.get(name, unchanged), no.get(name, unchanged)
+            if self.depth and None in (one, other) and isinstance(one or other, Field):
+                one = other = one or other  # A function's working copy, unset only where the text has no use for it.
             count = None
             if (
                 name in self.counters
@@ -214,7 +216,10 @@ class Machine(Evaluator):
     def loop(self, node: tree.For | tree.While) -> bool:
         if isinstance(node, tree.While):
             for _ in range(MAX_TURNS):
-                if not (self.branch(self.condition(node.condition), (), (tree.Break(),)) and self.block(node.body)):
+                condition = self.condition(node.condition)
+                if isinstance(condition, Term) and self.idles(node):
+                    condition = 1
+                if not (self.branch(condition, (), (tree.Break(),)) and self.block(node.body)):
                     return False
             raise NotUnderstood("a loop has no fixed end")
         first, last = self.position(node.first), build.term(self.position(node.last))
@@ -237,6 +242,22 @@ class Machine(Evaluator):
             if not self.block(node.body):
                 return False
         return True
+
+    def idles(self, node: tree.While) -> bool:
+        """Whether a loop runs until a variable is zero, and one more turn would then change nothing."""
+        match node.condition:
+            case tree.Binary(">" | "!=", tree.Name(name) as variable, tree.Number(0)) if name in self.variables:
+                number = build.term(self.number(self.value(variable)))
+            case _:
+                return False
+        if number.low < 0 or not all(
+            isinstance(each, tree.Assign) and isinstance(each.target, tree.Name) for each in node.body
+        ):
+            return False
+        before, self.variables = self.variables, {**self.variables, name: 0}
+        self.block(node.body)
+        after, self.variables = self.variables, before
+        return after == {**before, name: 0}
 
     def gather(self, kind: type[tree.Return | tree.Break], mark: int, depth: int, alive: bool) -> bool:
         """Merges in the paths that have left by this kind of statement since the mark."""
