@@ -12,7 +12,7 @@ from isamine.verify.timing.syntax import FLAGS, Place
 
 Table = NDArray[np.float64]
 _FLAGS = Place(FLAGS)
-_CORRECTION = np.log(0.9), np.log(2)
+_CORRECTION = np.log(0.5), np.log(2)
 
 
 class Step(NamedTuple):
@@ -111,13 +111,13 @@ class Machine:
             pace, found = recurrences(edges)
             slowest, chain = found[0] if found else (0.0, [])
             typical, critical = slowest / max(len(chain), 1), set(chain)
-            forwarded = [any(place.through for place, _ in steps[n].reads if n in critical) for n in chain]
+            forwarded = [any(place.through for place, _ in steps[n].reads) for n in chain]
             chains.append(chain)
             second = found[1][0] if len(found) > 1 else 0
             scalars.append((slowest, second, len(chain), sum(map(len, edges)) / 8, sum(forwarded), branches))
             marks += [
-                (step.row, n in critical, n not in critical and pace[n] >= slowest, step.latency > typical + 0.25)
-                for n, step in enumerate(steps)
+                (row, n in critical, pace[n] >= slowest, latency > typical + 0.25, bool(domain))
+                for n, (row, _, _, domain, latency) in enumerate(steps)
             ]
             contended.append(len(chain) < len(steps) and (bool(chain) or len({step.row for step in steps}) > 1))
         starts = np.cumsum([0, *(len(body.steps) for body in bodies[:-1])])
@@ -128,9 +128,11 @@ class Machine:
         self, scalars: Table, marks: NDArray[np.int64], starts: NDArray[np.int64]
     ) -> tuple[Table, Table, Table, Table]:
         each = self.loads[marks[:, 0]]
-        critical, downstream, longer = (marks[:, [column]] for column in (1, 2, 3))
-        loads, on_chain, after_chain, slower = (
-            np.add.reduceat(each * weight, starts) for weight in (1, critical, downstream, longer * (1 - critical))
+        critical, downstream, longer, foreign = (marks[:, [column]] for column in (1, 2, 3, 4))
+        aside = 1 - critical
+        loads, on_chain, after_chain, slower, bypassed, bypassed_chain = (
+            np.add.reduceat(each * weight, starts)
+            for weight in (1, critical, downstream * aside, longer * aside, foreign * aside, foreign * critical)
         )
         turns = np.array([*self.model.turns, 0])
         slots = np.rint((loads * self.counts)[:, self._issue].sum(axis=1)).astype(int)
@@ -138,8 +140,10 @@ class Machine:
         fullest = np.sort(np.pad(loads, ((0, 0), (3, 0))), axis=1)[:, -3:]
         bound = np.maximum.reduce([scalars[:, 0], fullest[:, -1], turn, np.full(len(turn), 1e-3)])[:, None]
         # A step of the chain is held up by the others as often as they want the same pipes.
-        rivalry = [(on_chain * others).sum(axis=1, keepdims=True) for others in (loads - on_chain, after_chain, slower)]
-        extents = [scalars[:, :-1], turn[:, None], fullest, np.minimum(bound, 1), loads, on_chain]
+        rivals = loads - on_chain, after_chain, slower, bypassed
+        rivalry = [(on_chain * others).sum(axis=1, keepdims=True) for others in rivals]
+        totals = [part.sum(axis=1, keepdims=True) / 2 for part in (after_chain, slower, bypassed, bypassed_chain)]
+        extents = [scalars[:, :-1], turn[:, None], fullest, np.minimum(bound, 1), loads, on_chain, *totals]
         features = [np.hstack(extents) / bound, np.hstack(rivalry) / bound**2, scalars[:, -1:], np.ones_like(bound)]
         return scalars[:, 0], turn, loads, np.hstack(features)
 

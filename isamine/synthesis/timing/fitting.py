@@ -1,135 +1,122 @@
-"""Fits what contention adds to a loop's bound, and judges the whole model on loops that it was not fitted to."""
+"""Corrects a model with random loops, fits what contention adds to their bounds, and judges it on others."""
 
-from collections.abc import Callable, Sequence
-from random import Random
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from isamine.backends.timing import steady
-from isamine.backends.timing.model import Check, Contention, TimingModel
+from isamine.backends.timing.model import ISSUE, Check, Contention, TimingModel
 from isamine.backends.timing.steady import Body, Machine, Table
-from isamine.synthesis.timing.latencies import Timed
 from isamine.verify.timing.clock import Loop, Stopwatch
-from isamine.verify.timing.loops import Writer
-from isamine.verify.timing.syntax import FLAGS, MEMORY
+from isamine.verify.timing.forms import Form
+from isamine.verify.timing.sampling import Sample, Sampler
 
 ACCEPTED = 0.06
 """The highest mean error, over all held-out loops, of a model that is accepted."""
 _HELD_OUT = 250
-_HIDDEN, _DECAY, _STEPS = 32, 4e-5, 500
-_SLOWEST = 6
-"""The cycles per instruction above which a form would drown all others in a random loop."""
-
-Pool = list[list[Timed]]
-"""Forms by mnemonic, so that one with many shapes is drawn no more often than one with few."""
-
-
-class Sample(NamedTuple):
-    kind: str
-    loop: Loop
+_HIDDEN, _DECAY, _STEPS = 40, 2e-5, 700
+_SLACK = 1.03
+"""How far a unit's load may exceed a measured time before that refutes it."""
+_WITNESSES = 3
+"""About how many loops must refute a use before it is lowered."""
 
 
-class Sampler:
-    """Draws loops of several kinds."""
-
-    def __init__(self, writer: Writer, timed: Sequence[Timed], seed: int) -> None:
-        self.writer, self.random, dialect = writer, Random(seed), writer.dialect
-        usable = [each for each in timed if each.throughput <= _SLOWEST and each.spread < 0.05 and each.form.written]
-        usable = [each for each in usable if not any("[" in kind for kind in each.form.slots)]
-
-        def pool(wanted: Callable[[Timed], bool]) -> Pool:
-            found: dict[str, list[Timed]] = {}
-            for each in filter(wanted, usable):
-                found.setdefault(each.form.mnemonic, []).append(each)
-            return list(found.values())
-
-        def width(each: Timed) -> int:
-            return max((dialect.syntax.kinds[k].bytes for k in each.form.slots if k in dialect.syntax.kinds), default=0)
-
-        def vectors(size: int, *files: str) -> Pool:
-            allowed = {"vector", FLAGS, *files, *(["mask"] if size == 64 else [])}
-            return pool(
-                lambda each: (
-                    width(each) == size
-                    and {*files} <= set(each.files) <= allowed
-                    and each.files[each.result or 0] not in (MEMORY, FLAGS)
-                    and each.form.mnemonic.startswith(dialect.prefix)
-                )
-            )
-
-        sizes = sorted({kind.bytes for kind in dialect.syntax.kinds.values() if kind.file == "vector"})
-        self.registers = {size: found for size in sizes if (found := vectors(size))}
-        self.loads = {size: vectors(size, MEMORY) for size in self.registers}
-        moves = pool(lambda each: each.form.mnemonic in dialect.moves.split() and len(each.files) == 3)
-        self.moves = {
-            size: [[each] for same in moves for each in same if width(each) == size and MEMORY in each.files]
-            for size in self.registers
-        }
-        self.scalars = pool(
-            lambda each: set(each.files) == {"scalar", FLAGS} and width(each) >= 4 and each.throughput < 0.5
-        )
-        self.anything = pool(lambda each: each.files[each.result or 0] != MEMORY)
-
-    def draw(self) -> Sample:
-        random = self.random
-        size = random.choices(list(self.registers), [{32: 5, 64: 3}.get(size, 1) for size in self.registers])[0]
-        kind = random.choices(["registers", "memory", "counted", "mixed"], [9, 5, 3, 1])[0]
-        shares = {"registers": (1, 0, 0, 0, 0), "memory": (5, 2, 3, 0, 0), "counted": (4, 2, 3, 2, 0)}
-        pools = self.registers[size], self.loads[size], self.moves[size], self.scalars, self.anything
-        weights = [share * bool(pool) for share, pool in zip(shares.get(kind, (0, 0, 0, 2, 3)), pools, strict=True)]
-        # Most loops are short and varied. Some are long, or repeat a few forms, as kernels do.
-        length = random.randint(3, 14) if random.random() < 0.85 else random.randint(2, 40)
-        forms = [random.choice(random.choice(pool)).form for pool in random.choices(pools, weights, k=length)]
-        if random.random() < 0.2:
-            forms = random.choices(forms[: random.randint(1, 4)], k=length)
-        lines = tuple(self.writer.at_random(forms, random))
-        named = f"{8 * size}-bit {kind}" if kind in ("registers", "memory") else kind
-        return Sample(named, Loop(lines, unrolled=kind != "counted"))
+class Measured(NamedTuple):
+    samples: list[Sample]
+    cycles: Table
 
 
-def fitted(model: TimingModel, stopwatch: Stopwatch, sampler: Sampler, count: int, counter: str) -> TimingModel:
-    """The model with its contention, its checks and its verdict. `counter` is what the harness puts before a branch."""
+def fitted(model: TimingModel, stopwatch: Stopwatch, sampler: Sampler, count: int) -> TimingModel:
+    """The model with its contention, its checks and its verdict."""
+    counter = sampler.dialect.counter
+    groups: dict[str, list[Form]] = {}
+    for form in sampler.usable:
+        groups.setdefault(str(model.classes[model.forms[form.text].member_of].uses), []).append(form)
+    # Each way of using the units is drawn, and the common ways more often.
+    weighted = [group for group in groups.values() for _ in range(len(group).bit_length())]
+    mixes = _timed(stopwatch, [Sample("mix", sampler.mix(weighted)) for _ in range(count // 6)])
+    training = _timed(stopwatch, [sampler.draw() for _ in range(count)])
+    bodies = _bodies(model, [*training.samples, *mixes.samples], counter)
+    cycles = np.concatenate([training.cycles, mixes.cycles])
+    model = lowered(model, bodies, cycles)
     machine = Machine(model)
-
-    def measured(samples: Sequence[Sample]) -> tuple[list[str], steady.Bounds, Table]:
-        figures = stopwatch.time([sample.loop for sample in samples])
-        # With a core that was never free nothing settles, and rough figures are better than none.
-        limit = max(0.05, float(np.median([figure.spread for figure in figures])))
-        kept = [
-            (each, figure)
-            for each, figure in zip(samples, figures, strict=True)
-            if figure.cycles and figure.spread <= limit
-        ]
-        bounds = machine.bounds([_body(machine, each.loop, counter) for each, _ in kept])
-        return [each.kind for each, _ in kept], bounds, np.array([figure.cycles for _, figure in kept])
-
-    _, bounds, cycles = measured([sampler.draw() for _ in range(count)])
+    bounds = machine.bounds(bodies)
     contention = _network(bounds.features[bounds.contended], np.log(cycles / bounds.cycles)[bounds.contended])
 
     drawn: dict[str, list[Sample]] = {}
-    for sample in (sampler.draw() for _ in range(count // 2)):
+    for sample in (sampler.draw() for _ in range(count // 3)):
         drawn.setdefault(sample.kind, []).append(sample)
-    kinds, bounds, cycles = measured([sample for kind in sorted(drawn) for sample in drawn[kind][:_HELD_OUT]])
-    points = np.stack([cycles, steady.cycles(bounds, contention)], axis=1)
-    errors = np.abs(points[:, 1] / cycles - 1)
+    held = _timed(stopwatch, [sample for kind in sorted(drawn) for sample in drawn[kind][:_HELD_OUT]])
+    predicted = steady.cycles(machine.bounds(_bodies(model, held.samples, counter)), contention)
+    points, errors = np.stack([held.cycles, predicted], axis=1).round(2), np.abs(predicted / held.cycles - 1)
+    kinds = np.array([sample.kind for sample in held.samples])
     checks = tuple(
-        Check(kind=kind, error=round(errors[among].mean(), 4), points=points[among].round(2).tolist())
-        for kind in dict.fromkeys(kinds)
-        for among in [np.array(kinds) == kind]
+        Check(kind=kind, error=round(errors[kinds == kind].mean(), 4), points=points[kinds == kind].tolist())
+        for kind in dict.fromkeys(kinds.tolist())
     )
     passed = errors.mean() <= ACCEPTED
-    reason = "" if passed else f"Its mean error on held-out loops is {errors.mean():.1%}, above {ACCEPTED:.0%}."
+    reason = "" if passed else f"Its mean error on held-out loops is above {ACCEPTED:.0%}."
     verdict = "accepted" if passed else "inconclusive"
     return model.model_copy(update={"contention": contention, "checks": checks, "verdict": verdict, "reason": reason})
 
 
-def _body(machine: Machine, loop: Loop, counter: str) -> Body:
-    model = machine.model
-    assert model.syntax
-    statements = map(model.syntax.parse, loop.lines if loop.unrolled else (*loop.lines, counter))
-    steps = [machine.step(model.forms[form].member_of, places) for form, places in statements]
-    return Body(steps if loop.unrolled else [*steps, machine.branch(steps[-1])], not loop.unrolled)
+def _timed(stopwatch: Stopwatch, samples: Sequence[Sample]) -> Measured:
+    cycles, spreads = np.array(stopwatch.time([sample.loop for sample in samples])).T
+    # With a core that was never free nothing settles, and rough figures are better than none.
+    kept = np.flatnonzero((cycles > 0) & (spreads <= max(0.05, np.quantile(spreads, 0.8))))
+    return Measured([samples[number] for number in kept], cycles[kept])
+
+
+def _bodies(model: TimingModel, samples: Sequence[Sample], counter: str) -> list[Body]:
+    machine, syntax = Machine(model), model.syntax
+    assert syntax
+    statements = {line: syntax.parse(line) for line in {counter}.union(*(sample.loop.lines for sample in samples))}
+    steps = {line: machine.step(model.forms[form].member_of, places) for line, (form, places) in statements.items()}
+    closing = [steps[counter], machine.branch(steps[counter])]
+
+    def body(loop: Loop) -> Body:
+        return Body([steps[line] for line in loop.lines] + closing * (not loop.unrolled), not loop.unrolled)
+
+    return [body(sample.loop) for sample in samples]
+
+
+def lowered(model: TimingModel, bodies: Sequence[Body], cycles: Table) -> TimingModel:
+    """No loop can run faster than a unit allows, so those that did show which uses a clumsy mix has overstated.
+
+    A linear program for each unit finds the least lowering that spares those loops. Classes with equal uses move
+    together, and none loses the use that explains its own throughput.
+    """
+    from scipy.optimize import linprog
+    from scipy.sparse import csr_array, eye_array, hstack
+
+    machine, numbers = Machine(model), dict[str, int]()
+    family = [numbers.setdefault(str(each.uses), len(numbers)) for each in model.classes]
+    cells = Counter(
+        (loop, family[step.row]) for loop, body in enumerate(bodies) for step in body.steps if step.row < len(family)
+    )
+    members = csr_array((list(cells.values()), tuple(zip(*cells, strict=True))), shape=(len(bodies), len(numbers)))
+    loads = np.zeros((len(numbers), len(model.units)))
+    loads[family] = machine.loads[: len(family)]
+    # Of units that are equally full, the narrowest is the cause.
+    cause = np.argmax(loads * (1 - 1e-3 * machine.counts), axis=1)
+    for column, unit in enumerate(model.units):
+        excess = members @ loads[:, column] - cycles * _SLACK
+        if not len(refuting := np.flatnonzero(excess > 0)):
+            continue
+        least = np.where(cause == column, loads[:, column], (unit.name == ISSUE) / unit.count)
+        room = [(0, max(each, 0)) for each in loads[:, column] - least] + [(0, None)] * len(refuting)
+        prices = np.concatenate([_WITNESSES + 0.002 * members.sum(axis=0), np.ones(len(refuting))])
+        covers = hstack([members[refuting], eye_array(len(refuting))])
+        solution = linprog(prices, A_ub=-covers, b_ub=-excess[refuting], bounds=room).x
+        loads[:, column] -= np.ceil(solution[: len(numbers)] * unit.count * 4 - 0.2) / 4 / unit.count
+    uses = [
+        {unit.name: round(use, 2) for unit, use in zip(model.units, row, strict=True) if use > 0.1}
+        for row in (loads * machine.counts).tolist()
+    ]
+    classes = (each.model_copy(update={"uses": uses[n]}) for each, n in zip(model.classes, family, strict=True))
+    return model.model_copy(update={"classes": tuple(classes)})
 
 
 def _network(features: Table, excess: Table) -> Contention:

@@ -10,6 +10,7 @@ from isamine.synthesis.timing.latencies import Latencies, Timed, snapped
 from isamine.verify.timing.clock import FAR, TOLERANCE, Stopwatch
 from isamine.verify.timing.forms import Form
 from isamine.verify.timing.loops import Writer
+from isamine.verify.timing.sampling import Sampler
 
 STAGE = "Timing"
 _STEPS = units.MOST + 8
@@ -51,8 +52,8 @@ def infer(
     }
     progress(STAGE, _STEPS - 3, _STEPS)
     count = min(max(10 * len(timed), _FITTED[0]), _FITTED[-1])
-    sampler = fitting.Sampler(writer, timed, seed)
-    fitted = fitting.fitted(blank.model_copy(update=update), stopwatch, sampler, count, writer.dialect.counter)
+    sampler = Sampler(writer, {each.form: each.throughput for each in timed}, seed)
+    fitted = fitting.fitted(blank.model_copy(update=update), stopwatch, sampler, count)
     progress(STAGE, _STEPS, _STEPS)
     if sum(each.spread <= TOLERANCE for each in timed) < _SETTLED * len(timed):
         reason = "Too many figures did not settle: the core was seldom free. Build again on a quieter machine."

@@ -23,7 +23,7 @@ from isamine.verify.timing.dialect import Dialect
 from isamine.verify.timing.loops import Writer
 from isamine.verify.toolchain import Compiler
 
-_PATIENCE = range(45, 361)
+_PATIENCE = range(45, 241)
 """The seconds that the stage may wait for a free core: one for every eight forms, within these limits."""
 
 
@@ -106,7 +106,8 @@ def _measured(request: Request, mined: Isa, blank: TimingModel, spoken: Dialect,
     if found is None:
         clock = Clock(device, blank.triple, spoken)
         widest = max(spoken.syntax.kinds, key=lambda name: spoken.syntax.kinds[name].bytes)
-        opcodes = forms.candidates(clock, seen, words, decorated=any(widest in form for form in seen))
+        stated = [line for entry in request.entries.values() for line in entry.syntax]
+        opcodes = forms.candidates(clock, seen, words, decorated=any(widest in each for each in (*seen, *stated)))
         runnable, omitted = forms.observed(clock, opcodes)
         clock.patience = min(max(len(runnable) // 8, _PATIENCE[0]), _PATIENCE[-1])
         writer, blank = Writer(spoken, _fills(accepted, made)), blank.model_copy(update={"omitted": omitted})

@@ -18,7 +18,7 @@ from isamine.verify.timing.syntax import FLAGS
 OTHER = "other"
 """Stands for whatever limits the forms that no unit explains."""
 MOST = 24
-_EXPLAINED = 0.8
+_EXPLAINED, _EXACT = 0.8, 0.93
 _LONGEST, _COPIES = 110, 6
 _TURNS = 48
 
@@ -43,11 +43,19 @@ class Units:
         self._overlaps()
         self.units[OTHER] = Unit(name=OTHER, count=1, description="what limits a form that no other unit explains")
         for head, *others in self.families.values():
-            if not self._explains(head):
-                head.uses[OTHER] = head.throughput
+            self._complete(head)
             for each in others:
                 each.uses = head.uses
         return list(self.units.values())
+
+    def _complete(self, each: Timed) -> None:
+        """Makes a form's uses add up to its own throughput, which is measured more closely than any mix."""
+        fullest = max(each.uses, key=lambda name: each.uses[name] / self.units[name].count)
+        count = self.units[fullest].count
+        if each.throughput >= 1 and self._explains(each):
+            each.uses[fullest] = round(each.throughput * count, 2)
+        elif each.uses[fullest] / count < _EXACT * each.throughput:
+            each.uses[OTHER] = each.throughput
 
     def _explains(self, each: Timed) -> bool:
         return any(use / self.units[name].count >= _EXPLAINED * each.throughput for name, use in each.uses.items())

@@ -35,6 +35,8 @@ TOLERANCE = 0.02
 """How far three samples may lie apart for their figure to have settled."""
 _CODE, _ROW = 1264, 1280
 _UNROLLED, _STEPS, _LONGER = 240, 16, 4
+_TICKS, _TURNS = 2500, 2
+"""The least ticks of a short run, and the calm turns of which one sample is the best."""
 _AGREEING, _ROUNDS, _BATCH = 3, 9, 2000
 CROWDED = 1.1
 """No sample is taken while a loop that fills every issue slot runs this much slower than it can."""
@@ -97,8 +99,16 @@ class Clock:
         )
         prelude = TEMPLATES.get_template("timing.c.j2").render(
             architecture=self.triple.split("-")[0],
-            **{"code": _CODE, "cells": CELLS, "far": 1 << FAR, "reference": reference, "filler": filler},
-            **{"unrolled": _UNROLLED, "steps": _STEPS, "longer": _LONGER, "ticks": 2500, "turns": 2},
+            code=_CODE,
+            cells=CELLS,
+            far=1 << FAR,
+            reference=reference,
+            filler=filler,
+            unrolled=_UNROLLED,
+            steps=_STEPS,
+            longer=_LONGER,
+            ticks=_TICKS,
+            turns=_TURNS,
         )
         snippets = [
             executable.Snippet(
@@ -191,13 +201,12 @@ class Clock:
         doubted = np.zeros(len(loops), bool)
         pending = np.flatnonzero([all(map(self.knows, loop.lines)) for loop in loops])
         while len(pending):
-            limit = self._free_core()
+            limit = self.free_core()
             rows[:, :2] = np.frombuffer(struct.pack("<H", limit), np.uint8)
-            start = time.monotonic()
             answers, given = self._answers(0, rows[pending])
             pending, ticks = pending[given], answers[given].view("<u4").astype(np.float64)
             taken = ticks[:, 1] > 0
-            self.patience -= (time.monotonic() - start) * (1 - taken.sum() / max(len(taken), 1))
+            self.patience -= _PAUSE * (1 - taken.sum() / max(len(taken), 1))
             _, passes, short, long, short_chain, long_chain = ticks[taken].T
             cycles = (long - short) / passes / np.maximum(long_chain - short_chain, 1) * _STEPS * _UNROLLED
             for number, each in zip(pending[taken].tolist(), (cycles / copies[pending[taken]]).tolist(), strict=True):
@@ -233,14 +242,13 @@ class Clock:
             files.write(self._memory, str(middle))
         return low, middle, high
 
-    def _free_core(self) -> int:
+    def free_core(self) -> int:
         """Waits for the core to be free, and gives the crowding up to which it counts as that."""
         while self.patience > 0:
-            start = time.monotonic()
             if self._look()[1] <= self.floor * CROWDED < _ANY:
                 return int(self.floor * CROWDED)
             time.sleep(_PAUSE)
-            self.patience -= time.monotonic() - start
+            self.patience -= _PAUSE
         return _ANY
 
 

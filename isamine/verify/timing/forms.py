@@ -1,4 +1,4 @@
-"""Finds the machine instructions behind a manual's names, every shape of operands that they take, and what they write."""
+"""Finds the machine instructions behind a manual's names, the operands that they take, and what they write."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,16 +1,16 @@
-"""Writes microbenchmarks for any form from its slots: chains, independent copies, mixes and random loops."""
+"""Writes microbenchmarks for any form from its slots: chains, independent copies and mixes."""
 
 from collections.abc import Mapping, Sequence
-from random import Random
 
 from isamine.verify.timing.clock import ONES, Loop
 from isamine.verify.timing.dialect import Dialect
 from isamine.verify.timing.forms import Form
-from isamine.verify.timing.syntax import FLAGS, MEMORY
+from isamine.verify.timing.syntax import MEMORY
 
-_SOURCES = 3
+SOURCES = 3
 """The first registers of each file are only ever read."""
-_LOADED, _STORED, _LINES = 2, 16, 12
+LOADED, STORED, LINES = 2, 16, 12
+"""The first line of memory that loads use, the first that stores use, and how many each use."""
 
 
 class Writer:
@@ -40,17 +40,17 @@ class Writer:
         files, numbers = self.files(form), []
         for slot, file in enumerate(files[:-1]):
             if file == MEMORY:
-                numbers.append(_STORED if slot in form.written else _LOADED)
+                numbers.append(STORED if slot in form.written else LOADED)
             elif slot in form.written:
                 numbers.append(pins.get(slot, self.dialect.free[file] - 1))
             else:
-                numbers.append(pins.get(slot, files[:slot].count(file) % _SOURCES))
+                numbers.append(pins.get(slot, files[:slot].count(file) % SOURCES))
         return self.line(form, numbers)
 
     def copies(self, form: Form, half: int | None = None) -> list[str]:
         """Copies that wait for no other. With `half`, they write only that half of the free registers."""
         if (form.text, half) not in self._copies:
-            count = _LINES if half is None else _LINES // 2
+            count = LINES if half is None else LINES // 2
             self._copies[form.text, half] = [self._copy(form, number, half) for number in range(count)]
         return self._copies[form.text, half]
 
@@ -58,13 +58,13 @@ class Writer:
         files, numbers = self.files(form), []
         for slot, file in enumerate(files[:-1]):
             if file == MEMORY:
-                numbers.append((_STORED if slot in form.written else _LOADED) + number + (half or 0) * _LINES // 2)
+                numbers.append((STORED if slot in form.written else LOADED) + number + (half or 0) * LINES // 2)
             elif slot in form.written:
-                span = (self.dialect.free[file] - _SOURCES) // (1 if half is None else 2)
+                span = (self.dialect.free[file] - SOURCES) // (1 if half is None else 2)
                 siblings = [each for each in form.written if files[each] == file]
-                numbers.append(_SOURCES + (half or 0) * span + (number * len(siblings) + siblings.index(slot)) % span)
+                numbers.append(SOURCES + (half or 0) * span + (number * len(siblings) + siblings.index(slot)) % span)
             else:
-                numbers.append(files[:slot].count(file) % _SOURCES)
+                numbers.append(files[:slot].count(file) % SOURCES)
         return self.line(form, numbers)
 
     def mix(self, form: Form, count: int, other: Form, others: int) -> Loop:
@@ -72,19 +72,3 @@ class Writer:
         parts = (self.copies(form, 0), count), (self.copies(other, 1), others)
         placed = [((n + 0.5) / total, lines[n % len(lines)]) for lines, total in parts for n in range(total)]
         return self.loop(form, [line for _, line in sorted(placed)])
-
-    def at_random(self, forms: Sequence[Form], random: Random) -> list[str]:
-        """The forms in order, on registers and lines of memory drawn from pools of a random size."""
-        pool, lines = random.choice((4, 6, 8, 8, 12, 15, 15)), random.choice((4, 16, 32))
-        apart = random.random() < 0.5
-        body = []
-        for form in forms:
-            numbers: list[int] = []
-            for slot, file in enumerate(self.files(form)):
-                if file == MEMORY:
-                    own = _STORED if slot in form.written else _LOADED
-                    numbers.append(own + random.randrange(_LINES) if apart else _LOADED + random.randrange(lines))
-                elif file != FLAGS:
-                    numbers.append(random.randrange(min(pool, self.dialect.free[file])))
-            body.append(self.dialect.write(form.text, numbers))
-        return body

@@ -1,0 +1,213 @@
+"""Compares `isamine predict` with llvm-mca on fresh loops that are measured on this processor, for error and speed.
+
+    python benchmarks/timing.py DIR [--loops 200] [--seed N] [--key InstLatX64.txt]
+
+DIR is a build of x86. The loops come from the lists below, not from the generator that the model was fitted with.
+"""
+
+import argparse
+import random
+import re
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from isamine.backends.timing.predictor import Predictor
+from isamine.corpora.target import load
+from isamine.errors import InputError
+from isamine.ir.operands import Operand, Signature
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Entry
+from isamine.progress import silent
+from isamine.synthesis.timing.comparing import installed_mca
+from isamine.verify import devices, executable
+from isamine.verify.instructions import Instruction
+from isamine.verify.timing import dialect
+from isamine.verify.timing.clock import Clock, Loop, settle
+from isamine.verify.toolchain import Compiler
+
+TRIPLE = "x86_64-linux"
+BOTH = """vpaddb vpaddw vpaddd vpaddq vpsubw vpsubd vpaddsw vpaddusb vpsubsw vpmullw vpmulld vpmulhw vpmulhrsw vpmuludq
+vpmaddwd vpmaddubsw vpsadbw vpavgb vpminsd vpmaxsd vpminub vpmaxsw vpshufb vpunpcklbw vpunpckhwd vpunpckldq vpackssdw
+vpackuswb vpsllvd vpsrlvd vpsravd vpermd vpermps vaddps vsubps vmulps vaddpd vmulpd vminps vmaxps vandps vxorps vunpcklps
+vfmadd231ps vfmadd213ps vfmadd132pd vfnmadd231ps vdivps vshufps$ vpalignr$ vpabsd: vcvtdq2ps: vcvttps2dq: vsqrtps:
+vmovaps: vpshufd$: vpslld$: vpsraw$: vpsrlq$: vpermq$: vpermilps$:"""
+AVX2 = f"{BOTH} vpand vpor vpxor vpandn vpcmpeqd vpcmpgtw vpsignb vphaddd vperm2i128$ vpblendd$ vblendps$ vroundps$:"
+AVX512 = f"""{BOTH} vpandd vpxorq vpternlogd$ valignd$ vpermt2d vpermi2ps vpermb vpermw vprolvd vpmullq vpdpbusd vpdpwssd
+vshufi32x4$ vscalefps vplzcntd: vpopcntd: vrcp14ps: vprold$:"""
+"""`$` marks an immediate, and `:` a single source."""
+
+KERNELS = {
+    "saxpy": ("float", "", "c[i] += k * a[i];"),
+    "triad": ("double", "", "c[i] = a[i] + k * b[i];"),
+    "dot": ("float", "s", "s += a[i] * b[i];"),
+    "distance": ("float", "s", "s += (a[i] - b[i]) * (a[i] - b[i]);"),
+    "horner": ("float", "", "c[i] = (((a[i] * k + m) * a[i] + k) * a[i] + m) * a[i] + k;"),
+    "relu": ("float", "", "c[i] = a[i] * k + b[i] > m ? a[i] * k + b[i] : m;"),
+    "normalize": ("float", "", "c[i] = a[i] / __builtin_sqrtf(a[i] * a[i] + b[i] * b[i]);"),
+    "sum": ("int", "s", "s += a[i];"),
+    "maximum": ("int", "s", "s = a[i] - b[i] > s ? a[i] - b[i] : s;"),
+    "hash": ("unsigned", "", "T x = a[i] * k; x ^= x >> 15; x *= m; c[i] = x ^ x >> 13;"),
+    "average": ("unsigned char", "", "c[i] = (a[i] + b[i] + 1) >> 1;"),
+    "blend": ("short", "", "c[i] = (a[i] > k ? a[i] * m : k - a[i]) + b[i];"),
+}
+SIZES = {"double": 8, "short": 2, "unsigned char": 1}
+TIMER = """
+static _Alignas(4096) unsigned char arrays[3][8192 + 1024];
+static long now(void) { unsigned low, high; __asm__ volatile("lfence; rdtsc; lfence" : "=a"(low), "=d"(high)); return (long)high << 32 | low; }
+#define BEST(slot, work) for (int turn = 0; turn < 9; turn++) { long start = now(); \\
+  for (int n = 0; n < 32; n++) { work; __builtin_ia32_lfence(); } long ticks = now() - start; \\
+  if (!turn || ticks < ((long *)out)[slot]) ((long *)out)[slot] = ticks; }
+#define CHAIN(steps) long x = 1; __asm__ volatile(".rept " #steps "; addq %1, %0; .endr" : "+r"(x) : "r"(1l))
+"""
+
+
+def random_loop(rng, mnemonics, kind, memory):
+    """Registers come from a pool of 4 to 15. With `memory`, a third of the lines are loads and stores."""
+    pool, lines = rng.choice((4, 8, 12, 15)), []
+    for _ in range(rng.randint(3, 14)):
+        word, address = rng.choice(mnemonics.split()), f"{64 * rng.randrange(2, 18)}(%r14)"
+        operands = [f"%{kind}{rng.randrange(pool)}" for _ in range(2 if ":" in word else 3)]
+        chance = rng.random() if memory else 1
+        if chance < 0.33:
+            lines.append(f"vmovups {address}, {operands[0]}" if chance < 0.19 else f"vmovups {operands[0]}, {address}")
+            continue
+        if chance < 0.5 and "$:" not in word:
+            operands[0] = address
+        lines.append(f"{word.rstrip('$:')} {'$1, ' * ('$' in word)}{', '.join(operands)}")
+    return tuple(lines)
+
+
+def kernel_source(name, interleave):
+    type, total, statement = KERNELS[name]
+    lanes = 32 // SIZES.get(type, 4)
+    return f"""#undef T\n#define T {type}
+__attribute__((noinline)) T {name}{interleave}(T *restrict c, const T *restrict a, const T *restrict b, long n, T k, T m) {{
+  T s = 0; __builtin_assume(n >= 512 && n % {lanes * interleave} == 0);
+#pragma clang loop vectorize_width({lanes}) interleave_count({interleave}) unroll(disable)
+  for (long i = 0; i < n; i++) {{ {statement} }}
+  return {total or "k"};
+}}"""
+
+
+def kernels(clock, device):
+    """The inner loop that clang emits for each kernel, and its cycles as the compiled function runs it."""
+    flags = ("-march=x86-64-v3", "-O2", "-ffast-math", "-ffp-contract=fast", "-falign-loops=64")
+    cases = [(name, interleave) for name in KERNELS for interleave in (1, 2, 4)]
+    text = Compiler(TRIPLE).run("\n".join(kernel_source(*case) for case in cases), *flags, "-S", "-o", "-").output
+    quoted = "\n".join(f'"{line}\\n"' for line in text.replace('"', '\\"').splitlines() if ".ident" not in line)
+    prelude = "\n".join([TIMER, f'__asm__({quoted}\n".text");']).replace(".L", ".K").replace(".file", "#")
+    signature = Signature((Operand("nothing", 8),), (Operand("ticks", 256),))
+    snippets = []
+    for name, interleave in cases:
+        type = KERNELS[name][0]
+        call = f"{name}{interleave}((void *)arrays[0], (void *)arrays[1], (void *)arrays[2], %d / sizeof({type}), 3, 5)"
+        body = f"""{type} {name}{interleave}({type} *, {type} *, {type} *, long, {type}, {type});
+for (int n = 0; n < 3; n++) for (unsigned i = 0; i < 8192 / sizeof({type}); i++) (({type} *)arrays[n])[i] = 1 + i % 7;
+BEST(0, {call % 4096}) BEST(1, {call % 8192}) BEST(2, CHAIN(200)) BEST(3, CHAIN(600))"""
+        snippets.append(executable.Snippet(signature, body))
+    probes = executable.build(snippets, prelude, Compiler(TRIPLE), device.name, silent)
+    samples = [[] for _ in cases]
+    for _ in range(12):
+        for (_, interleave), probe, taken in zip(cases, probes, samples, strict=True):
+            clock.free_core()
+            instruction = Instruction("kernel", Entry(names=(), source=Source(file="")), signature, probe)
+            taken.append(device.run(instruction, np.zeros((1, 1), np.uint8)).view("<i8")[0])
+    for (name, interleave), taken in zip(cases, samples, strict=True):
+        function = text.partition(f"\n{name}{interleave}:")[2]
+        lines = re.search(r"^(\.LBB\w+):.*\n((?:\s.*\n)*?\s+j\w+\s+\1)\b", function, re.MULTILINE)[2]
+        rows = sorted(taken, key=lambda row: row[1] / row[3])[:6]
+        figure = settle([(long - short) / (far - near) * 400 / (128 / interleave) for short, long, near, far in rows])
+        yield tuple(line.strip() for line in lines.splitlines() if line.strip()[0] != "#"), figure
+
+
+def marked(loops):
+    return "".join("# LLVM-MCA-BEGIN\n" + "\n".join(lines) + "\n# LLVM-MCA-END\n" for lines in loops)
+
+
+def mca(loops):
+    """With 1,000 iterations, so that filling the pipeline does not count against it."""
+    command = [installed_mca(), "-mcpu=native", "-iterations=1000", "-all-views=0", "-summary-view"]
+    text = subprocess.run(command, input=marked(loops), capture_output=True, text=True, check=True).stdout
+    return [int(cycles) / 1000 for cycles in re.findall(r"Total Cycles: +(\d+)", text)]
+
+
+def errors(title, predictor, timed):
+    settled = [(lines, figure.cycles) for lines, figure in timed if figure.spread <= 0.05]
+    loops, measured = zip(*settled, strict=True)
+    try:
+        ours = [each.cycles for each in predictor.predict([("loops", marked(loops))])]
+    except InputError as error:
+        print(f"{title:18} not in this build: {error}")
+        return
+    own, peer = (mean(abs(a / b - 1) for a, b in zip(each, measured, strict=True)) for each in (ours, mca(loops)))
+    print(f"{title:18} {len(settled):4} of {len(timed):4} settled   isamine {own:6.1%}   llvm-mca {peer:6.1%}")
+
+
+def spent(command):
+    """The least wall and CPU seconds of three runs."""
+    runs = []
+    for _ in range(3):
+        start, before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        runs.append((time.perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before))
+    return [min(each) for each in zip(*runs, strict=True)]
+
+
+def speed(directory, loops):
+    """Whole processes, each with its defaults. isamine reads 1,000 files, and llvm-mca one."""
+    with TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.s") for number in range(len(loops))]
+        for path, lines in zip(paths, loops, strict=True):
+            path.write_text("\n".join(lines))
+        Path(folder, "all.s").write_text(marked(loops))
+        ours = spent([sys.executable, "-m", "isamine", "predict", directory, *paths])
+        peer = spent([installed_mca(), "-mcpu=native", Path(folder, "all.s")])
+    for what, own, other in zip(("wall", "CPU"), ours, peer, strict=True):
+        print(f"{len(loops):,} loops, {what:4}: isamine {own:.2f} s, llvm-mca {other:.2f} s, {other / own:.1f} times")
+
+
+def agreement(model, key):
+    """Rows of an InstLatx64 dump that have a latency and only vector registers, against the model's."""
+    rows = re.findall(r"^Inst.*: (\w+) ((?:[xyz]mm|imm8|, ?)+?) +L: .*?= *([\d.]+)c", key.read_text("latin-1"), re.M)
+    pairs = []
+    for mnemonic, operands, cycles in rows:
+        shape = ",".join(reversed(operands.replace(" ", "").replace("imm8", "imm").split(",")))
+        form = model.forms.get(f"{mnemonic.lower()} {shape}")
+        if form and (costs := model.classes[form.member_of]).latency and costs.idiom is None:
+            pairs.append((costs.latency, float(cycles)))
+    print(
+        f"{sum(abs(a - b) <= 0.5 for a, b in pairs)} of {len(pairs)} comparable rows of {key.name} within half a cycle"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("directory")
+    parser.add_argument("--loops", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=random.randrange(1 << 30))
+    parser.add_argument("--key", type=Path, help="an InstLatx64 dump of the same processor")
+    options = parser.parse_args()
+    if not installed_mca():
+        sys.exit("llvm-mca is not on the PATH.")
+    rng, predictor, device = random.Random(options.seed), Predictor(options.directory), devices.connect(load("x86"))
+    clock = Clock(device, TRIPLE, dialect.load(TRIPLE))
+    print(f"{device.name}, seed {options.seed}")
+    kinds = [("AVX2", AVX2, "ymm", False), ("AVX2 with memory", AVX2, "ymm", True)]
+    for title, *recipe in kinds + [("AVX-512", AVX512, "zmm", False)] * ("zmm" in clock.kinds):
+        loops = [random_loop(rng, *recipe) for _ in range(options.loops)]
+        errors(title, predictor, list(zip(loops, clock.time([Loop(lines) for lines in loops]), strict=True)))
+    errors("clang's kernels", predictor, list(kernels(clock, device)))
+    speed(options.directory, [random_loop(rng, AVX2, "ymm", False) for _ in range(1000)])
+    if options.key:
+        agreement(predictor.model, options.key)
+
+
+if __name__ == "__main__":
+    main()
