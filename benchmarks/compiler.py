@@ -15,7 +15,9 @@ import programs
 from isamine.backends.compiler import patterns
 from isamine.backends.compiler.driver import compile_kernel, select
 from isamine.errors import InputError
+from isamine.knowledge import files
 
+PROOFS = ("proved", "tested")
 BATCH = 25
 EFFORT = 3_000_000
 SMALL = """
@@ -110,21 +112,19 @@ def prove(options: argparse.Namespace) -> None:
     from isamine.synthesis.patterns import proofs, sequences
 
     old = json.loads(sequences.PROVED.read_text())
-    new: dict[str, dict[str, list[str]]] = {"proved": {}, "tested": {}}
-    for identity, _ in sequences.usable():
-        digest = sequences.digest(identity)
-        if identity.kind == "contracted":
-            continue
-        kept = [
-            proof for proof in list(new)[: 2 - options.again] if identity.name in old.get(proof, {}).get(digest, ())
-        ]
-        if proof := kept[0] if kept else proofs.judge(identity, options.effort):
-            new[proof].setdefault(digest, []).append(identity.name)
-        else:
-            print(f"FALSE at {identity.name}: {identity.text}")
-    parts = [",\n".join(f' "{key}": {json.dumps(names)}' for key, names in new[proof].items()) for proof in new]
-    sequences.PROVED.write_text(f'{{"format": 1, "proved": {{\n{parts[0]}\n}}, "tested": {{\n{parts[1]}\n}}}}\n')
-    print({proof: sum(map(len, found.values())) for proof, found in new.items()})
+    places = {(sequences.digest(each), each.name): each for each, _ in sequences.usable() if each.kind != "contracted"}
+    known = {(key, name): proof for proof in PROOFS for key, names in old[proof].items() for name in names}
+    for place, identity in places.items():
+        if place not in known or (options.again and known[place] == "tested"):
+            if not (proof := proofs.judge(identity, options.effort)):
+                sys.exit(f"False at {identity.name}: {identity.text}")
+            known[place] = proof
+        found: dict[str, dict[str, list[str]]] = {proof: {} for proof in PROOFS}
+        for key, name in filter(known.__contains__, places):
+            found[known[key, name]].setdefault(key, []).append(name)
+        parts = [",\n".join(f' "{key}": {json.dumps(names)}' for key, names in some.items()) for some in found.values()]
+        files.write(sequences.PROVED, f'{{"format": 1, "proved": {{\n{parts[0]}\n}}, "tested": {{\n{parts[1]}\n}}}}\n')
+    print(dict(Counter(known[place] for place in places)))
 
 
 def main() -> None:

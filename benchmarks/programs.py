@@ -23,7 +23,7 @@ LOWERING = (
 INTEGER = ["addi", "subi", "muli", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui"]
 DIVIDING = ["divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi"]
 FLOAT = ["addf", "subf", "mulf", "divf", "addf", "mulf", "maximumf", "minimumf"]
-UNARY = ["arith.negf", "math.absf", "math.sqrt", "math.floor", "math.ceil", "math.trunc", "math.roundeven", "math.round"]
+UNARY = ["arith.negf", *(f"math.{name}" for name in ("absf", "sqrt", "floor", "ceil", "trunc", "roundeven", "round"))]
 PREDICATES = {
     "i": "eq ne slt sle sgt sge ult ule ugt uge",
     "f": "oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno",
@@ -141,7 +141,8 @@ class Body:
             return self.cast(rng.choice(["extsi", "extui"]), self.condition(), "i1", type)
         if kind < 0.44:
             self.lines.append(
-                f"%low{len(self.lines)}, %v{len(self.lines)} = arith.mul{rng.choice('su')}i_extended {a}, {b} : {self.of(type)}"
+                f"%low{len(self.lines)}, %v{len(self.lines)} = "
+                f"arith.mul{rng.choice('su')}i_extended {a}, {b} : {self.of(type)}"
             )
             return f"%v{len(self.lines) - 1}"
         if kind < 0.56 and f"i{2 * size}" in self.types:

@@ -44,7 +44,8 @@ class Builder:
         if type == "i1" and op in ("fptosi", "fptoui"):
             return make("trunci", "i1", self.apply("fptosi", "i8", *args))
         node = make(op, type, *(graph.splat(arg, args[-1].lanes) for arg in args), attr=flags)
-        self.selector.check(node.args[0] if node.op == "bitcast" else node)
+        # A selection between floats has become one between their bits.
+        self.selector.check(node.args[0] if op == "select" and node.op == "bitcast" else node)
         return node
 
     def _index_cast(self, op: str, type: str, value: Node) -> Node:

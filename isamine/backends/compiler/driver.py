@@ -78,6 +78,10 @@ def _compile(known: Patterns, text: str, name: str, out: Path, allow: Collection
         raise InputError(f"The output's name must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}.")
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"{out} must be a file in a folder that exists.")
+    if any(not each.code and not each.identity for each in known.patterns):
+        raise InputError(
+            "No code is generated for this target: only for one that is reached by intrinsics or assembly."
+        )
     functions = select(known, text, name, allow)
     entries = tuple(map(Entry.of, functions))
     source = objects.source(

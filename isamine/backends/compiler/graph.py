@@ -191,7 +191,7 @@ def _simpler(op: str, type: str, first: Node, *rest: Node) -> Node | None:
         if first.value is not None:
             value = signed(first.value, first.type) if op in ("extsi", "index_cast") else first.value
             return const(value, type, first.lanes)
-        if op == first.op and op in ("bitcast", "extsi", "extui") and first.lanes == first.args[0].lanes:
+        if op == first.op == "bitcast" and first.lanes == first.args[0].lanes:
             return make(op, type, first.args[0])
         if op == "trunci" and first.op in ("extsi", "extui") and first.args[0].type == type:
             return first.args[0]

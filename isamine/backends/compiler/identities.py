@@ -103,7 +103,8 @@ def _run(steps: list[ast.stmt], names: dict[str, Value]) -> None:
             case ast.Assign([ast.Name(name)], value):
                 names[name] = _value(value, names)
             case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [stop]), body):
-                for names[name] in range(int(_number(_value(stop, names)))):
+                for turn in range(int(_number(_value(stop, names)))):
+                    names[name] = turn
                     _run(body, names)
 
 

@@ -68,6 +68,7 @@ def _lower(module: ir.Module) -> dict[str, int]:
         if each.name == "func.func":
             has_tensors |= "tensor<" in str(each.attributes["function_type"])
             arities[each.attributes["sym_name"].value] = len(each.attributes["function_type"].value.inputs)
+            _protect(each)
         if _CONTRACTION.fullmatch(each.name):
             for addition in (part for part in inside(each) if part.name == "arith.addf"):
                 addition.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<reassoc>", module.context)
@@ -76,6 +77,15 @@ def _lower(module: ir.Module) -> dict[str, int]:
         _run(module, "func.func(iree-codegen-math-transform)")
     _run(module, "lower-affine")
     return arities
+
+
+def _protect(function: ir.Operation) -> None:
+    """A tensor is a value, so its buffer must not be reused for a result."""
+    marks = [
+        "{bufferization.writable = false}" if isinstance(type, ir.RankedTensorType) else "{}"
+        for type in function.attributes["function_type"].value.inputs
+    ]
+    function.attributes["arg_attrs"] = ir.Attribute.parse(f"[{', '.join(marks)}]", function.context)
 
 
 def element(operation: ir.Operation, type: ir.Type) -> str:

@@ -17,6 +17,9 @@ PATH = Path("backend", "patterns.json")
 ISA = PATH.with_name("isa.json")
 Proof = Literal["proved", "tested"]
 """`tested` stands where the solver ran out of effort."""
+Role = Literal["lanes", "count", "immediate", "state"]
+"""A count is one number for all lanes, and state is what an instruction reads without naming it."""
+DEVICE_FLAG = r"^-m(arch|cpu)=[\w.+-]+$"
 
 
 class Slot(Record):
@@ -26,8 +29,7 @@ class Slot(Record):
     bits: int
     argument: int | None = None
     """The operation's argument that it takes. With none it takes `value`."""
-    role: Literal["lanes", "count", "immediate"] = "lanes"
-    """A count is one number for all lanes."""
+    role: Role = "lanes"
     value: int = 0
 
 
@@ -54,7 +56,7 @@ class Pattern(Record):
     slots: tuple[Slot, ...] = ()
     result: Slot | None = None
     code: str = ""
-    """C that sets `$result` from `$0`, `$1`, ..., one for each slot."""
+    """C that sets `$result` from `$0`, `$1`, ..., one for each slot. It is empty where no code can be generated."""
     identity: Identity | None = None
 
 
@@ -75,7 +77,7 @@ class Patterns(Record):
     target_path: str
     target_text: str
     device: str
-    device_flags: tuple[Annotated[str, StringConstraints(pattern=r"^-m(arch|cpu)=[\w.+-]+$")], ...]
+    device_flags: tuple[Annotated[str, StringConstraints(pattern=DEVICE_FLAG)], ...]
     constraints: dict[int, str] = Field(default_factory=dict)
     """By a value's bytes, the constraint of inline assembly that holds it in a register."""
     patterns: tuple[Pattern, ...] = ()

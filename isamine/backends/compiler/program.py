@@ -24,7 +24,7 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Run:
-    """Lanes that lie side by side in a buffer, from the element `address`. They are touched only if `guard` is not 0."""
+    """Lanes that lie side by side in a buffer, from the element `address`. A `guard` of 0 leaves them alone."""
 
     address: Node
     first: int = 0

@@ -52,7 +52,6 @@ class Selector:
             if identity.sides[0].key in self.numbers:
                 self.spellings[identity.written[1].op, identity.written[1].type].append(identity)
         self._chosen: dict[tuple[str, int], int] = {}
-        self._checked: set[str] = set()
         self._fused: dict[Node, Node] = {}
         self._forms: dict[bool, dict[Node, Node]] = {False: {}, True: {}}
         self._lowered: dict[Node, Node] = {}
@@ -71,14 +70,17 @@ class Selector:
         return self.patterns[call.attr]
 
     def check(self, node: Node) -> None:
-        """Raises NoPattern unless an operation can be done on any arguments, in one form of masks or the other."""
-        if not node.computes or node.key in self._checked:
+        """Raises NoPattern for an operation that has none. One on `i1` alone depends on the form of its masks."""
+        if node.op in graph.COMPARISONS:
+            wide = graph.raw(node.op, graph.integer(node.args[0].type), node.lanes, node.args)
+        elif node.op == "select":
+            wide = graph.raw(node.op, node.type, node.lanes, (node.args[1], *node.args[1:]))
+        elif any(each.type == "i1" for each in (node, *node.args)):
             return
-        alone = graph.remade(node, [_anything(arg) for arg in node.args])
-        lacking = [self._lacking(self._form(graph.stored(alone), wide)) for wide in (True, False)]
-        if all(lacking):
+        else:
+            wide = node
+        if node.computes and not self._candidates(node) and not self._candidates(wide):
             raise NoPattern(node.key)
-        self._checked.add(node.key)
 
     def explain(self, key: str) -> str:
         """Why an operation cannot be selected."""
@@ -93,9 +95,6 @@ class Selector:
     def _form(self, root: Node, wide: bool) -> Node:
         fused = graph.rewrite(root, self._fuse, self._fused)
         return graph.rewrite(fused, masks.as_lanes if wide else masks.as_bits, self._forms[wide])
-
-    def _lacking(self, root: Node) -> list[str]:
-        return [node.key for node in graph.postorder([root]) if node.computes and not self._candidates(node)]
 
     def _candidates(self, node: Node) -> list[int]:
         return self.numbers.get(node.key) or self.numbers.get(general(node.key), [])
@@ -152,12 +151,6 @@ def _fit(pattern: Pattern, lanes: int) -> tuple[float, int]:
     assert pattern.result
     turns = -(-lanes // pattern.lanes)
     return turns * (pattern.cost + SPLIT), sum(abs(slot.bits - 128) for slot in (pattern.result, *pattern.slots))
-
-
-def _anything(like: Node) -> Node:
-    if like.type == "i1":
-        return graph.make("trunci", "i1", graph.variable("i8", like.lanes))
-    return like if like.op == "const" else graph.variable(like.type, like.lanes)
 
 
 def _matches(spelling: Node, node: Node, found: dict[Node, Node]) -> Iterator[dict[Node, Node]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from isamine.backends.compiler.patterns import Patterns
-from isamine.backends.exports import dialect, names, tablegen
+from isamine.backends.exports import dialect, names, operands, tablegen
 from isamine.backends.isa import Isa
 from isamine.backends.timing.tablegen import sched_model
 from isamine.knowledge import files
@@ -28,6 +28,7 @@ def write(out: Path, mined: Isa, patterns: Patterns) -> None:
         keep_trailing_newline=True,
     )
     templates.filters["inert"] = _inert
+    mined = mined.model_copy(update={"instructions": tuple(map(operands.written, mined.instructions))})
     spelled = names.unique(each.key for each in mined.instructions)
     prefix = names.identifier(f"isa {mined.target}")
     rules = dialect.Rules(patterns, {key: f"{prefix}.{name}" for key, name in spelled.items()})

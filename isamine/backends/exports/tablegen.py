@@ -8,6 +8,7 @@ from isamine.backends.compiler.graph import COMPARISONS, Node
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
 from isamine.backends.compiler.selection import Options, lane_cost
 from isamine.backends.exports import names
+from isamine.backends.exports.operands import state
 from isamine.backends.isa import Definition, Isa
 from isamine.knowledge.entries import BitField, Encoding
 from isamine.knowledge.results import Operand
@@ -20,10 +21,22 @@ _NODES = {
     **{f"{name}_{sign}": f"{sign}{name}" for name in ("addsat", "subsat") for sign in "su"},
     **{f"{ours}_{s}": f"{theirs}{s}" for ours, theirs in (("mulhi", "mulh"), ("absdiff", "abd")) for s in "su"},
     **{name: name for name in ("fma", "ctpop", "ctlz", "cttz")},
-    "average_s": "avgceils", "average_u": "avgceilu", "maxnumf": "fmaxnum", "minnumf": "fminnum",
-    "shli": "shl", "shrsi": "sra", "shrui": "srl", "extsi": "sext", "extui": "zext", "trunci": "trunc",
-    "extf": "fpextend", "truncf": "fpround", "sitofp": "sint_to_fp", "uitofp": "uint_to_fp",
-    "fptosi": "fp_to_sint", "fptoui": "fp_to_uint",
+    "average_s": "avgceils",
+    "average_u": "avgceilu",
+    "maxnumf": "fmaxnum",
+    "minnumf": "fminnum",
+    "shli": "shl",
+    "shrsi": "sra",
+    "shrui": "srl",
+    "extsi": "sext",
+    "extui": "zext",
+    "trunci": "trunc",
+    "extf": "fpextend",
+    "truncf": "fpround",
+    "sitofp": "sint_to_fp",
+    "uitofp": "uint_to_fp",
+    "fptosi": "fp_to_sint",
+    "fptoui": "fp_to_uint",
 }
 _TREES = {
     "muladd": "(add (mul {0}, {1}), {2})",
@@ -65,10 +78,14 @@ def target(mined: Isa, patterns: Patterns, records: Mapping[str, str]) -> Target
     sizes = {o.bits for each in mined.instructions for o in (*each.inputs, *each.outputs) if not _is_immediate(o)}
     classes: dict[int, list[str]] = {size: [] for size in sorted(sizes | {32})}
     classes[32].append("i32")
-    selected = {}
+    hidden = {each.key: state(each) for each in mined.instructions}
+    selected: dict[str, tuple[Pattern, str, str]] = {}
     for pattern in sorted(patterns.patterns, key=lane_cost):
         if pattern.result and Options().admit(pattern):
-            for source, result, types in _dags(pattern, records[pattern.instructions[0]]):
+            key = pattern.instructions[0]
+            if any(slot.argument is not None and slot.name in hidden[key] for slot in pattern.slots):
+                continue
+            for source, result, types in _dags(pattern, records[key]):
                 selected.setdefault(source, (pattern, source, result))
                 for size, type in types:
                     classes[size] += [type] * (type not in classes[size])
@@ -81,6 +98,9 @@ def _is_immediate(operand: Operand) -> bool:
 
 
 def _instruction(definition: Definition, record: str) -> Instruction:
+    hidden = state(definition)
+    inputs = tuple(each for each in definition.inputs if each.name not in hidden)
+    definition = definition.model_copy(update={"inputs": inputs})
     spelled = names.unique(each.name for each in (*definition.outputs, *definition.inputs))
     written = {each.name: f"out_{spelled[each.name]}" for each in definition.outputs}
     read = {each.name: f"in_{spelled[each.name]}" for each in definition.inputs}
@@ -91,7 +111,8 @@ def _instruction(definition: Definition, record: str) -> Instruction:
         if spelling := (read | written).get(binding.operand):
             operands |= {field.lower(): spelling for field in binding.index if isinstance(field, str)}
     encoding = next((each for each in definition.encodings if each.width and each.fields), None)
-    fields, widths = [], {}
+    fields = []
+    widths: dict[str, int] = {}
     for field in encoding.fields if encoding else ():
         width, value = field.high - field.low + 1, definition.fixed.get(field.name, field.value)
         if encoding and 0 <= field.low <= field.high < encoding.width:
@@ -146,7 +167,7 @@ def _dags(pattern: Pattern, record: str) -> Iterator[tuple[str, str, list[tuple[
         return
     needed = [(slot.bits, str(type)) for (_, slot), type in zip(places, (result, *types), strict=True)]
     operands = []
-    for slot in pattern.slots:
+    for slot in (each for each in pattern.slots if each.role != "state"):
         if slot.argument is not None:
             operands.append(f"Reg{slot.bits}:$x{slot.argument}")
         elif slot.role == "immediate":

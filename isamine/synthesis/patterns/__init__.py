@@ -1,7 +1,9 @@
 """Derives a backend's selection patterns from its terms, proves them, runs them, and writes the compiler's files."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -9,8 +11,9 @@ from statistics import median
 from isamine.backends import exports, isa
 from isamine.backends.compiler import objects, patterns
 from isamine.backends.compiler.identities import Identity
-from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
+from isamine.backends.compiler.patterns import Pattern, Patterns, Role, Slot
 from isamine.backends.compiler.registers import room
+from isamine.backends.exports.operands import state, written
 from isamine.backends.timing import model
 from isamine.corpora.target import Target, load
 from isamine.errors import InputError
@@ -49,11 +52,12 @@ def derive(out: Path, target: Target | None = None, progress: Progress = silent)
         target_path=str(target.path.absolute()),
         target_text=target.text,
         device=device.name,
-        device_flags=tuple(device.flags),
+        device_flags=tuple(flag for flag in device.flags if re.fullmatch(patterns.DEVICE_FLAG, flag)),
     )
     found = list(_found(mined.instructions, target, progress))
-    sizes = sorted({room(each.definition.outputs[0].bits) for each, _ in found} & set(calling.SIZES))
-    held = calling.constraints(objects.plain_compiler(empty), sizes) if found else {}
+    sizes = {room(o.bits) for each, _ in found for o in (*each.definition.inputs, *each.definition.outputs)}
+    generates = any(each.statement or each.is_called for each, _ in found)
+    held = calling.constraints(objects.plain_compiler(empty), sorted(sizes & set(calling.SIZES))) if generates else {}
     # An instruction with no figure is taken for a usual one. With no model, that makes a cost a count.
     costs = defaultdict(partial(float, median(costs.values()) if costs else 1), costs)
     single = [pattern for each, match in found if (pattern := _pattern(each, match, held, costs))]
@@ -75,11 +79,13 @@ def _found(definitions: Sequence[isa.Definition], target: Target, progress: Prog
     for done, definition in enumerate(definitions):
         progress("Deriving patterns", done + 1, len(definitions))
         approximate = any(limit.startswith(APPROXIMATES) for limit in definition.limits)
-        if approximate or len(definition.outputs) != 1 or len(definition.term) > MAX_TERM:
+        if approximate or len(written(definition).outputs) != 1 or len(definition.term) > MAX_TERM:
             continue
-        if caller := calling.caller(definition, settings):
+        if caller := calling.caller(written(definition), target.probe.get("route"), settings):
             try:
                 semantics = parse(definition.term, definition.signature)
+                kept = [each for each in semantics.outputs if each.operand.name == caller.definition.outputs[0].name]
+                semantics = replace(semantics, outputs=tuple(kept))
                 yield from ((caller, match) for match in matching.matches(semantics, caller.rest))
             except TermError:
                 continue  # A lane that the term language cannot hold is none of the generic operations.
@@ -90,12 +96,13 @@ def _pattern(caller: Caller, match: Match, held: Mapping[int, str], costs: Mappi
     for operand in definition.inputs:
         argument = match.operands.index(operand.name) if operand.name in match.operands else None
         counts = argument == 1 and operations()[match.key].counted
+        role: Role = "immediate" if operand.values is not None else "count" if counts else "lanes"
         slots.append(
             Slot(
                 name=operand.name,
                 bits=operand.bits,
                 argument=argument,
-                role="immediate" if operand.values is not None else "count" if counts else "lanes",
+                role="state" if argument is None and operand.name in state(definition) else role,
                 value=match.fixed.get(operand.name, operand.values[0][0] if operand.values else 0),
             )
         )
@@ -122,10 +129,11 @@ def _settled(empty: Patterns, single: list[Pattern], device: Device) -> Patterns
     barred: set[Identity] = set()
     passed: set[Pattern] = set()
     failed: list[str] = []
+    runs = not device.absence and all(each.code for each in single)
     while True:
         every = [*single, *sequences.sequences(single, barred)] if single else []
         draft = empty.model_copy(update={"patterns": tuple(every)})
-        todo = [number for number, each in enumerate(every) if each not in passed and not device.absence]
+        todo = [number for number, each in enumerate(every) if each not in passed and runs]
         failures = checking.failures(draft, todo, device)
         passed.update(every[number] for number in todo if number not in failures)
         # A sequence may fail only because one of its instructions does.

@@ -44,16 +44,25 @@ class Caller:
 
     definition: Definition
     statement: Statement | None = None
+    is_called: bool = False
 
     @property
     def rest(self) -> dict[str, int]:
         """The values at which its state has no effect."""
         places = self.statement.places if self.statement else ()
-        return {place.operand.name: place.rest for place in places if place.rest is not None}
+        # State with a bit for each lane, which the instruction only reads, is what enables the lanes.
+        sizes, bindings = {each.name: each.bits for each in self.definition.inputs}, self.definition.bindings
+        flags = [
+            b for b in bindings if not b.index and not b.written and b.count == sizes.get(b.operand) and b.count > 1
+        ]
+        enabled = {each.operand: (1 << each.count) - 1 for each in flags}
+        return enabled | {place.operand.name: place.rest for place in places if place.rest is not None}
 
     def code(self, slots: Sequence[Slot], held: Mapping[int, str]) -> str | None:
         """C that sets `$result` from a slot for each input."""
-        return _assembly(self.statement, self.definition, slots, held) if self.statement else self._call(slots)
+        if self.statement:
+            return _assembly(self.statement, self.definition, slots, held)
+        return self._call(slots) if self.is_called else ""
 
     def _call(self, slots: Sequence[Slot]) -> str | None:
         declaration, result = self.definition.declaration, self.definition.outputs[0]
@@ -72,10 +81,10 @@ class Caller:
         return f"$result = __builtin_bit_cast(v{room(result.bits)}, {call}{declaration.name}({', '.join(arguments)}));"
 
 
-def caller(definition: Definition, settings: Settings | None) -> Caller | None:
-    """None for an instruction that neither a C call nor a statement reaches."""
+def caller(definition: Definition, route: object, settings: Settings | None) -> Caller | None:
+    """None for an instruction that its route's code cannot be written for. `settings` are those of assembly."""
     if settings is None:
-        return Caller(definition) if definition.declaration else None
+        return Caller(definition, is_called=route == "intrinsic")
     parameters = settings.forms.get(definition.form.rpartition("/")[2]) or settings.forms.get("")
     words = statements.spellings(definition.name, definition.syntax)
     if words is None or parameters is None:
@@ -113,7 +122,7 @@ def _assembly(
         size = room(result.bits if name == result.name else slot.bits if slot else place.sizes[0])
         is_vector = size in held and size > 8 and place.operand.values is None
         if is_vector and place.register:
-            texts.append(statements._escaped(place.texts[0]).replace(place.register, f"%[p{n}]"))
+            texts.append(statements.escaped(place.texts[0]).replace(place.register, f"%[p{n}]"))
             if name == result.name:
                 before += [f"$result = {text};"] * bool(slot and slot.argument is not None)
                 outputs.append(f'[p{n}] "{"+" if slot and slot.argument is not None else "="}&{held[size]}"($result)')
@@ -121,7 +130,7 @@ def _assembly(
                 inputs.append(f'[p{n}] "{held[size]}"({text or f"(v{size}){{0}}"})')
             continue
         # All else goes through memory, by the target file's own loads and stores.
-        texts += map(statements._escaped, place.texts.values())
+        texts += map(statements.escaped, place.texts.values())
         if slot is None and name != result.name and place.rest is None:
             continue
         if is_vector and slot and slot.argument is None:
@@ -130,12 +139,12 @@ def _assembly(
         before.append(f"_Alignas(16) unsigned char m{n}[{place.operand.size}] = {start};")
         before += [f"*(v{size} *)m{n} = {text};"] * bool(slot and slot.argument is not None)
         inputs.append(f'[p{n}] "r"(m{n})')
-        loads.append(statements._escaped(place.load).replace("%{address%}", f"%[p{n}]"))
+        loads.append(statements.escaped(place.load).replace("%{address%}", f"%[p{n}]"))
         clobbers |= dict.fromkeys([place.register] if place.register else [name] * is_vector)
         if name == result.name:
             return None
     line = f"{statement.mnemonic} {', '.join(filter(None, texts))}"
-    body = "\\n".join(filter(None, [*loads, statements._escaped(statement.setup), line, *stores]))
+    body = "\\n".join(filter(None, [*loads, statements.escaped(statement.setup), line, *stores]))
     names = ", ".join(f'"{each}"' for each in ("memory", "cc", *clobbers))
     return f'{{ {" ".join(before)} __asm__("{body}" : {", ".join(outputs)} : {", ".join(inputs)} : {names}); }}'
 
@@ -143,5 +152,5 @@ def _assembly(
 def _chosen(place: Place, text: str, slot: Slot | None) -> str:
     """An immediate or a fixed text. A count is filled in when it is known."""
     if slot and slot.argument is not None:
-        return re.sub(r"\d+(?!.*\d)", lambda _: text, statements._escaped(place.texts[1]))
-    return statements._escaped(place.texts[slot.value if slot else place.rest or next(iter(place.texts))])
+        return re.sub(r"\d+(?!.*\d)", lambda _: text, statements.escaped(place.texts[1]))
+    return statements.escaped(place.texts[slot.value if slot else place.rest or next(iter(place.texts))])

@@ -36,6 +36,8 @@ class _Group:
 
 def failures(patterns: Patterns, numbers: Sequence[int], device: Device) -> dict[int, str]:
     """Why each of these patterns fails, for those that do."""
+    # Nothing is optimized here, so no result needs a barrier, and those take a third of the time.
+    patterns = patterns.model_copy(update={"constraints": {}})
     grouped: dict[tuple[tuple[str, ...], int], list[int]] = defaultdict(list)
     for number in numbers:
         pattern = patterns.patterns[number]

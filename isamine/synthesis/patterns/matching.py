@@ -83,8 +83,8 @@ def _matches(
         if proof := proofs.refute(mistake, semantics.nan):
             done.add(key)
             count = chosen.lanes({operand.name: operand for operand in semantics.signature.inputs})
-            # An instruction that works on the low lane alone has a sibling that works on all.
-            if count > 1 or function.output.count == 1:
+            # One that works on the low lane of a long register has a sibling that works on all.
+            if count > 1 or function.output.operand.bits <= 64:
                 yield Match(key, tuple(names[n] for n in order), chosen.fixed, count, proof, departs)
 
 

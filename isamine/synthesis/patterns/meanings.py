@@ -11,8 +11,9 @@ from isamine.ir.parser import parse_expression
 from isamine.ir.terms import HOLE, Term
 from isamine.ir.types import Int
 
-# a, b, c, d are the arguments, signed or as floats, and A, B, C, D their bits. `R` is the result's type and `N` the first
-# argument's width. After a semicolon stands the condition under which MLIR gives the operation a value.
+# a, b, c, d are the arguments, signed or as floats, and A, B, C, D their bits. `R` is the result's type, `U` the
+# unsigned one of its width, and `N` the first argument's width.
+# After a semicolon stands the condition under which MLIR gives the operation a value.
 _DIVIDES = "b != 0 and (b != -1 or a != -(1 << N - 1))"
 _QUOTIENT = "(abs(a) // abs(b) if (a < 0) == (b < 0) else -(abs(a) // abs(b)))"
 _RELATIONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}

@@ -120,10 +120,9 @@ def refute(mistake: Term, nan: NanRule = "first", effort: int = EFFORT) -> Proof
 
 
 def judge(identity: Identity, effort: int) -> Proof | None:
-    """Tests an identity, and then has the solver try one that is short enough to stand a chance."""
+    """The solver tries only an identity that is short enough to stand a chance."""
     mistake = _mistake(identity)
-    tested = refute(mistake, effort=0)
-    return refute(mistake, effort=effort) if tested and len(postorder([mistake])) <= _MOST_TERMS else tested
+    return refute(mistake, effort=effort if len(postorder([mistake])) <= _MOST_TERMS else 0)
 
 
 def _mistake(identity: Identity) -> Term:

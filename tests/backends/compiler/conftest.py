@@ -1,0 +1,137 @@
+"""Small backends whose terms are written here, so that the compiler's tests need no mining. The device checks them."""
+
+import importlib
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from isamine.backends import isa
+from isamine.corpora.target import load
+from isamine.knowledge import files
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Declaration, Parameter
+from isamine.knowledge.results import Operand
+from isamine.synthesis.patterns import derive
+
+WIDTHS = (8, 16, 32, 64)
+BITS = {"__m256i": 256, "__m256": 256, "__m256d": 256, "__m128i": 128, "__m128": 128, "int": 32, "const int": 8}
+
+
+def intrinsic(name, result, parameters, term, values=(0, 31), **details):
+    """`parameters` are C types, for operands named a, b and c. A `const int` is an immediate."""
+
+    def bits(type):
+        return BITS.get(type) or (128 if type.endswith(("8x16_t", "16x8_t", "32x4_t", "64x2_t")) else 64)
+
+    named = list(zip("abc", parameters, strict=False))
+    fields = {
+        "name": name,
+        "source": Source(file="manual.h", line=7),
+        "verdict": "accepted",
+        "evidence": "silicon",
+        "limits": (),
+        "inputs": [Operand(name=n, bits=bits(t), values=(values,) if t == "const int" else None) for n, t in named],
+        "outputs": [Operand(name="r", bits=bits(result))],
+        "term": term,
+        "declaration": Declaration(
+            name=name,
+            result=Parameter(name="", type=result),
+            parameters=[Parameter(name=n, type=t) for n, t in named],
+        ),
+    }
+    return isa.Definition(**fields | details)
+
+
+def x86():
+    whole, two = "__m256i", ["__m256i"] * 2
+    for n in WIDTHS:
+        a, b = f"a.i{n}[i]", f"b.i{n}[i]"
+        for name, term in {"add": f"{a} + {b}", "sub": f"{a} - {b}", "cmpgt": f"-({a} > {b})"}.items():
+            yield intrinsic(f"_mm256_{name}_epi{n}", whole, two, f"r.i{n}[i] = {term}")
+        if n > 8:
+            yield intrinsic(f"_mm256_slli_epi{n}", whole, [whole, "int"], f"r.i{n}[i] = {a} << b.u32[0]")
+            yield intrinsic(f"_mm256_srli_epi{n}", whole, [whole, "int"], f"r.u{n}[i] = a.u{n}[i] >> b.u32[0]")
+            yield intrinsic(f"_mm256_cvtepu{n // 2}_epi{n}", whole, ["__m128i"], f"r.u{n}[i] = a.u{n // 2}[i]")
+        if n > 16:
+            yield intrinsic(f"_mm256_sllv_epi{n}", whole, two, f"r.i{n}[i] = {a} << b.u{n}[i]")
+            yield intrinsic(f"_mm256_srlv_epi{n}", whole, two, f"r.u{n}[i] = a.u{n}[i] >> b.u{n}[i]")
+        if n in (16, 32):
+            half, each = n // 2, 128 // n
+            packed = f"r.u{half}[i] = sat_u{half}({a} if i < {each} else b.i{n}[i - {each}])"
+            yield intrinsic(f"_mm_packus_epi{n}", "__m128i", ["__m128i"] * 2, packed)
+            yield intrinsic(f"_mm256_mullo_epi{n}", whole, two, f"r.i{n}[i] = {a} * {b}")
+    for name, sign in {"and": "&", "or": "|", "xor": "^"}.items():
+        yield intrinsic(f"_mm256_{name}_si256", whole, two, f"r.u256[i] = a.u256[i] {sign} b.u256[i]")
+    yield intrinsic("_mm256_blendv_epi8", whole, [whole] * 3, "r.u8[i] = b.u8[i] if c.u1[8 * i + 7] else a.u8[i]")
+    yield intrinsic("_mm256_adds_epi8", whole, two, "r.i8[i] = sat_i8(a.i8[i] + b.i8[i])")
+    yield intrinsic("_mm256_avg_epu8", whole, two, "r.u8[i] = (a.u8[i] + b.u8[i] + 1) >> 1")
+    yield intrinsic("_mm256_mul_epu32", whole, two, "r.u64[i] = a.u32[2 * i] * b.u32[2 * i]")
+    yield intrinsic("_mm_shuffle_epi32", "__m128i", ["__m128i", "const int"], "r.u32[i] = a.u32[b.u2[i]]", (0, 255))
+    for type, suffix, f in (("__m256", "ps", "f32"), ("__m256d", "pd", "f64")):
+        a, b = f"a.{f}[i]", f"b.{f}[i]"
+        for name, sign in {"add": "+", "sub": "-", "mul": "*", "div": "/"}.items():
+            yield intrinsic(f"_mm256_{name}_{suffix}", type, [type] * 2, f"r.{f}[i] = {a} {sign} {b}")
+        yield intrinsic(f"_mm256_sqrt_{suffix}", type, [type], f"r.{f}[i] = sqrt({a})")
+        yield intrinsic(f"_mm256_fmadd_{suffix}", type, [type] * 3, f"r.{f}[i] = fma({a}, {b}, c.{f}[i])")
+        compared = f"r.i{f[1:]}[i] = -({a} == {b} if c == 0 else {a} < {b} if c == 1 else {a} <= {b})"
+        yield intrinsic(f"_mm256_cmp_{suffix}", type, [type, type, "const int"], compared, (0, 2))
+        source, narrow = (whole, whole) if f == "f32" else ("__m128i", "__m128i")
+        yield intrinsic(f"_mm256_cvtepi32_{suffix}", type, [source], f"r.{f}[i] = {f}(a.i32[i])")
+        yield intrinsic(f"_mm256_cvtt{suffix}_epi32", narrow, [type], f"r.i32[i] = i32({a})")
+    yield intrinsic("_mm256_cvtps_pd", "__m256d", ["__m128"], "r.f64[i] = f64(a.f32[i])")
+    yield intrinsic("_mm256_cvtpd_ps", "__m128", ["__m256d"], "r.f32[i] = f32(a.f64[i])")
+
+
+def neon():
+    for n in (16, 32):
+        type, a, b = f"uint{n}x{128 // n}_t", f"a.u{n}[i]", f"b.u{n}[i]"
+        terms = {"add": f"{a} + {b}", "sub": f"{a} - {b}", "mul": f"{a} * {b}", "cgt": f"-({a} > {b})"}
+        for name, term in (terms | {"and": f"{a} & {b}", "eor": f"{a} ^ {b}"}).items():
+            yield intrinsic(f"v{name}q_u{n}", type, [type] * 2, f"r.u{n}[i] = {term}")
+        yield intrinsic(f"vshrq_n_u{n}", type, [type, "const int"], f"r.u{n}[i] = {a} >> b", (1, n))
+        yield intrinsic(f"vshlq_n_u{n}", type, [type, "const int"], f"r.u{n}[i] = {a} << b", (0, n - 1))
+    yield intrinsic("vmovl_u16", "uint32x4_t", ["uint16x4_t"], "r.u32[i] = a.u16[i]")
+    yield intrinsic("vmovn_u32", "uint16x4_t", ["uint32x4_t"], "r.u16[i] = a.u32[i]")
+
+
+@pytest.fixture(scope="session")
+def backend(tmp_path_factory):
+    """Writes definitions as a target's `isa.json`, and derives the rest of the backend."""
+
+    def make(target, definitions):
+        out = tmp_path_factory.mktemp("backend")
+        files.write(out / isa.PATH, isa.Isa(target=target, instructions=tuple(definitions)).model_dump_json())
+        derive(out, load(target))
+        return out
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def define():
+    return intrinsic
+
+
+@pytest.fixture(scope="session")
+def host(avx2, backend):
+    return backend("x86", x86())
+
+
+@pytest.fixture(scope="session")
+def arm(backend):
+    if not shutil.which("qemu-aarch64"):
+        pytest.skip("needs qemu-aarch64")
+    return backend("neon", neon())
+
+
+@pytest.fixture(scope="session")
+def benchmark():
+    """The benchmark's module, with its random programs and their reference."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "path", [str(Path(__file__).parents[3] / "benchmarks"), *sys.path])
+        module = importlib.import_module("compiler")
+    if lacking := module.programs.absent():
+        pytest.skip(f"needs {', '.join(lacking)}")
+    return module

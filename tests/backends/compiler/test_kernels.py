@@ -1,0 +1,244 @@
+"""Compiled kernels give MLIR's results, and touch nothing but their buffers."""
+
+import ctypes
+import mmap
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from isamine.backends.compiler.driver import compile_file, compile_kernel
+
+RNG = np.random.default_rng(0)
+
+
+def mapping(type, length, *lines):
+    """A function that sets each element of c to %r, from %x and %y."""
+    m = f"memref<{length}x{type}>"
+    return f"""func.func @f(%a: {m}, %b: {m}, %c: {m}) {{
+      linalg.map ins(%a, %b : {m}, {m}) outs(%c : {m}) (%x: {type}, %y: {type}, %old: {type}) {{
+        {" ".join(lines)}
+        linalg.yield %r : {type} }}
+      return }}"""
+
+
+def written(folder, tmp_path, text, suffix, allow=()):
+    (tmp_path / "k.mlir").write_text(text)
+    compile_file(folder, tmp_path / "k.mlir", tmp_path / f"k{suffix}", allow=allow)
+    return (tmp_path / f"k{suffix}").read_text()
+
+
+def test_random_programs_agree_with_mlirs_own_lowering(host, benchmark):
+    assert benchmark.differential(host, range(50)) == ({}, [])
+
+
+def test_random_programs_agree_under_qemu(arm, benchmark):
+    assert benchmark.differential(arm, range(15)) == ({}, [])
+
+
+def test_the_comparison_notices_a_wrong_pattern(host, benchmark, tmp_path):
+    (tmp_path / "backend").mkdir()
+    for name in ("isa.json", "patterns.json"):
+        text = (host / "backend" / name).read_text()
+        (tmp_path / "backend" / name).write_text(text.replace(")_mm256_sub_", ")_mm256_add_"))
+    assert benchmark.differential(tmp_path, range(8))[1]
+
+
+@pytest.mark.parametrize("length", [1, 31, 33, 100])
+def test_a_tail_touches_no_byte_outside_its_buffers(host, length):
+    kernel, page = compile_kernel(host, mapping("i8", length, "%r = arith.addi %x, %y : i8")), mmap.PAGESIZE
+    for offset in (page, 2 * page - length):
+        arrays = []
+        for _ in range(3):
+            memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.int8)
+            for guard in (0, 2 * page):
+                assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
+            memory[page : 2 * page] = 3
+            arrays.append(memory[offset : offset + length])
+        kernel(*arrays)
+        assert (arrays[2] == 6).all()
+        assert (memory[page : 2 * page] == 6).sum() == length
+
+
+def test_saturation_becomes_the_one_instruction_that_does_it(host, tmp_path):
+    text = mapping(
+        "i8",
+        32,
+        "%low = arith.constant -128 : i32 %high = arith.constant 127 : i32",
+        "%p = arith.extsi %x : i8 to i32 %q = arith.extsi %y : i8 to i32 %s = arith.addi %p, %q : i32",
+        "%t = arith.minsi %high, %s : i32 %u = arith.maxsi %t, %low : i32 %r = arith.trunci %u : i32 to i8",
+    )
+    arithmetic = [line.split()[0] for line in written(host, tmp_path, text, ".s").splitlines() if "\tvp" in line]
+    assert arithmetic == ["vpaddsb"]
+
+
+def test_llvm_does_not_rewrite_the_selected_instructions(host, tmp_path):
+    text = mapping("i32", 8, "%p = arith.ori %x, %y : i32 %q = arith.andi %x, %y : i32 %r = arith.addi %p, %q : i32")
+    assembly = written(host, tmp_path, text, ".s")
+    assert re.search(r"vp?or", assembly) and re.search(r"vp?and", assembly)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "allow", "fused"),
+    [
+        ("none", "none", (), 0),
+        ("none", "contract", (), 0),
+        ("fast", "contract", (), 1),
+        ("none", "none", ["fast-math"], 1),
+    ],
+)
+def test_a_product_is_fused_only_with_leave(host, first, second, allow, fused):
+    lines = f"%p = arith.mulf %x, %x fastmath<{first}> : f32", f"%r = arith.addf %y, %p fastmath<{second}> : f32"
+    x, result = np.full(9, 1 + 2.0**-12, np.float32), np.ones(9, np.float32)
+    compile_kernel(host, mapping("f32", 9, *lines), allow=allow)(x, -(x * x), result)
+    assert (result == 2.0**-24 * fused).all()
+
+
+@pytest.mark.parametrize(("flags", "in_order"), [("none", True), ("reassoc", False)])
+def test_a_sum_changes_its_order_only_with_leave(host, flags, in_order):
+    text = f"""func.func @f(%a: memref<99xf32>, %n: index) -> f32 {{
+      %zero = arith.constant 0.0 : f32
+      %r = affine.for %i = 0 to %n iter_args(%sum = %zero) -> f32 {{
+        %x = memref.load %a[%i] : memref<99xf32>
+        %next = arith.addf %sum, %x fastmath<{flags}> : f32
+        affine.yield %next : f32 }}
+      return %r : f32 }}"""
+    kernel, values = compile_kernel(host, text), np.array([2.0**24, *[1] * 98], np.float32)
+    assert (kernel(values, 99) == 2.0**24) == in_order
+    assert [kernel(np.ones(99, np.float32), n) for n in (-1, 0, 5, 32, 70)] == [0, 0, 5, 32, 70]
+
+
+def test_named_operations_on_views_and_temporaries(host):
+    text = """func.func @f(%a: memref<13x70xf32>, %b: memref<80x75xf32>, %c: memref<69x13xf32>) {
+      %zero = arith.constant 0.0 : f32
+      %part = memref.subview %b[3, 5][70, 69][1, 1] : memref<80x75xf32> to memref<70x69xf32, strided<[75, 1], offset: 230>>
+      %t = memref.alloc() : memref<13x69xf32>
+      linalg.fill ins(%zero : f32) outs(%t : memref<13x69xf32>)
+      linalg.matmul ins(%a, %part : memref<13x70xf32>, memref<70x69xf32, strided<[75, 1], offset: 230>>)
+                    outs(%t : memref<13x69xf32>)
+      linalg.transpose ins(%t : memref<13x69xf32>) outs(%c : memref<69x13xf32>) permutation = [1, 0]
+      memref.dealloc %t : memref<13x69xf32>
+      return }
+    func.func @g(%a: memref<40xi32>, %b: memref<3xi32>, %c: memref<38xi32>) {
+      linalg.conv_1d ins(%a, %b : memref<40xi32>, memref<3xi32>) outs(%c : memref<38xi32>)
+      return }"""
+    kernel = compile_kernel(host, text)
+    a, b, c = (RNG.integers(-9, 9, shape).astype(np.float32) for shape in ((13, 70), (80, 75), (69, 13)))
+    kernel.call("f", a, b, c)
+    assert (c == (a @ b[3:73, 5:74]).T).all()
+    a, b, c = RNG.integers(99, size=40, dtype=np.int32), np.array([1, -2, 5], np.int32), np.ones(38, np.int32)
+    kernel.call("g", a, b, c)
+    assert (c == 1 + np.correlate(a, b)).all()
+
+
+def test_stablehlo_returns_its_tensors(host):
+    text = """func.func @main(%x: tensor<5x37xf32>) -> (tensor<5x37xf32>, tensor<5xf32>) {
+      %zero = stablehlo.constant dense<0.0> : tensor<f32>
+      %e = stablehlo.exponential %x : tensor<5x37xf32>
+      %sum = stablehlo.reduce(%e init: %zero) applies stablehlo.add across dimensions = [1]
+        : (tensor<5x37xf32>, tensor<f32>) -> tensor<5xf32>
+      %wide = stablehlo.broadcast_in_dim %sum, dims = [0] : (tensor<5xf32>) -> tensor<5x37xf32>
+      %soft = stablehlo.divide %e, %wide : tensor<5x37xf32>
+      %k = stablehlo.constant dense<[1.0, 2.0, 3.0, 4.0, 5.0]> : tensor<5xf32>
+      %scaled = stablehlo.multiply %sum, %k : tensor<5xf32>
+      return %soft, %scaled : tensor<5x37xf32>, tensor<5xf32> }"""
+    x = RNG.normal(size=(5, 37)).astype(np.float32)
+    x.flags.writeable = False
+    soft, scaled = compile_kernel(host, text)(x)
+    np.testing.assert_allclose(soft, np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
+    np.testing.assert_allclose(scaled, np.exp(x).sum(1) * np.arange(1, 6), rtol=1e-5)
+
+
+def test_a_function_on_tensors_leaves_its_arguments_as_they_were(host):
+    text = """func.func @f(%a: tensor<9xi32>, %b: tensor<9xi32>) -> tensor<9xi32> {
+      %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+        ins(%a : tensor<9xi32>) outs(%b : tensor<9xi32>) {
+        ^bb0(%x: i32, %y: i32): %s = arith.addi %x, %y : i32
+        linalg.yield %s : i32 } -> tensor<9xi32>
+      return %r : tensor<9xi32> }"""
+    a, b = np.arange(9, dtype=np.int32), np.ones(9, np.int32)
+    assert (compile_kernel(host, text)(a, b) == a + 1).all()
+    assert (b == 1).all()
+
+
+def test_branches_while_loops_gathers_and_histograms(host):
+    text = """func.func @steps(%start: i32) -> i32 {
+      %c0 = arith.constant 0 : i32 %c1 = arith.constant 1 : i32 %c3 = arith.constant 3 : i32
+      %n, %count = scf.while (%x = %start, %k = %c0) : (i32, i32) -> (i32, i32) {
+        %go = arith.cmpi ne, %x, %c1 : i32
+        scf.condition(%go) %x, %k : i32, i32
+      } do { ^bb0(%x: i32, %k: i32):
+        %odd = arith.trunci %x : i32 to i1
+        %y = scf.if %odd -> i32 { %t = arith.muli %x, %c3 : i32 %u = arith.addi %t, %c1 : i32 scf.yield %u : i32 }
+             else { %h = arith.shrui %x, %c1 : i32 scf.yield %h : i32 }
+        %more = arith.addi %k, %c1 : i32
+        scf.yield %y, %more : i32, i32 }
+      return %count : i32 }
+    func.func @look(%keys: memref<45xi8>, %table: memref<256xi32>, %found: memref<45xi32>, %counts: memref<256xi32>) {
+      %one = arith.constant 1 : i32 %limit = arith.constant 200 : index
+      affine.for %i = 0 to 45 {
+        %key = memref.load %keys[%i] : memref<45xi8>
+        %at = arith.index_castui %key : i8 to index
+        %x = memref.load %table[%at] : memref<256xi32>
+        %y = arith.addi %x, %one : i32
+        memref.store %y, %found[%i] : memref<45xi32> }
+      affine.for %i = 0 to 45 {
+        %key = memref.load %keys[%i] : memref<45xi8>
+        %at = arith.index_castui %key : i8 to index
+        %small = arith.cmpi ult, %at, %limit : index
+        scf.if %small {
+          %x = memref.load %counts[%at] : memref<256xi32>
+          %y = arith.addi %x, %one : i32
+          memref.store %y, %counts[%at] : memref<256xi32> } }
+      return }"""
+    kernel = compile_kernel(host, text)
+    assert [kernel.call("steps", n) for n in (1, 6, 27)] == [0, 8, 111]
+    keys, table = RNG.choice([0, 7, 130, 255], 45).astype(np.uint8), RNG.integers(999, size=256, dtype=np.int32)
+    found, counts = np.zeros(45, np.int32), np.zeros(256, np.int32)
+    kernel.call("look", keys, table, found, counts)
+    assert (found == table[keys] + 1).all()
+    assert (counts == np.bincount(keys[keys < 200], minlength=256)).all()
+
+
+def test_the_vector_dialect_in_two_dimensions(host):
+    text = """func.func @f(%a: memref<3x5xf32>, %c: memref<4x4xf32>, %d: memref<6xf32>, %n: index) {
+      %c0 = arith.constant 0 : index %c2 = arith.constant 2 : index %pad = arith.constant 2.0 : f32
+      %v = vector.transfer_read %a[%c0, %c2], %pad : memref<3x5xf32>, vector<3x4xf32>
+      %t = vector.transpose %v, [1, 0] : vector<3x4xf32> to vector<4x3xf32>
+      %row = vector.extract %v[%c2] : vector<4xf32> from vector<3x4xf32>
+      %all = vector.broadcast %pad : f32 to vector<4x4xf32>
+      %start = vector.outerproduct %row, %row, %all : vector<4xf32>, vector<4xf32>
+      %m = vector.contract {indexing_maps = [affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (k, j)>,
+        affine_map<(i, j, k) -> (i, j)>], iterator_types = ["parallel", "parallel", "reduction"]} %t, %v, %start
+        : vector<4x3xf32>, vector<3x4xf32> into vector<4x4xf32>
+      %m2 = vector.insert %row, %m[1] : vector<4xf32> into vector<4x4xf32>
+      vector.transfer_write %m2, %c[%c0, %c0] : vector<4x4xf32>, memref<4x4xf32>
+      %most = vector.multi_reduction <maximumf>, %m, %row [1] : vector<4x4xf32> to vector<4xf32>
+      %mask = vector.create_mask %n : vector<4xi1>
+      vector.maskedstore %d[%c2], %mask, %most : memref<6xf32>, vector<4xi1>, vector<4xf32>
+      return }"""
+    a, c, d = RNG.integers(-5, 5, (3, 5)).astype(np.float32), np.zeros((4, 4), np.float32), np.zeros(6, np.float32)
+    compile_kernel(host, text)(a, c, d, 3)
+    v = np.column_stack([a[:, 2:], [2, 2, 2]])
+    m = v.T @ v + np.outer(v[2], v[2]) + 2
+    assert (c == [m[0], v[2], m[2], m[3]]).all()
+    assert d.tolist() == [0, 0, *np.maximum(m.max(1), v[2])[:3], 0]
+
+
+@pytest.mark.parametrize(("type", "dtype"), [("f16", np.float16), ("bf16", ml_dtypes.bfloat16)])
+def test_narrow_floats_round_as_they_should_on_a_target_without_them(host, type, dtype):
+    a = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    b, c = RNG.permutation(a), np.zeros_like(a)
+    compile_kernel(host, mapping(type, len(a), f"%r = arith.mulf %x, %y : {type}"))(a, b, c)
+    with np.errstate(all="ignore"):
+        assert ((c.view(np.uint16) == (a * b).view(np.uint16)) | (np.isnan(c) & np.isnan(a * b))).all()
+
+
+def test_booleans_and_empty_arrays(host):
+    text = mapping("i1", 35, "%p = arith.xori %x, %y : i1 %r = arith.maxsi %p, %y : i1")
+    a, b, c = RNG.random(35) < 0.5, RNG.random(35) < 0.5, np.zeros(35, bool)
+    compile_kernel(host, text)(a, b, c)
+    assert (c == (a ^ b) & b).all()
+    empty = [np.zeros(0, np.int32) for _ in range(3)]
+    assert compile_kernel(host, mapping("i32", 0, "%r = arith.addi %x, %y : i32"))(*empty) is None
