@@ -139,7 +139,7 @@ def diff(before: str | PathLike[str], after: str | PathLike[str], *, progress: P
 
 def _text_told_once(found: Sequence[Changed]) -> list[Changed]:
     """An instruction's forms share one text. Its change is told with the form that it affects most."""
-    tellers = {each.name: each for each in sorted(found[::-1], key=lambda each: len(each.changes)) if _text(each)}
+    tellers = {each.name: each for each in sorted(found, key=lambda each: len(each.changes)) if _text(each)}
     kept = (
         each.model_copy(update={"changes": tuple(change for change in each.changes if change.kind != "text")})
         if tellers.get(each.name, each) is not each

@@ -1,11 +1,13 @@
 """Gathers from a build's folder what the page shows beside the report."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from isamine.backends import isa
 from isamine.backends.compiler import patterns
 from isamine.backends.timing import model
+from isamine.errors import InputError
 from isamine.knowledge import files, folder
 from isamine.knowledge.entries import Entry
 from isamine.knowledge.store import Store
@@ -25,7 +27,9 @@ class Material(NamedTuple):
 
 
 def gather(out: Path, report: Report, mined: isa.Isa, figures: Figures) -> Material:
-    selected = files.read(out / patterns.PATH, patterns.Patterns) if (out / patterns.PATH).exists() else None
+    selected = None
+    with suppress(InputError):  # The build has none, or they are of another instruction set.
+        selected = patterns.read(out)
     return Material(cited_entries(out, report), mined, figures, model.find(out), selected)
 
 

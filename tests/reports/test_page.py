@@ -141,7 +141,7 @@ def test_encodings_matrices_and_hazards_are_drawn(visit, stored, amend):
     publishing.publish(stored, built, mined.model_copy(update={"instructions": (first,), "hazards": (hazard,)}))
     page = visit(stored / "report.html", "#_mm_add_epi16")
     expect(page.get_by_role("img", name="fields").locator("text")).to_contain_text(["10100101", "31", "24", "target"])
-    expect(page.locator(".matrix tr").nth(4).locator("td").nth(5)).to_have_text("13.1")
+    expect(page.locator(".matrix tr").nth(4).locator("td").nth(5)).to_have_text("13:1")
     page.get_by_role("link", name="Hazards").click()
     expect(page.locator("[data-shown=hazards]")).to_contain_text(
         "a schedule must keep it After _mm_add_epi16: 2 cycles"

@@ -84,7 +84,7 @@ function movementDiagram(movement, operands) {
   const rows = names.map((name, place) => {
     const { bits, type } = operands.get(name);
     const own = links.filter((link) => link.operand === name);
-    const width = Math.max(own[0]?.width ?? widthOf(type), Math.ceil(bits / 256));
+    const width = Math.max(own.at(-1)?.width ?? widthOf(type), Math.ceil(bits / 256));
     const read = new Set(own.flatMap((link) => [link.low, link.low + link.width - 1].map((bit) => Math.floor(bit / width))));
     const kind = (lane) => (movement.chosen.includes(name) ? "read chosen" : read.has(lane) && "read");
     const cells = range(Math.floor(bits / width)).map((lane) => cell(lane * width, width, rowOf(place), { class: kind(lane) }));

@@ -4,7 +4,7 @@ const MATRICES = mapOf(DATA.matrices);
 
 function matrixView({ layout, holders }) {
   const hue = (lane) => `background: color-mix(in srgb, var(${HUES[lane % HUES.length]}) 16%, transparent)`;
-  const cell = ([lane, slot]) => h("td", { style: hue(lane), title: `lane ${lane}, slot ${slot}` }, lane, h("small.muted", `.${slot}`));
+  const cell = ([lane, slot]) => h("td", { style: hue(lane), title: `lane ${lane}, slot ${slot}` }, lane, h("small.muted", `:${slot}`));
   const grid = () => h("div.diagram", h("table.matrix",
     h("tr", h("th"), range(layout.columns).map((column) => h("th", column))),
     holders.map((row, place) => h("tr", h("th", place), row.map(cell)))));
@@ -16,7 +16,7 @@ function matrixView({ layout, holders }) {
 
 function matricesCard(form) {
   const matrices = MATRICES.get(keyOf(form));
-  return matrices && card(["Matrix layout", h("small", "each element shows the lane and the slot that hold it")],
+  return matrices && card(["Matrix layout", h("small", "each element shows lane:slot")],
     h("div.matrices", matrices.map(matrixView)));
 }
 

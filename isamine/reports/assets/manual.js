@@ -58,5 +58,7 @@ function manualCard(whole, edits) {
 
 function picturesCard(whole) {
   const pictures = (whole.pages ?? []).map(picture).filter(Boolean);
-  return pictures.length > 0 && card(["The cited page", h("small", whole.source.file)], pictures);
+  const click = ({ target }) => (target.textContent = target.closest(".columns").classList.toggle("enlarged") ? "Shrink" : "Enlarge");
+  const title = h("h2", "The cited page", h("small", whole.source.file));
+  return pictures.length > 0 && h("div.card", h("div.toolbar", title, h("button", { type: "button", click }, "Enlarge")), pictures);
 }

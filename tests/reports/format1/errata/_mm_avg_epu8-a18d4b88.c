@@ -1,5 +1,5 @@
 /* The manual's pseudocode for _mm_avg_epu8 disagrees with the device on this input.
-   On that device: cc -O1 -march=native FILE.c -o reproduce && ./reproduce
+   On that device: cc -march=native FILE.c -o reproduce && ./reproduce
    The exit status is 0 if the disagreement is reproduced. */
 #include <stdio.h>
 #include <string.h>
