@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from isamine.errors import InputError
 from isamine.knowledge.results import Result
-from isamine.reports import errata, figures, lanes, material, page, report
+from isamine.reports import backend, errata, figures, lanes, material, page, report
 from isamine.reports.redaction import redacted
 from isamine.reports.report import Report, variants
 
@@ -35,7 +35,7 @@ def export(directory: str | PathLike[str], format: Format, *, passages: bool = T
     if not passages:
         built = redacted(built, material.cited_entries(out, built))
     if format == "html":
-        shown = material.gather(out, built, material.read_mined(out), figures.draw(out, built))
+        shown = material.gather(out, built, backend.read_mined(out), figures.draw(out, built))
         return page.render(built, shown, passages=passages)
     if format == "json":
         return built.model_dump_json(indent=1) + "\n"

@@ -8,14 +8,11 @@ from isamine.backends import isa
 from isamine.backends.compiler import patterns
 from isamine.backends.timing import model
 from isamine.errors import InputError
-from isamine.knowledge import files, folder
+from isamine.knowledge import folder
 from isamine.knowledge.entries import Entry
 from isamine.knowledge.store import Store
 from isamine.reports.figures import Figures
 from isamine.reports.report import Report
-
-MINED = Path(".mined.json")
-"""The whole instruction set, kept while a review excludes a part of it, so that the decision can be taken back."""
 
 
 class Material(NamedTuple):
@@ -30,12 +27,14 @@ def gather(out: Path, report: Report, mined: isa.Isa, figures: Figures) -> Mater
     selected = None
     with suppress(InputError):  # The build has none, or they are of another instruction set.
         selected = patterns.read(out)
-    return Material(cited_entries(out, report), mined, figures, model.find(out), selected)
-
-
-def read_mined(out: Path) -> isa.Isa:
-    """The instruction set, with what reviews keep out of the backend."""
-    return files.read(out / MINED, isa.Isa) if (out / MINED).exists() else isa.read(out)
+    timing = model.find(out)
+    return Material(
+        cited_entries(out, report),
+        mined,
+        figures,
+        timing if timing and (timing.forms or timing.verdict != "untested") else None,
+        selected if selected and (selected.patterns or selected.failed) else None,
+    )
 
 
 def cited_entries(out: Path, report: Report) -> dict[str, Entry]:

@@ -19,5 +19,5 @@ if __name__ == "__main__":
     isamine.review(out, "_mm_add_epi16", "approve", note="Read against the manual.")
     isamine.review(out, "_mm_imagined_si128", "exclude", note="No device has it.")
     (out / folder.LOCK).unlink()
-    recipe = out / "recipe.json"
-    recipe.write_text(recipe.read_text().replace(f"{Path.cwd()}/", ""))
+    for path in (out / "recipe.json", out / "backend" / "patterns.json"):
+        path.write_text(path.read_text().replace(f"{Path.cwd().parents[1]}/", ""))

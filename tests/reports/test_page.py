@@ -16,7 +16,7 @@ from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import BitField, Encoding
 from isamine.knowledge.machines import Hazard
 from isamine.knowledge.results import Counterexample, Layout, Operand
-from isamine.reports import material, publishing, report
+from isamine.reports import backend, material, publishing, report
 from isamine.reports.figures import Figures
 from isamine.reports.page import write as write_page
 
@@ -132,7 +132,7 @@ def test_encodings_matrices_and_hazards_are_drawn(visit, stored, amend):
     source = Source("quill.h", line=3)
     fields = (BitField(name="", high=31, low=24, value=0xA5), BitField(name="target", high=7, low=4))
     built = amend(stored, "_mm_add_epi16", encodings=(Encoding(source=source, width=32, fields=fields),))
-    mined = material.read_mined(stored)
+    mined = backend.read_mined(stored)
     layout = Layout(operand="result", rows=8, columns=8, element="u16", row="lane // 8 * 2 + slot", column="lane % 8")
     first = mined.instructions[0].model_copy(
         update={"layouts": (layout,), "outputs": (Operand(name="result", bits=1024),)}
@@ -149,7 +149,7 @@ def test_encodings_matrices_and_hazards_are_drawn(visit, stored, amend):
 
 
 def test_a_timing_model_and_patterns_have_their_views_and_panels_only_where_they_exist(visit, html):
-    expect(visit(html).locator("header nav a")).to_have_count(4)
+    expect(visit(html).get_by_role("link", name="Timing")).to_have_count(0)
     disputed = timing.Comparison(
         name="_mm_add_epi16",
         verdict="rejected",
@@ -173,7 +173,7 @@ def test_a_timing_model_and_patterns_have_their_views_and_panels_only_where_they
     )
     selected = patterns.Patterns.model_construct(patterns=(pattern,))
     built = report.read(html.parent)
-    shown = material.gather(html.parent, built, material.read_mined(html.parent), Figures())
+    shown = material.gather(html.parent, built, backend.read_mined(html.parent), Figures())
     write_page(html.parent, built, shown._replace(timing=model, patterns=selected))
 
     page = visit(html, "#?view=timing")

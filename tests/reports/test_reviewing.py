@@ -8,6 +8,7 @@ import pytest
 
 import isamine
 from isamine.backends import isa
+from isamine.corpora import target
 from isamine.knowledge.results import Operand
 from isamine.reports import report
 
@@ -18,14 +19,38 @@ def in_backend(out):
     return [each.name for each in isa.read(out).instructions]
 
 
+def files_that_name(out, name):
+    return {path.name for path in (out / "backend").iterdir() if name.strip("_") in path.read_text().lower()}
+
+
 def test_excluding_takes_an_instruction_out_of_the_backend_alone_and_can_be_undone(stored):
     backend, records = isa.read(stored), report.read(stored).instructions
+    naming = files_that_name(stored, XOR)
+    assert {"isa.json", "patterns.json", "dialect.mlir", "target.td"} <= naming
     isamine.review(stored, XOR, "exclude")
-    assert XOR not in in_backend(stored)
+    assert files_that_name(stored, XOR) == set()
     assert report.read(stored).instructions == records
     isamine.review(stored, XOR, None)
     assert isa.read(stored).instructions == backend.instructions
+    assert files_that_name(stored, XOR) == naming
     assert XOR not in isamine.reviews(stored)
+
+
+def test_a_review_never_runs_a_target_that_came_with_the_folder(stored):
+    text = target.load("x86").text.replace(
+        'driver = "host"', 'driver = "runner"\ncommand = ["true"]\nevidence = "silicon"'
+    )
+    (theirs := stored / "theirs.toml").write_text(text)
+    foreign = {
+        "recipe.json": {"target": str(theirs)},
+        "backend/patterns.json": {"target_path": str(theirs), "target_text": text},
+    }
+    for file, fields in foreign.items():
+        (stored / file).write_text(json.dumps(json.loads((stored / file).read_text()) | fields))
+    assert isamine.review(stored, XOR, "approve")
+    with pytest.raises(isamine.InputError, match="build it here first"):
+        isamine.review(stored, XOR, "exclude")
+    assert XOR in in_backend(stored)
 
 
 def test_approving_puts_nothing_into_the_backend(stored):
