@@ -121,7 +121,7 @@ def build(
         recipe.write(
             out, recipe.Recipe.of(target, manuals, only, schedule.model_name, seed, schedule.effort, answers, skip)
         )
-        built = publishing.publish(out, built, mined, paths)
+        built = publishing.publish(out, built, mined, paths, progress=progress)
         if schedule.failure:
             raise schedule.failure
         if journal and not schedule.late and not any(case.faulted for case in cases):
