@@ -2,8 +2,8 @@
 
     python benchmarks/gpus.py r9700|rdna3|mi350|nvidia OUT [--ptxas PATH]
 
-`r9700` takes its denominator from `rdna4-key` under ISAMINE_MANUALS. With `--ptxas`, `nvidia` also writes OUT.bundle and
-has every probe in it compiled by NVIDIA's assembler.
+`r9700` takes its denominator from `rdna4-key` under ISAMINE_MANUALS. With `--ptxas`, `nvidia` also writes OUT.bundle
+and has every probe in it compiled by NVIDIA's assembler.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from isamine.knowledge.store import Store
 from isamine.progress import silent
 from isamine.reports.report import Report
 
-ALU = re.compile(r"SOP[12KC]|VOP[123C]|Comparison")
+ALU = re.compile(r"SOP[12KC]|VOP[123CD]|Comparison")
 
 
 def runnable(out: Path) -> set[str]:

@@ -38,7 +38,7 @@ class Settings(Table):
     version: Annotated[str, Field(pattern=r"^\d+\.\d+$")]
     """The version of PTX that kernels ask for."""
     most: dict[re.Pattern[str], PositiveInt] = Field(default_factory=dict)
-    """Forms to take of one line of syntax: at least enough for each pair of words to occur, and then the shortest."""
+    """Forms to take of one line of syntax: enough for each pair of words to occur, and then the shortest."""
     invalid: tuple[re.Pattern[str], ...] = ()
     """Forms that a line of syntax allows, but the manual's prose or this architecture does not."""
     operands: dict[re.Pattern[str], str] = Field(default_factory=dict)

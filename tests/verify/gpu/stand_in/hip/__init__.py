@@ -1,0 +1,1 @@
+"""Plays the part of hip-python in tests. See hip.py."""
