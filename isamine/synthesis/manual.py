@@ -58,7 +58,10 @@ def propose(case: Case, preferred: Mapping[str, str]) -> Iterator[Proposal]:
         return
     if case.trial and not any(case.trial.fits(each.semantics) for each in tried):
         best = closest(case.trial, tried)[0]
-        case.refutation = _refutation(case.trial, best, tried)
+        if best.guessed:
+            case.remarks.append("The device disagrees with our guess at how the pseudocode applies to this form.")
+        else:
+            case.refutation = _refutation(case.trial, best, tried)
         yield Proposal(best.semantics, f"The closest of {len(tried)} readings.", best.reading.answers)
 
 

@@ -215,13 +215,17 @@ def _logb(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
     return build.select(floats.IS_NAN(number), _quiet(evaluator, name, number), result)
 
 
-_TYPE = r"(?:fp?|bf|u?int|[iu])\d{1,2}"
+_IN_WORDS = {"halfprecision": "fp16", "singleprecision": "fp32", "doubleprecision": "fp64", "integer": "int32"}
+_TYPE = rf"(?:fp?|bf|u?int|[iu])\d{{1,2}}|{'|'.join(_IN_WORDS)}"
 
 
-@helper(rf"(?:convert|cvt)?(?P<source>{_TYPE})to(?P<target>{_TYPE})(?P<truncates>trunc(?:ate)?)?")
+@helper(
+    rf"(?:convert|cvt)?(?P<source>{_TYPE})(?:floatingpoint)?to(?P<target>{_TYPE})(?:floatingpoint)?(?P<truncates>trunc(?:ate)?)?"
+)
 def _convert(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    spelled = {side: _IN_WORDS.get(name[side], name[side]) for side in ("source", "target")}
     source, target = (
-        types.named(name[side].replace("fp", "f").replace("uint", "u").replace("int", "i"))
+        types.named(spelled[side].replace("fp", "f").replace("uint", "u").replace("int", "i"))
         for side in ("source", "target")
     )
     if source is None or target is None:
@@ -229,7 +233,9 @@ def _convert(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
     evaluator.doubt("it leaves the details of a conversion unsaid")
     if name["source"].startswith("int") and isinstance(value, Bits):
         declared = value.operand.element if isinstance(value, Field) else None
-        source = _integer(evaluator, min(source.bits, value.width), declared, "source")
+        source = _integer(
+            evaluator, value.width if name["source"] == "integer" else min(source.bits, value.width), declared, "source"
+        )
     if name["target"].startswith("int"):
         target = _integer(evaluator, target.bits, None, "result")
     number = evaluator.sized(value, source.bits).term(source)

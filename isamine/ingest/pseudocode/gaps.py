@@ -1,10 +1,12 @@
-"""Fills in the lines that an ellipsis stands for, where the lines around it leave no doubt."""
+"""Fills in the lines that an ellipsis or a comment stands for, where the lines around it leave no doubt."""
 
 import re
 
 _ELLIPSIS = re.compile(r"\s*(\.\s?\.\s?\.|…)\s*")
 _NUMBER = re.compile(r"\b\d+\b")
+_REPEAT = re.compile(r"\s*(?:\(\*|/\*|//)\s*Repeat\b.*", re.IGNORECASE)
 _MAX_LINES = 512
+_MAX_BLOCK = 8
 
 _Line = tuple[tuple[str, ...], tuple[int, ...]]
 """The text between a line's numbers, and the numbers."""
@@ -46,4 +48,31 @@ def _between(before: list[_Line], after: _Line) -> list[_Line] | None:
             if line == after:
                 return lines[period:]
             lines.append(line)
+    return None
+
+
+def fill_repeats(text: str) -> str:
+    """The text with each comment that asks for a repetition replaced by the steps between its two neighbours."""
+    lines = text.split("\n")
+    for number, line in enumerate(lines):
+        if _REPEAT.fullmatch(line):
+            lines[number] = _interpolated(lines[:number], lines[number + 1 :]) or "..."
+    return "\n".join(lines)
+
+
+def _interpolated(before: list[str], after: list[str]) -> str | None:
+    """The steps from the block that ends one list to the block like it that begins the other."""
+    for size in range(1, min(len(before), len(after), _MAX_BLOCK) + 1):
+        first, last = (_split(" ".join(block)) for block in (before[-size:], after[:size]))
+        same = [re.sub(r"[\s;]", "", "#".join(shape)) for shape in (first[0], last[0])]
+        ends = re.search(r"(\d{1,5})\s*:\s*(\d{1,5})\s*]\s*(?:←|:?=)", _join(first)) if same[0] == same[1] else None
+        if not ends or int(ends[1]) < int(ends[2]):
+            continue
+        # The destination moves by its own width, which tells how many steps there are.
+        place = len(_NUMBER.findall(_join(first)[: ends.start(2)]))
+        steps, rest = divmod(last[1][place] - first[1][place], int(ends[1]) - int(ends[2]) + 1)
+        moves = [(start, end - start) for start, end in zip(first[1], last[1], strict=True)]
+        if not rest and 1 < steps <= _MAX_LINES and not any(move % steps for _, move in moves):
+            numbers = (tuple(start + move * step // steps for start, move in moves) for step in range(1, steps))
+            return " ".join(_join((first[0], each)) for each in numbers)
     return None

@@ -5,18 +5,20 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from isamine.ingest.pseudocode import bitstrings, ciphers, classes, floating, memory, tree
-from isamine.ingest.pseudocode.bitstrings import Bits, Field
+from isamine.ingest.pseudocode.bitstrings import Bits, Field, Unset
 from isamine.ingest.pseudocode.expressions import FLOAT_DOUBT, Number, Value, static
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
 from isamine.ir import build, floats
-from isamine.ir.operands import READ, View
+from isamine.ir.operands import READ, Operand, View
 from isamine.ir.terms import Term, postorder
-from isamine.ir.types import Float, Int
+from isamine.ir.types import Float, Int, Type
 
-__all__ = ["RELATED", "Machine", "ciphers"]  # Importing the ciphers registers them.
+__all__ = ["RELATED", "WIDEST", "Machine", "ciphers"]  # Importing the ciphers registers them.
 
 RELATED = "(related)"
 """The helper behind `a OP b`, where OP holds a predicate."""
+WIDEST = "(widest)"
+"""The variable that holds the size of the widest operand."""
 _MODE_BITS = ("DAZ", "FTZ", "FZ")
 _PARTS = ("sign", "exp", "exponent", "fraction", "mantissa")
 _TYPE_SUFFIX = re.compile(r"_?(?:FP|BF)\d+$", re.IGNORECASE)
@@ -28,8 +30,22 @@ class Machine(memory.Machine):
     constants: ClassVar[Mapping[str, int]] = {**memory.Machine.constants, "MAX": 4095}
 
     def main(self, body: Body) -> None:
+        self.variables[WIDEST] = max(
+            (each.bits for each in (*self.signature.inputs, *self.signature.outputs)), default=0
+        )
+        if self.given.roles:
+            self.guessed, self.mentioned = True, set(re.findall(r"SRC\d", repr(body)))
+            self.operands["DEST"] = self.operands.get(self.given.roles[0], Unset(0))
         self.block(self.supplied)
         super().main(body)
+
+    def typing(self, bits: Bits) -> Type:
+        """A register has no type, so its bits may be floats where they are as wide as one."""
+        untyped = self.given.roles and isinstance(bits, Field) and bits.width in (32, 64)
+        options = ("floats", "integers") if self.given.floats else ("integers", "floats")
+        if untyped and self.reading.choose("registers hold", *options) == "floats":
+            return bitstrings.format_of_width(bits.width)
+        return super().typing(bits)
 
     def value(self, node: Expression) -> Value:
         match node:
@@ -50,7 +66,7 @@ class Machine(memory.Machine):
                 return 0  # Probes run in the default mode, and their limits say so.
             case tree.Member(base, field) if field.lower() in _PARTS:
                 return self.part_of_float(self.value(base), field.lower())
-            case tree.Slice(tree.Name(name)) if name.islower() and self.lookup(name) is None:
+            case tree.Slice(tree.Name(name)) if name.islower() and not self.given.roles and self.lookup(name) is None:
                 self.misnamed(name)
         return super().value(node)
 
@@ -59,7 +75,25 @@ class Machine(memory.Machine):
             return relation
         if (number := classes.number_named(name)) is not None:
             return number
+        if options := self.playing(name):
+            self.operands[name] = self.operands[self.reading.choose(f"`{name}` stands for", *options)]
+            return self.operands[name]
         raise NotUnderstood(f"`{name}` is not defined")
+
+    def playing(self, role: str) -> list[str]:
+        """The operands of an assembly statement that a name may stand for, the likeliest first."""
+        roles = [name for name in self.given.roles if name in self.operands]
+        immediates = [each.name for each in self.signature.immediates if each.name in roles]
+        registers = [name for name in self.given.roles if name not in immediates]
+        if source := re.fullmatch(r"SRC([1-9]?)", role):
+            # With three registers the first is no source, unless the text counts to three.
+            skipped = len(registers) > 2 and "SRC3" not in self.mentioned
+            place = int(source[1]) - 1 + skipped if source[1] else len(registers) - 1
+            return [name for name in dict.fromkeys([*registers[place : place + 1], *registers[::-1]]) if name in roles]
+        return [name for name in (*immediates, *registers[:0:-1]) if name in roles]
+
+    def holder(self, output: Operand) -> str:
+        return "DEST" if self.given.roles[:1] == (output.name,) and "DEST" in self.variables else super().holder(output)
 
     def misnamed(self, name: str) -> None:
         """Takes a name that nothing defines for an operand like the result, as when a sibling's text was copied."""

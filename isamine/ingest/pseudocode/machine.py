@@ -45,6 +45,8 @@ class Machine(Evaluator):
         """The line, variable, lowest bit and width of each write to a fixed slice."""
         self.remarks: dict[str, None] = {}
         self.has_gap = False
+        self.guessed = False
+        """Whether which text applies, or what its names mean, is our own guess. Such text is never blamed."""
         self.given = Context()
         self.supplied: Body = ()
         """The context's definitions, parsed."""

@@ -37,6 +37,7 @@ class Execution:
     has_gap: bool
     steps: int = 0
     """The statements that ran, as a measure of what another run would cost."""
+    guessed: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ class Program:
         written = {output.name: _written(bits) for output, bits in results.items()}
         remarks = (*self.remarks, *machine.remarks)
         doubts = tuple(machine.doubts)
-        return Execution(semantics, machine.reading, doubts, remarks, written, lines, machine.has_gap, machine.steps)
+        return Execution(
+            semantics, machine.reading, doubts, remarks, written, lines, machine.has_gap, machine.steps, machine.guessed
+        )
 
     def readings(self, signature: Signature, preferred: Mapping[str, str] | None = None) -> Iterator[Execution]:
         """The executions under every reading, those nearest to the preferred answers first."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from isamine.ingest.pseudocode import classes, grammar, intent, tree
-from isamine.ingest.pseudocode.gaps import fill_gaps
+from isamine.ingest.pseudocode.gaps import fill_gaps, fill_repeats
 from isamine.ingest.pseudocode.tree import Body, Expression, Statement
 
 _IF_ENDS = ("FI", "ENDIF")
@@ -16,6 +16,13 @@ _NOTHING = tree.If(tree.Number(0), (), ())
 
 
 class Parser(grammar.Parser):
+    # As the grammar's, with comments between `(*` and `*)` and numbers that end in H or B.
+    pattern: ClassVar[re.Pattern[str]] = re.compile(
+        grammar.Parser.pattern.pattern.replace("(?P<skip>", r"(?P<skip>\(\*[^*]*\*\)|").replace(
+            "(?P<number>", r"(?P<number>(?:\d[\dA-F]*|F{2,})[Hh]\b|[01]+[Bb]\b|"
+        ),
+        grammar.Parser.pattern.flags,
+    )
     spellings: ClassVar[Mapping[str, str]] = {
         **grammar.Parser.spellings,
         "AND": "&",
@@ -29,11 +36,18 @@ class Parser(grammar.Parser):
     }
 
     def __init__(self, text: str) -> None:
-        mended, unclosed = _OPEN_SLICE.subn(r"\1]", fill_gaps(text)) if len(text) <= grammar.MAX_TEXT else (text, 0)
+        mended, unclosed = (
+            _OPEN_SLICE.subn(r"\1]", fill_gaps(fill_repeats(text))) if len(text) <= grammar.MAX_TEXT else (text, 0)
+        )
         super().__init__(mended)
         self.remarks += ["A slice lacks its closing bracket."] * bool(unclosed)
         self.predicates: set[str] = set()
         """The variables that hold a comparison, and so may stand between two operands."""
+
+    def number(self, text: str) -> Expression:
+        if text[-1] in "Hh" or (text[-1] in "Bb" and text[:2] not in ("0x", "0X")):
+            return super().number(f"0{'x' if text[-1] in 'Hh' else 'b'}{text[:-1]}")
+        return super().number(text)
 
     def rank(self) -> int:
         if self.token.text in self.predicates and self.tokens[self.position + 1].text not in (":=", "=="):
@@ -76,8 +90,10 @@ class Parser(grammar.Parser):
             self.expect(":=", "==")
             first, step = self.expression(), -1 if self.at("DOWNTO") else 1
             self.expect("TO", "DOWNTO")
-            loop = tree.For(name, first, self.expression(), step, self.block())
-            self.close(opening, *_FOR_ENDS)
+            last, braced = self.expression(), self.accept("{")
+            self.accept("DO")
+            loop = tree.For(name, first, last, step, self.block())
+            self.close(opening, *(("}",) if braced else _FOR_ENDS))
             return loop
         if self.accept("DO") | self.accept("WHILE"):
             condition = self.expression()
@@ -106,6 +122,8 @@ class Parser(grammar.Parser):
         if self.accept("#"):  # An exception. A probe that raised one would give no result to compare.
             self.primary()
             return _NOTHING
+        if self.at("(") and after.kind == "name" and self.tokens[self.position + 2].text == ",":
+            return self.table(line)
         if after.kind == "name" and self.accept("ENUM"):
             self.name()
             self.expect("{")
@@ -121,6 +139,16 @@ class Parser(grammar.Parser):
             case tree.Assign(tree.Name(variable), tree.Name(name)) if classes.relation_named(name) is not None:
                 self.predicates.add(variable)
         return assignment
+
+    def table(self, line: int) -> Statement:
+        """`(count, size) = (4, 128), (8, 256)`: the row whose last entry is the size of the widest operand."""
+        *names, _ = self.arguments()
+        self.expect(":=", "==")
+        arms = []
+        while not arms or self.accept(",") or (self.at("(") and not self.starts_line):
+            *values, label = self.arguments() or [tree.Number(0)]
+            arms.append((label, tuple(tree.Assign(*pair, line) for pair in zip(names, values, strict=False))))
+        return tree.Case(tree.Name(intent.WIDEST), tuple(arms), ())
 
     def conditional(self, opening: grammar.Token) -> tree.If:
         condition = self.expression()

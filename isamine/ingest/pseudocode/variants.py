@@ -1,0 +1,34 @@
+"""Finds the part of an entry's pseudocode that describes one form, where headings divide it among several."""
+
+import re
+from collections.abc import Sequence
+
+_HEADING = re.compile(r"^// ?([A-Z][A-Z0-9]+\b.*)$", re.MULTILINE)
+_HELPER = re.compile(r"^(?:// ?)?(?:Define )?([A-Za-z]+_\w+) ?(\(\w+(?:, ?\w+)*\)):? *$", re.MULTILINE)
+_SIZE = re.compile(r"(?<![A-Za-z\d])(?:64|128|256|512)\b")
+
+
+def section(text: str, mnemonic: str, bits: int, marks: Sequence[str], others: Sequence[str]) -> str:
+    """The text with all else blanked, so that its lines keep their numbers, and then the helpers that it calls.
+
+    The best heading names the mnemonic, the form's size and its marks, and no other size or mark.
+    """
+    helpers = list(_HELPER.finditer(text))
+    headings = [each for each in _HEADING.finditer(text) if not _HELPER.match(each[0])]
+    if not headings:
+        return text
+
+    def fit(heading: re.Match[str]) -> tuple[bool, int, bool, int]:
+        words, sizes = re.findall(r"\w+", heading[1]), _SIZE.findall(heading[1])
+        found, foreign = (sum(bool(re.search(mark, heading[1])) for mark in some) for some in (marks, others))
+        return mnemonic in words, -foreign - bool(sizes and str(bits) not in sizes), str(bits) in sizes, found
+
+    def under(heading: re.Match[str]) -> str:
+        later = [each.start() for each in (*headings, *helpers) if each.start() > heading.start()]
+        return text[heading.end() : min(later, default=len(text))]
+
+    best = max(headings, key=fit)
+    body = under(best)
+    called = [each for each in helpers if re.search(rf"\b{each[1]}\b", body)]
+    definitions = [f"\nDEFINE {each[1]}{each[2]} {{{under(each)}\nRETURN DEST }}" for each in called]
+    return "\n" * text.count("\n", 0, best.end()) + body + "".join(definitions)
