@@ -57,7 +57,7 @@ def gather(paths: Sequence[Path]) -> list[Manual]:
                 key = (beside / path.name if suffix == ".pdf" else beside, suffix)
                 manual = manuals.setdefault(key, Manual(str(path), beside=beside))
                 manual.files[_printable(path.name)] = _contents(path, str(path))
-                _check_totals(manual.label, len(manual.files), sum(map(len, manual.files.values())))
+                check_totals(manual.label, len(manual.files), sum(map(len, manual.files.values())))
                 if len(manual.files) > 1:
                     manual.label = str(path.parent / f"*{path.suffix}")
         except FileNotFoundError as error:
@@ -88,7 +88,7 @@ def _check_size(name: str, size: int) -> None:
         raise InputError(f"{name} is empty")
 
 
-def _check_totals(label: str, files: int, size: int) -> None:
+def check_totals(label: str, files: int, size: int) -> None:
     if files > MAX_FILES:
         raise InputError(f"{label} has more than the limit of {MAX_FILES:,} files")
     if size > MAX_MANUAL_BYTES:
@@ -104,7 +104,7 @@ def _is_hidden(part: str) -> bool:
     return (part.startswith(".") and part != "..") or part == "__MACOSX"
 
 
-def _in_reading_order(name: str) -> list[tuple[bool, list[str | int]]]:
+def in_reading_order(name: str) -> list[tuple[bool, list[str | int]]]:
     """Chapter 2 comes before chapter 10, and a folder's own pages before those of the folders in it."""
     *folders, file = name.lower().split("/")
     keys = [[int(run) if n % 2 else run for n, run in enumerate(re.split(r"(\d+)", part))] for part in (*folders, file)]
@@ -126,8 +126,8 @@ def _folder(root: Path) -> Manual:
         if _wanted(manual, name := _printable(path.relative_to(home).as_posix())):
             paths[name] = path
             size += min(path.stat().st_size, MAX_FILE_BYTES)
-        _check_totals(manual.label, count, size)
-    for name in sorted(paths, key=_in_reading_order):
+        check_totals(manual.label, count, size)
+    for name in sorted(paths, key=in_reading_order):
         try:
             manual.files[name] = _contents(paths[name], name)
         except InputError as error:
@@ -163,15 +163,15 @@ def _archive(path: Path) -> Manual:
     """Nothing is unpacked to disk, and no member gives more bytes than the archive's directory declares."""
     manual = Manual(str(path))
     if path.stat().st_size > MAX_MANUAL_BYTES:
-        _check_totals(manual.label, 1, path.stat().st_size)
+        check_totals(manual.label, 1, path.stat().st_size)
     try:
         archive = zipfile.ZipFile(path)
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise InputError(f"{path} is empty, truncated or not a zip archive") from error
     with archive:
         members = {name: member for name, member in _members(manual, archive).items() if _wanted(manual, name)}
-        _check_totals(manual.label, len(archive.infolist()), sum(member.file_size for member in members.values()))
-        for name in sorted(members, key=_in_reading_order):
+        check_totals(manual.label, len(archive.infolist()), sum(member.file_size for member in members.values()))
+        for name in sorted(members, key=in_reading_order):
             try:
                 manual.files[name] = _unpacked(archive, members[name], name)
             except InputError as error:

@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from isamine.errors import InputError
-from isamine.ingest.files import Manual, read_inside
+from isamine.ingest.files import Manual, check_totals, in_reading_order, read_inside
 from isamine.ingest.layout import Hints, find_entries
 from isamine.ingest.layout.hints import matches
 from isamine.ingest.layout.pages import linked_file
@@ -48,10 +48,49 @@ def read_manual(manual: Manual, hints: Hints, file_done: Callable[[], None]) -> 
                     problems.append(f"{other}, which {name} draws in, is missing or outside that file's folder")
         if name in manual.files:
             file_done()
-    everything = [item for own in items.values() for item in own]
-    everything += _linked_sources(manual, items)
-    findings = _findings(everything, hints)
+    # A source file comes first, so that its definitions outrank a page's quotations of them.
+    findings = _findings([*_linked_sources(manual, items), *(item for own in items.values() for item in own)], hints)
+    if manual.beside and _is_contents(findings, items) and _follow(manual, manual.beside, items, followed, problems):
+        findings = _findings([item for name in sorted(items, key=in_reading_order) for item in items[name]], hints)
     return Reading(findings, len(items), tuple(problems), tuple((folder, name) for name, folder in followed.items()))
+
+
+def _is_contents(findings: Findings, items: dict[str, Sequence[Item]]) -> bool:
+    """Whether the pages define nothing, or little but the names of other pages that they link to."""
+    linked = {name for own in items.values() for name in _links(own, ("prose", "table"))} - items.keys()
+    stems = {PurePosixPath(name).stem.lower() for name in linked}
+    return sum(entry.names[0].lower() in stems for entry in findings.entries) * 2 >= len(findings.entries)
+
+
+def _follow(
+    manual: Manual, folder: Path, items: dict[str, Sequence[Item]], followed: dict[str, Path], problems: list[str]
+) -> bool:
+    """Adds the pages of the folder that a table of contents leads to, and says whether there were any."""
+    formats = {format_of(name) for name in manual.files}
+    before = len(items)
+    size = 0
+    missing = []
+    pending = deque(items.values())
+    while pending:
+        own = pending.popleft()
+        pages = [name for name in _links(own, ("prose", "table")) if name and format_of(name) in formats]
+        for name in (*pages, *_drawn_in(own)):
+            if name in manual.files or name in followed:
+                continue
+            followed[name] = folder
+            if contents := read_inside(folder, name):
+                size += len(contents)
+                check_totals(manual.label, len(items), size)
+                try:
+                    items[name] = _read_file(contents, name)
+                    pending.append(items[name])
+                except InputError as error:
+                    problems.append(str(error))
+            else:
+                missing.append(name)
+    if missing:
+        problems.append(f"linked pages are missing or outside the folder: {len(missing):,}, such as {missing[0]}")
+    return len(items) > before
 
 
 def _read_file(data: bytes, name: str) -> Sequence[Item]:

@@ -243,3 +243,18 @@ def test_a_folder_or_an_archive_past_a_limit_is_refused(tmp_path, monkeypatch, l
     for path in (root, tmp_path / "m.zip"):
         with pytest.raises(InputError, match="more than the limit"):
             read_manuals([path])
+
+
+@pytest.mark.parametrize("item", ["- [{0}](isa/{0}.md)\n", "- [{0}](isa/{0}.md) - Changes one of the registers.\n"])
+def test_a_table_of_contents_alone_gives_the_pages_of_its_folder_that_it_leads_to(tmp_path, item):
+    listed = ["QINC", "QDEC", "QDBL"]
+    contents = "# Instructions\n\n" + "".join(map(item.format, listed)) + "\nSee [this](gone.md), [that](../QODD.md).\n"
+    pages = {f"book/isa/{name}.md": page(name) for name in (*listed, "QHLV")}
+    write(tmp_path, {"book/index.md": contents, "QODD.md": page("QODD"), **pages})
+    found = read_manuals([tmp_path / "book/index.md"]).entries
+    assert {entry.names[0] for entry in found if entry.pseudocode} == set(listed)
+
+
+def test_a_page_that_defines_an_instruction_does_not_draw_in_the_pages_that_it_links_to(tmp_path):
+    write(tmp_path, {"QINC.md": page("QINC", "See [QDEC](QDEC.md)."), "QDEC.md": page("QDEC")})
+    assert [entry.names for entry in read_manuals([tmp_path / "QINC.md"]).entries] == [("QINC",)]

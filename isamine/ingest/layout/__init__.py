@@ -17,17 +17,20 @@ from isamine.ingest.layout.pages import arrange
 from isamine.ingest.layout.rows import table_rows
 from isamine.ingest.layout.sections import Sections
 from isamine.ingest.layout.synopses import listed_syntax
+from isamine.ingest.layout.terms import defined_terms
 from isamine.ingest.layout.timings import timings
 from isamine.knowledge.documents import Block
 from isamine.knowledge.entries import Entry, Findings, Timing
 
 __all__ = ["Hints", "find_entries"]
 
-_WEIGHTS: dict[Layout, float] = {"sections": 1, "records": 0.9, "rows": 0.6, "listings": 0.5}
+_WEIGHTS: dict[Layout, float] = {"sections": 1, "records": 0.9, "rows": 0.6, "terms": 0.55, "listings": 0.5}
 """A summary table or a listing repeats the names of the sections that define them, so it has to do much better."""
 MINORITY = 0.25
 """A second layout counts only if it adds this share of new names. Fewer are summaries and stray mentions."""
 RARE = 0.02
+CHAPTER = 3
+"""Sections are chapters, and no entries, if they list this many instructions of other names for each of their own."""
 FEWEST = {"rows": 2, "listings": 4}
 
 
@@ -43,6 +46,7 @@ def find_entries(blocks: Sequence[Block], hints: Hints | None = None) -> Finding
         "sections": sections.under_headings(),
         "records": sections.under_labels(),
         "rows": _defining_rows(table_rows(pages.blocks, labels, outline), pages.blocks),
+        "terms": defined_terms(pages.blocks, labels, outline),
         "listings": listed_syntax(pages.blocks, outline),
     }
     drafts = layouts[hints.layout] if hints.layout else _prevailing(layouts)
@@ -62,11 +66,25 @@ def _names(drafts: Sequence[Draft]) -> set[str]:
     return {name for draft in drafts for name in draft.names}
 
 
+def _unless_quoted(drafts: list[Draft], sections: list[Draft]) -> list[Draft]:
+    """Syntax that mostly stands inside sections belongs to those, unless they are far too few to account for it."""
+    owners = {index: section for section in sections for index in section.span}
+    loose = [draft for draft in drafts if draft.span.start not in owners]
+    foreign = {
+        name
+        for draft in drafts
+        if (owner := owners.get(draft.span.start))
+        for name in draft.names
+        if not any(stem in name.lower() for stem in _stems([owner]))
+    }
+    return drafts if len(loose) * 2 >= len(drafts) or len(foreign) >= CHAPTER * len(_names(sections)) else loose
+
+
 def _prevailing(layouts: dict[Layout, list[Draft]]) -> list[Draft]:
-    sectioned = {index for draft in layouts["sections"] for index in draft.span}
-    loose = [draft for draft in layouts["listings"] if draft.span.start not in sectioned]
-    if len(loose) * 2 < len(layouts["listings"]):
-        layouts = {**layouts, "listings": loose}
+    layouts = {
+        layout: _unless_quoted(drafts, layouts["sections"]) if layout in ("terms", "listings") else drafts
+        for layout, drafts in layouts.items()
+    }
     ranked = sorted(layouts, key=lambda layout: -len({draft.names for draft in layouts[layout]}) * _WEIGHTS[layout])
     fuller = next(layout for layout in ranked if layout in ("sections", "records"))
     if ranked[0] == "rows" and len(_names(layouts[fuller])) >= MINORITY * len(_names(layouts["rows"])):

@@ -44,10 +44,18 @@ def _description(draft: Draft) -> str:
         for block in draft.blocks("description")
         if block.kind == "prose" or (block.kind == "code" and is_prose(block.text) and not is_code(block.text))
     ]
+    # With no label of its own, a description that follows the operation has been taken for part of that.
+    blocks = blocks or [
+        block for block in draft.blocks("operation") if block.kind == "prose" and _is_sentence(flow(block.text))
+    ]
     syntax = tuple(line for line in draft.syntax if " " in line)
     return text_of(
         block for block in blocks if is_prose(block.text) or not flow(block.text).startswith(syntax)
     ) or unnumbered(draft.title)
+
+
+def _is_sentence(text: str) -> bool:
+    return is_prose(text) and text.endswith(".")
 
 
 def _declarations(draft: Draft) -> tuple[Declaration, ...]:

@@ -62,7 +62,7 @@ def divide(blocks: Iterable[Block], labels: Labels) -> list[Stretch]:
         if label is None or (current.role == "operation" and not current.blocks and label.role == "notes"):
             current.blocks.append(block)
             continue
-        if label.passing and current.role == "operation" and label.role != "notes":
+        if label.passing and current.role == "operation" and label.role not in ("notes", "timing"):
             current.blocks.append(block)
             continue
         stretch = Stretch(label.role, label.text, [label.rest] if label.rest else [])

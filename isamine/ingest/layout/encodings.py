@@ -43,12 +43,31 @@ class OpcodeTables:
                 listed = _listed(block, announced="opcode" in blocks[index - 1].text[:100].lower())
             own = self.formats.get(name)
             layout = own if own and _opcode_field(own.fields, name) else latest
+            variants = self._variants(name) if block.kind == "table" and not fields else {}
             for encoding in listed:
-                named = encoding.model_copy(update={"format": name})
-                self.encodings[encoding.name].append(_fill(layout, named) if layout else named)
+                variant = next((variants[word] for word in encoding.name.split("_") if word in variants), None)
+                named = encoding.model_copy(update={"format": variant.format if variant else name})
+                filled = variant or layout
+                self.encodings[encoding.name].append(_fill(filled, named) if filled else named)
+
+    def _variants(self, name: str) -> dict[str, Encoding]:
+        """Layouts such as `ALU-WIDE` share the opcodes of `ALU`. Remarks on their fields say whom they serve."""
+        if name not in self.formats:
+            return {}
+        others = [layout for other, layout in self.formats.items() if other.startswith((f"{name}-", f"{name} "))]
+        common = _families(self.formats[name])
+        return {
+            word: layout for layout in others if _opcode_field(layout.fields) for word in _families(layout) - common
+        }
 
     def __contains__(self, name: object) -> bool:
         return name in self.encodings
+
+
+def _families(layout: Encoding) -> set[str]:
+    """The words in capitals that the remarks on a layout's fields use, but for the fields' own names."""
+    words = {word for field in layout.fields for word in re.findall(r"\b[A-Z]{3,}\b", field.description)}
+    return words - {field.name for field in layout.fields}
 
 
 def _format_name(blocks: Sequence[Block], index: int, outline: Outline) -> str:

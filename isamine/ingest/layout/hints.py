@@ -7,7 +7,7 @@ from pydantic import Field
 
 from isamine.knowledge.entries import Record, Role
 
-Layout = Literal["sections", "records", "rows", "listings"]
+Layout = Literal["sections", "records", "rows", "terms", "listings"]
 
 
 class Hints(Record):

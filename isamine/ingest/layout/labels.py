@@ -33,7 +33,7 @@ _EXACT: dict[Role, str] = {
         r"(?:instruction |binary |\d+-bit )?(?:encodings?(?: [a-z]\d)?|op ?codes?)"
         r"|instruction (?:code|word)|microcode|machine code"
     ),
-    "operands": r"operands?|arguments?|parameters?|inputs?|outputs?|returns?|results?|assembler symbols|where",
+    "operands": r"operands?|arguments?|args|parameters?|inputs?|outputs?|returns?|results?|assembler symbols|where",
     "description": (
         r"(?:brief |short |detailed |functional )?description|summary|purpose|brief|meaning|function|explanation"
     ),

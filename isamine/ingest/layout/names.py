@@ -15,7 +15,7 @@ _CHOICE = r"\{[\w.]*(?:(?:/|\||, ?)[\w.]*)+\}|\[[\w.]+\]"
 _NAME = rf"(?:[A-Za-z_]|\d[A-Za-z]\w*?_)(?:\w|[.](?=[\w{{\[])|::(?=\w)|{_CHOICE})*+"
 _SEPARATOR = r" ?/ ?|, ?(?:and )?| and | & "
 _LIST = rf"(?P<names>{_NAME}(?:(?:{_SEPARATOR}){_NAME}|/\d+)*)"
-_NUMBERING = re.compile(r"(?:(?:Chapter|Appendix|Section) [A-Z\d]+|[A-Z]?\d+(?:\.\d+)*|[A-Z](?:\.\d+)+)[.:]?\s+")
+_NUMBERING = re.compile(r"(?:(?:Chapter|Appendix|Section) [A-Z\d]+|[A-Z]?\d+(?:\.\d+)*|[A-Z](?:\.\d+)+)[.:]?\s++(?!/ )")
 _FOOTNOTE = re.compile(r"\^\{[^}]*\}|[*†‡]+$")
 _SHAPES = {
     "alone": re.compile(rf"{_LIST}(?: [Ii]nstructions?)?"),

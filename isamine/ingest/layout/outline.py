@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from math import inf
 from statistics import mode
 
-from isamine.ingest.layout.labels import Labels
+from isamine.ingest.layout.labels import Labels, known_role
 from isamine.ingest.layout.names import numbering, unnumbered
 from isamine.knowledge.documents import Block
 
@@ -39,13 +39,15 @@ class Outline:
 
     def _labels_nest(self) -> bool:
         """Converters guess levels from font sizes. A label that outranks its own section gives them away."""
-        level = deeper = 0
+        level = 0
+        deeper = []
         for index, block in enumerate(self._blocks):
-            if index in self._labels:
-                deeper += block.level > level
-            elif block.kind == "heading":
-                level = block.level
-        return deeper >= 0.8 * len(self._labels)
+            if index not in self._labels:
+                level = block.level if block.kind == "heading" else level
+            elif block.level > level or known_role(block.text) != "example":
+                # A worked example is as often a section in its own right.
+                deeper.append(block.level > level)
+        return sum(deeper) >= 0.8 * len(deeper)
 
     def _supersedes(self, earlier: int, later: int) -> bool:
         """Where levels say nothing, unnumbered headings are taken to be siblings."""

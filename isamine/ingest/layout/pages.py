@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from isamine.ingest.layout.labels import known_role
+from isamine.ingest.layout.reshaping import reshaped
 from isamine.knowledge.documents import Block, Source
 
 MAX_INCLUDE_DEPTH = 64
@@ -59,6 +60,8 @@ def arrange(blocks: Sequence[Block]) -> Pages:
                 # Converters keep the icon of a heading's permalink, and take a bold caption for a heading.
                 text = _PERMALINK.sub("", block.text)
                 yield replace(block, text=text, kind="prose" if CAPTION.match(text) else "heading")
+            elif block.kind == "prose" and block.lead.endswith("¶"):
+                yield replace(block, text=_PERMALINK.sub("", block.text), lead=_PERMALINK.sub("", block.lead))
             elif block.style != "include":
                 yield block
             elif other and other not in placed and depth < MAX_INCLUDE_DEPTH:
@@ -74,7 +77,7 @@ def arrange(blocks: Sequence[Block]) -> Pages:
     main = {block.source.file for block in blocks if block.style == "include"} & titled
     suffixes = {PurePosixPath(file).suffix for file in main}
     strays = {file for file in files.keys() - titled - included if PurePosixPath(file).suffix in suffixes}
-    return Pages(_with_tables_whole(ordered), frozenset(strays))
+    return Pages(_with_tables_whole(list(reshaped(ordered))), frozenset(strays))
 
 
 def _stem(file: str, own: list[Block]) -> str:

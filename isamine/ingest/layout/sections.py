@@ -1,6 +1,7 @@
 """Finds the entries of a manual that gives each instruction a section, under a heading or a repeated label."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from isamine.ingest.layout.drafts import Draft, divide
 from isamine.ingest.layout.encodings import states_encoding
 from isamine.ingest.layout.hints import Hints, matches
 from isamine.ingest.layout.labels import Labels, is_naming, key_of
-from isamine.ingest.layout.names import Title, numbering, read_title
+from isamine.ingest.layout.names import Title, case_of, numbering, read_title, unnumbered
 from isamine.ingest.layout.operations import pseudocode
 from isamine.ingest.layout.outline import Outline
+from isamine.ingest.layout.synopses import invocation
 from isamine.ingest.layout.syntax import is_borne_out, name_from_syntax
 from isamine.knowledge.documents import Block
 
@@ -77,6 +79,7 @@ class Sections:
         accepted |= {c.index for c in candidates if any(matches(name, self.hints.names) for name in c.title.names)}
         defined = {candidate.title.names for candidate in named if candidate.index in accepted}
         accepted |= {c.index for c in named if c.title.names and c.title.names in defined and self._only_links(c)}
+        accepted -= _chapters([candidate for candidate in named if candidate.index in accepted])
         chosen: list[_Candidate] = []
         for candidate in candidates:
             if candidate.index in accepted and not (chosen and candidate.index in chosen[-1].span):
@@ -112,6 +115,8 @@ class Sections:
         elif candidate.title.shape.startswith("spaced") and draft.syntax and not is_borne_out(draft):
             # The first word of a phrase is the weakest of titles.
             draft.names = ()
+        elif heading and not draft.syntax:
+            _read_heading_again(draft, unnumbered(title))
         return draft
 
     def _past_stray_headings(self, start: int, end: int, limit: int) -> int:
@@ -140,7 +145,7 @@ class Sections:
         operation = 1 if "operation" in roles else 0.75 if pseudocode(draft, unlabelled=True) else 0
         candidate.listed = any(name in self.listed for name in draft.names)
         stated = candidate.listed or "encoding" in roles or states_encoding(draft)
-        if not (candidate.title.names or stated or roles & {"syntax", "operation"}):
+        if not (candidate.title.names or stated or (syntax and operation) or roles & {"syntax", "operation"}):
             return  # A section that only lists syntax is for another layout.
         encoding = 1 if stated else 0.5 * (draft.opcode is not None)
         context = 0.25 * self.outline.is_about_instructions(candidate.index)
@@ -150,6 +155,26 @@ class Sections:
             f"{key_of(stretch.label)}:" for stretch in draft.stretches if stretch.label and stretch.role != "notes"
         }
         candidate.marks = frozenset(labels | {mark for mark, present in marks.items() if present})
+
+
+def _read_heading_again(draft: Draft, heading: str) -> None:
+    """Where a section has no syntax, its heading may be that, or a name that is spelt like a plain word."""
+    call = invocation(heading)
+    if call and call.name in draft.names and len(call.operands) > 1:
+        if not any(case_of(operand) == "word" and len(operand) > 3 for operand in call.operands):
+            draft.syntax = [heading]
+    elif not draft.names and case_of(heading) == "word" and pseudocode(draft, unlabelled=False):
+        draft.names = (heading,)
+
+
+def _chapters(accepted: list[_Candidate]) -> set[int]:
+    """The headings that stand over a whole family of entries, and owe their evidence to those."""
+    starts = [member.index for member in accepted if "operation" in member.marks]
+    return {
+        member.index
+        for member in accepted
+        if bisect_left(starts, member.span.stop) - bisect_right(starts, member.index) >= FAMILY
+    }
 
 
 def _family(title: Title, heading: Block) -> tuple[str, str]:

@@ -20,9 +20,13 @@ MAX_PLACEHOLDER = 4
 
 
 @dataclass(frozen=True, slots=True)
-class _Line:
+class Invocation:
     name: str
     operands: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Line(Invocation):
     text: str
     remarks: tuple[str, ...]
     """The comment over the line's group, then its own."""
@@ -33,10 +37,10 @@ class _Line:
 def listed_syntax(blocks: Sequence[Block], outline: Outline) -> list[Draft]:
     listings = {index: list(_lines(block, index)) for index, block in enumerate(blocks) if block.kind == "code"}
     lines = [line for listing in listings.values() for line in listing]
-    placeholders = _placeholders(lines)
+    placeholders = placeholders_of(lines)
     plain = [line for line in lines if not any(map(_ILLUSTRATION.search, line.remarks))]
     plain = [line for line in plain if not re.search(r"\bexamples?\b", " ".join(outline.trail(line.block)), re.I)]
-    formal = [line for line in plain if _is_formal(line, placeholders)]
+    formal = [line for line in plain if is_formal(line, placeholders)]
     defined = {line.name for line in formal}
     # A family may be shown with real registers. Unlike a program, its lines all look alike.
     formal += [line for line in plain if line.name not in defined and _is_parallel(listings[line.block])]
@@ -67,16 +71,21 @@ def _lines(block: Block, index: int) -> Iterator[_Line]:
                 heading = said if _ILLUSTRATION.search(said) and len(said.split()) < 12 else heading
             elif not said and above:
                 fresh = False
-        elif match := _LINE.fullmatch(code.strip()):
+        elif call := invocation(code):
             fresh = False
-            if case_of(match[1]) != "word":
-                operands = tuple(operand.strip("<>{}[]()#$% ") for operand in match[2].split(","))
+            if case_of(call.name) != "word":
                 source = replace(block.source, line=block.source.line and block.source.line + offset)
                 remarks = tuple(dict.fromkeys(filter(None, [heading, *above, *remark])))
-                yield _Line(match[1], operands, code.strip(), remarks, source, index)
+                yield _Line(call.name, call.operands, code.strip(), remarks, source, index)
 
 
-def _placeholders(lines: list[_Line]) -> set[str]:
+def invocation(text: str) -> Invocation | None:
+    """The text taken apart, if it is a mnemonic and its operands and no more."""
+    match = _LINE.fullmatch(text.strip())
+    return Invocation(match[1], tuple(word.strip("<>{}[]()#$% ") for word in match[2].split(","))) if match else None
+
+
+def placeholders_of(lines: Sequence[Invocation]) -> set[str]:
     """The words that stand for operands: instructions share them, and they are not numbered like registers."""
     users: dict[str, set[str]] = defaultdict(set)
     numbers: dict[str, set[int]] = defaultdict(set)
@@ -97,10 +106,10 @@ def _placeholders(lines: list[_Line]) -> set[str]:
     }
 
 
-def _is_formal(line: _Line, placeholders: set[str]) -> bool:
+def is_formal(line: Invocation, placeholders: set[str]) -> bool:
     known = sum(operand in placeholders for operand in line.operands)
     literal = any(operand.lstrip("-")[:1].isdigit() and "(" not in operand for operand in line.operands)
-    return line.operands[0] in placeholders and known * 2 >= len(line.operands) and not literal
+    return known > 0 and line.operands[0] in placeholders and known * 2 >= len(line.operands) and not literal
 
 
 def _is_parallel(listing: list[_Line]) -> bool:

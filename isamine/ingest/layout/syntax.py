@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise, takewhile
 
 from isamine.ingest.layout.drafts import Draft
-from isamine.ingest.layout.labels import key_of
+from isamine.ingest.layout.labels import is_naming, key_of
 from isamine.ingest.layout.names import case_of, declarations, mnemonics, without_footnotes
 from isamine.ingest.listings import assigns, is_prose, without_comment
 from isamine.knowledge.documents import Block
@@ -25,6 +25,8 @@ def name_from_syntax(draft: Draft) -> None:
     assembly = [line for line in lines if not declarations(line) and not _is_intrinsic(line, draft)]
     is_directive = bool(assembly) and assembly[0].lstrip().startswith((".", "%"))
     invoked = [] if is_directive else _alike([name for line in assembly for name in mnemonics(line)])
+    # The syntax of a prefix has a word such as "instruction" where any mnemonic may go.
+    invoked = [name for name in invoked if name in draft.names or not is_naming(name)]
     stems = tuple(name.lower() for name, _ in forms)
     disowned = invoked and not any(name.lower().startswith(stems) for name in invoked)
     if disowned or (not invoked and draft.names and all(_likeness(name, draft.names) < 0.4 for name, _ in forms)):
@@ -48,6 +50,8 @@ def name_from_syntax(draft: Draft) -> None:
 def _reconciled(draft: Draft, invoked: list[str]) -> list[str]:
     """The names of an entry whose title has some. The syntax often adds options to a name, which are no part of it."""
     titled = draft.names
+    if len(set(invoked)) == len(titled) == 1 and draft.title == titled[0] and invoked[0].endswith(f".{titled[0]}"):
+        return invoked  # A file's name often drops the prefix that all the mnemonics share.
     spelt = {name.lower(): name for name in invoked}
     extended = any(name.startswith(f"{own}.") for name in invoked for own in titled)
     if len(titled) > 1 and not extended and sum(name.lower() in spelt for name in titled) * 2 >= len(titled):
@@ -73,7 +77,7 @@ def _alike(names: list[str]) -> list[str]:
 def _without_remark(line: str) -> str:
     """On a page, a wide gap after the operands sets off a remark."""
     columns = re.split(r"\s{3,}", line.strip())
-    keep = 1 if " " in columns[0] else 2
+    keep = 1 if " " in re.sub(r"^\[[^]]*\] ", "", columns[0]) else 2
     rest = takewhile(lambda pair: pair[0].endswith(",") or pair[1].startswith(","), pairwise(columns[keep - 1 :]))
     return " ".join([*columns[:keep], *(column for _, column in rest)])
 
@@ -127,7 +131,9 @@ def _unlabelled_syntax(block: Block, names: tuple[str, ...], position: int) -> l
             return columned
         lines = list(map(_without_remark, lines))
     if not lines or any("=>" in line or is_prose(line) or not mnemonics(line) for line in lines):
-        return lines if block.kind == "code" and any(d.name in names for d in declarations(block.text)) else []
+        # A function with a body is a program that the text discusses.
+        is_prototype = block.kind == "code" and not re.search(r"\)\s*\{", block.text)
+        return lines if is_prototype and any(found.name in names for found in declarations(block.text)) else []
     formal = [line for line in lines if _PLACEHOLDERS.fullmatch(without_comment(line)) and not assigns(line)]
     invoking = [line for line in lines if line.startswith(names) and re.search("[ {]", line) and not assigns(line)]
     if block.kind == "prose" and not formal:

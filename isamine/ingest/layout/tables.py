@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from isamine.ingest.layout.labels import key_of
 from isamine.ingest.layout.names import (
@@ -51,7 +52,7 @@ def unwrap(cell: str) -> str:
 
 
 def holds_names(table: Block, column: int) -> bool:
-    cells = [row[column] for row in table.rows[1:SAMPLE] if row[column].strip()]
+    cells = [row[column] for row, _ in islice(body(table), SAMPLE - 1) if row[column].strip()]
     named = [names for cell in cells if (names := cell_names(cell))]
     plain = sum(
         not is_distinctive(names[0]) and len(cell.split()) > 1 and "," not in cell

@@ -1,4 +1,4 @@
-"""Reads the rows of a manual's timing tables."""
+"""Reads the rows of a manual's timing tables, and the figures that entries state."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from isamine.knowledge.entries import Timing
 _LATENCY = re.compile(r"latenc|^(?:#|no\.? of |number of |clock |execution )?(?:cycles?|clocks?)\b|^lat\b")
 _THROUGHPUT = re.compile(r"throughput|\b[ci]p[ic]\b|issue rate|repeat rate|^tp\b")
 _UNIT = re.compile(r"pipe|\bunits?\b|\bports?\b|\bslots?\b|resource")
+_FIGURE = re.compile(r"\d.{0,30}")
 _VARIANT = re.compile(
     r"alias|option|operand|variant|form\b|\btype|size|width|\bvl\b|cpu|processor|architecture|group|condition|mode"
 )
@@ -20,12 +21,29 @@ _VARIANT = re.compile(
 def timings(blocks: Sequence[Block], drafts: Sequence[Draft]) -> list[Timing]:
     """A table with no column of names gives the timing of the entry that it stands in."""
     owners = {index: draft.names for draft in drafts if len(draft.span) > 1 for index in draft.span}
-    return [
+    tabled = [
         timing
         for index, block in enumerate(blocks)
         if block.kind == "table"
         for timing in _rows(block, owners.get(index, ()))
     ]
+    timed = {name for timing in tabled for name in timing.names}
+    return tabled + [timing for draft in drafts if timed.isdisjoint(draft.names) for timing in _stated(draft)]
+
+
+def _stated(draft: Draft) -> Iterator[Timing]:
+    """An entry may give its figures under labels, as in "Latency: 3 cycles"."""
+    figures = [
+        (key_of(stretch.label), block)
+        for stretch in draft.stretches
+        for block in stretch.blocks[:1]
+        if stretch.role == "timing" and block.kind != "table" and _FIGURE.fullmatch(block.text.strip())
+    ]
+    throughputs = [block for label, block in figures if _THROUGHPUT.search(label)]
+    latencies = [block for label, block in figures if _LATENCY.search(label) and not _THROUGHPUT.search(label)]
+    if found := latencies + throughputs:
+        latency, throughput = (flow(blocks[0].text) if blocks else "" for blocks in (latencies, throughputs))
+        yield Timing(names=draft.names, latency=latency, throughput=throughput, source=found[0].source)
 
 
 def _rows(table: Block, owner: tuple[str, ...]) -> Iterator[Timing]:

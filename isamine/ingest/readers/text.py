@@ -50,12 +50,17 @@ def _paragraph(lines: list[str], name: str, first: int, underlines: list[str]) -
             number = _NUMBERED.match(lines[0])
             yield Block("heading", lines[0], source, number[1].count(".") + 1 if number else 6)
         else:
-            while used < len(lines) and not (_LABEL.fullmatch(lines[used]) or _RULE.fullmatch(lines[used])):
+            while used < len(lines) and not _interrupts(lines[used], lines[used - 1]):
                 used += 1
             text = "\n".join(lines[:used])
             indented = lines[0].startswith("  ") and not any(map(is_prose, lines[:used]))
             yield listing(tidy(text), source) if indented or is_code(text) else Block("prose", tidy(text), source)
         lines, first = lines[used:], first + used
+
+
+def _interrupts(line: str, before: str) -> bool:
+    """A label with text after it has to follow a sentence, or it may be a label of the code that it stands in."""
+    return bool(_LABEL.fullmatch(line) or _RULE.fullmatch(line) or (_LABEL.match(line) and before.endswith(".")))
 
 
 def _is_title(lines: list[str]) -> bool:

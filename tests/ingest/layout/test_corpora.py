@@ -81,7 +81,7 @@ def test_blackhole_s_diagrams_and_deferrals_are_followed():
 
 @pytest.mark.parametrize(
     ("manual", "count"),
-    [("arm-neon", 4707), ("cdna4", 1232), ("intel-ise", 28), ("intel-visa", 127), ("mali-valhall", 199), ("ptx", 197)],
+    [("arm-neon", 4707), ("cdna4", 1232), ("intel-ise", 28), ("intel-visa", 127), ("mali-valhall", 199), ("ptx", 196)],
 )
 def test_a_manual_has_all_its_names(manual, count):
     assert len(names(manual)) == count
@@ -90,3 +90,19 @@ def test_a_manual_has_all_its_names(manual, count):
 def test_the_latency_tables_of_a64fx_keep_merged_cells():
     rows = [row for row in findings("a64fx").timings if row.source.page == 120 and row.names == ("CPY",)]
     assert [row.latency for row in rows] == ["4", "4", "1+3+4", "6"]
+
+
+def test_the_vector_specification_s_main_file_has_the_names_of_its_folder():
+    found = read_manuals([folder("riscv-v") / "v-spec.adoc"])
+    assert {name for entry in found.entries for name in entry.names} == names("riscv-v")
+
+
+def test_blackhole_s_call_outs_and_titled_timing_tables_are_read():
+    (word,) = entry("blackhole", "ELWADD").encodings
+    assert (field(word, "AddDst"), field(word, "BroadcastSrcBRow")) == ((21, 21, None), (20, 20, None))
+    assert {row.latency for row in findings("blackhole").timings if row.names == ("SFPMAD",)} == {"2 cycles"}
+
+
+def test_cdna4_s_matrix_instructions_have_their_own_layout():
+    formats = [entry("cdna4", name).encodings[0].format for name in ("V_PK_MAD_I16", "V_MFMA_F32_16X16X4_F32")]
+    assert formats == ["VOP3P", "VOP3P-MAI"]

@@ -87,3 +87,15 @@ def test_opcode_tables_fill_in_the_layout_of_each_entry(find):
     (short,), (long,) = (entry.encodings for entry in found.entries if entry.names == ("Q_NEG",))
     assert (short.format, laid_out(short)) == ("SHORT", [("KIND", 15, 14, 2), ("OP", 13, 8, 3), ("SRC", 7, 0, None)])
     assert (long.format, long.width, laid_out(long)) == ("LONG", 32, [("KIND", 31, 28, 13), ("OP", 27, 16, 259)])
+
+
+def test_a_table_of_fields_goes_on_after_a_break_and_a_variant_takes_the_families_that_it_mentions(entries):
+    header = "| Field Name | Bits | Description |\n|--|--|--|\n"
+    found = entries(
+        f"Table 1. PAIR Fields\n\n{header}| OP | [7:0] | See below. |\n\n{header}| SRC | [39:32] | A register. |\n\n"
+        f"Table 2. PAIR-GRID Fields\n\n{header}| OP | [7:0] | See below. |\n| TILE | [39:32] | The tile of a MAT. |\n\n"
+        "Table 3. PAIR Opcodes\n\n| Opcode | Name |\n|--|--|\n| 1 | Q_ADD_PAIR |\n| 2 | Q_MAT_ADD |\n"
+    )
+    (plain,), (variant,) = found["Q_ADD_PAIR"].encodings, found["Q_MAT_ADD"].encodings
+    assert (plain.format, plain.width, laid_out(plain)) == ("PAIR", 64, [("SRC", 39, 32, None), ("OP", 7, 0, 1)])
+    assert (variant.format, laid_out(variant)) == ("PAIR-GRID", [("TILE", 39, 32, None), ("OP", 7, 0, 2)])
