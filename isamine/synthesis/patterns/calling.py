@@ -111,7 +111,8 @@ def _assembly(
     """The statement as its probe ran it, but that LLVM chooses the vector registers and moves values into them."""
     given = {slot.name: (f"${n}", slot) for n, slot in enumerate(slots)}
     result = definition.outputs[0]
-    before, loads, stores, inputs, outputs, texts = [], [], [], [], [], []
+    before: list[str] = []
+    loads, inputs, outputs, texts = [], [], [], []
     clobbers = dict.fromkeys(statement.clobbers)
     for n, place in enumerate(statement.places):
         name = place.operand.name
@@ -135,16 +136,18 @@ def _assembly(
             continue
         if is_vector and slot and slot.argument is None:
             continue
-        start = f"{{{slot.value if slot else place.rest or 0}}}"
-        before.append(f"_Alignas(16) unsigned char m{n}[{place.operand.size}] = {start};")
-        before += [f"*(v{size} *)m{n} = {text};"] * bool(slot and slot.argument is not None)
+        if name == result.name:
+            return None
+        if slot and slot.argument is not None:
+            before.append(f"v{size} m{n}[{-(-place.operand.size // size)}] = {{{text}}};")
+        else:
+            data = (slot.value if slot else place.rest or 0).to_bytes(place.operand.size, "little")
+            before.append(f"static const _Alignas(16) unsigned char m{n}[] = {{{', '.join(map(str, data))}}};")
         inputs.append(f'[p{n}] "r"(m{n})')
         loads.append(statements.escaped(place.load).replace("%{address%}", f"%[p{n}]"))
         clobbers |= dict.fromkeys([place.register] if place.register else [name] * is_vector)
-        if name == result.name:
-            return None
     line = f"{statement.mnemonic} {', '.join(filter(None, texts))}"
-    body = "\\n".join(filter(None, [*loads, statements.escaped(statement.setup), line, *stores]))
+    body = "\\n".join(filter(None, [*loads, statements.escaped(statement.setup), line]))
     names = ", ".join(f'"{each}"' for each in ("memory", "cc", *clobbers))
     return f'{{ {" ".join(before)} __asm__("{body}" : {", ".join(outputs)} : {", ".join(inputs)} : {names}); }}'
 

@@ -112,7 +112,8 @@ def test_a_sum_changes_its_order_only_with_leave(host, flags, in_order):
 def test_named_operations_on_views_and_temporaries(host):
     text = """func.func @f(%a: memref<13x70xf32>, %b: memref<80x75xf32>, %c: memref<69x13xf32>) {
       %zero = arith.constant 0.0 : f32
-      %part = memref.subview %b[3, 5][70, 69][1, 1] : memref<80x75xf32> to memref<70x69xf32, strided<[75, 1], offset: 230>>
+      %part = memref.subview %b[3, 5][70, 69][1, 1]
+        : memref<80x75xf32> to memref<70x69xf32, strided<[75, 1], offset: 230>>
       %t = memref.alloc() : memref<13x69xf32>
       linalg.fill ins(%zero : f32) outs(%t : memref<13x69xf32>)
       linalg.matmul ins(%a, %part : memref<13x70xf32>, memref<70x69xf32, strided<[75, 1], offset: 230>>)
@@ -152,8 +153,8 @@ def test_stablehlo_returns_its_tensors(host):
 
 def test_a_function_on_tensors_leaves_its_arguments_as_they_were(host):
     text = """func.func @f(%a: tensor<9xi32>, %b: tensor<9xi32>) -> tensor<9xi32> {
-      %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
-        ins(%a : tensor<9xi32>) outs(%b : tensor<9xi32>) {
+      %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>],
+        iterator_types = ["parallel"]} ins(%a : tensor<9xi32>) outs(%b : tensor<9xi32>) {
         ^bb0(%x: i32, %y: i32): %s = arith.addi %x, %y : i32
         linalg.yield %s : i32 } -> tensor<9xi32>
       return %r : tensor<9xi32> }"""
