@@ -35,12 +35,12 @@ from isamine.verify.toolchain import Compiler
 TRIPLE = "x86_64-linux"
 BOTH = """vpaddb vpaddw vpaddd vpaddq vpsubw vpsubd vpaddsw vpaddusb vpsubsw vpmullw vpmulld vpmulhw vpmulhrsw vpmuludq
 vpmaddwd vpmaddubsw vpsadbw vpavgb vpminsd vpmaxsd vpminub vpmaxsw vpshufb vpunpcklbw vpunpckhwd vpunpckldq vpackssdw
-vpackuswb vpsllvd vpsrlvd vpsravd vpermd vpermps vaddps vsubps vmulps vaddpd vmulpd vminps vmaxps vandps vxorps vunpcklps
-vfmadd231ps vfmadd213ps vfmadd132pd vfnmadd231ps vdivps vshufps$ vpalignr$ vpabsd: vcvtdq2ps: vcvttps2dq: vsqrtps:
-vmovaps: vpshufd$: vpslld$: vpsraw$: vpsrlq$: vpermq$: vpermilps$:"""
+vpackuswb vpsllvd vpsrlvd vpsravd vpermd vpermps vaddps vsubps vmulps vaddpd vmulpd vminps vmaxps vandps vxorps
+vunpcklps vfmadd231ps vfmadd213ps vfmadd132pd vfnmadd231ps vdivps vshufps$ vpalignr$ vpabsd: vcvtdq2ps: vcvttps2dq:
+vsqrtps: vmovaps: vpshufd$: vpslld$: vpsraw$: vpsrlq$: vpermq$: vpermilps$:"""
 AVX2 = f"{BOTH} vpand vpor vpxor vpandn vpcmpeqd vpcmpgtw vpsignb vphaddd vperm2i128$ vpblendd$ vblendps$ vroundps$:"
-AVX512 = f"""{BOTH} vpandd vpxorq vpternlogd$ valignd$ vpermt2d vpermi2ps vpermb vpermw vprolvd vpmullq vpdpbusd vpdpwssd
-vshufi32x4$ vscalefps vplzcntd: vpopcntd: vrcp14ps: vprold$:"""
+AVX512 = f"""{BOTH} vpandd vpxorq vpternlogd$ valignd$ vpermt2d vpermi2ps vpermb vpermw vprolvd vpmullq vpdpbusd
+vpdpwssd vshufi32x4$ vscalefps vplzcntd: vpopcntd: vrcp14ps: vprold$:"""
 """`$` marks an immediate, and `:` a single source."""
 
 KERNELS = {
@@ -60,7 +60,11 @@ KERNELS = {
 SIZES = {"double": 8, "short": 2, "unsigned char": 1}
 TIMER = """
 static _Alignas(4096) unsigned char arrays[3][8192 + 1024];
-static long now(void) { unsigned low, high; __asm__ volatile("lfence; rdtsc; lfence" : "=a"(low), "=d"(high)); return (long)high << 32 | low; }
+static long now(void) {
+  unsigned low, high;
+  __asm__ volatile("lfence; rdtsc; lfence" : "=a"(low), "=d"(high));
+  return (long)high << 32 | low;
+}
 #define BEST(slot, work) for (int turn = 0; turn < 9; turn++) { long start = now(); \\
   for (int n = 0; n < 32; n++) { work; __builtin_ia32_lfence(); } long ticks = now() - start; \\
   if (!turn || ticks < ((long *)out)[slot]) ((long *)out)[slot] = ticks; }
@@ -88,7 +92,7 @@ def kernel_source(name, interleave):
     type, total, statement = KERNELS[name]
     lanes = 32 // SIZES.get(type, 4)
     return f"""#undef T\n#define T {type}
-__attribute__((noinline)) T {name}{interleave}(T *restrict c, const T *restrict a, const T *restrict b, long n, T k, T m) {{
+T {name}{interleave}(T *restrict c, const T *restrict a, const T *restrict b, long n, T k, T m) {{
   T s = 0; __builtin_assume(n >= 512 && n % {lanes * interleave} == 0);
 #pragma clang loop vectorize_width({lanes}) interleave_count({interleave}) unroll(disable)
   for (long i = 0; i < n; i++) {{ {statement} }}
@@ -115,7 +119,7 @@ BEST(0, {call % 4096}) BEST(1, {call % 8192}) BEST(2, CHAIN(200)) BEST(3, CHAIN(
     probes = executable.build(snippets, prelude, Compiler(TRIPLE), device.name, silent)
     samples = [[] for _ in cases]
     for _ in range(12):
-        for (_, interleave), probe, taken in zip(cases, probes, samples, strict=True):
+        for probe, taken in zip(probes, samples, strict=True):
             clock.free_core()
             instruction = Instruction("kernel", Entry(names=(), source=Source(file="")), signature, probe)
             taken.append(device.run(instruction, np.zeros((1, 1), np.uint8)).view("<i8")[0])

@@ -27,15 +27,13 @@ def text(timing: TimingModel, mined: Isa) -> str:
     groups = writing.groups(timing)
     hazards = [each for each in mined.hazards if each.cycles]
     named = {each.name: each for each in mined.instructions}
-    owners = {forms[0]: key.partition("@")[0] for key, forms in timing.names.items() if forms}
     members: dict[str, Group | None] = {form: group for group in groups for form in group.forms}
     if timing.basis == "documented":
         members |= {name: None for name in named if name not in timing.names}
     names = writing.identifiers(members)
     subunits: dict[str, Subunit] = {}
     for form, group in members.items():
-        name = owners.get(form, form.partition(" ")[0])
-        raises, awaits = _hazards(name, hazards)
+        raises, awaits = _hazards(form.partition(" ")[0], hazards)
         title = "_".join([group.name if group else "untimed", *(f"r{n}" for n in raises), *(f"w{n}" for n in awaits)])
         subunit = subunits.setdefault(title, Subunit(title, group, raises, awaits, {}))
         subunit.members[f"I_{names[form]}"] = _operands(timing, form, group)

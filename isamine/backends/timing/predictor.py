@@ -1,7 +1,7 @@
 """Predicts the cycles that an iteration of a loop takes, and names what limits it."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -150,9 +150,9 @@ class Predictor:
         return f"unit {unit.name} ({unit.count} wide) under {named(users)}"
 
     def _timeline(self, loop: Listing, body: Body, iterations: int) -> tuple[Event, ...]:
-        """Oldest first, each instruction takes the first cycle in which its inputs are there and its units have room."""
+        """Oldest first, each instruction takes the first cycle in which it has its inputs and room on its units."""
         edges, width = self.machine.edges(body.steps), self.model.width or 1
-        taken, events, slots = Counter[tuple[int, int]](), [], 0.0
+        taken, events, slots = defaultdict[tuple[int, int], float](float), [], 0.0
         ends: dict[tuple[int, int], float] = {}
         for iteration in range(iterations):
             for number, (step, line) in enumerate(zip(body.steps, loop.lines, strict=True)):
@@ -162,13 +162,11 @@ class Predictor:
                 ]
                 ready = max((end + cycles - step.latency for end, cycles in waits), default=0)
                 cycle = int(max(ready, slots // width))
-                while any(
-                    share and taken[unit, cycle] + min(share, 1) * 1000 > 1001 for unit, share in enumerate(shares)
-                ):
+                while any(taken[unit, cycle] + min(share, 1) > 1.001 for unit, share in enumerate(shares) if share):
                     cycle += 1
                 for unit, share in enumerate(shares):
                     for later in range(int(share) + 1):
-                        taken[unit, cycle + later] += int(min(share - later, 1) * 1000)
+                        taken[unit, cycle + later] += min(share - later, 1)
                 slots += issue * width
                 start = max(cycle, ready)
                 ends[iteration, number] = start + step.latency

@@ -87,6 +87,8 @@ class Syntax(Record):
 
     def _address(self, offset: str, parts: list[str], places: list[Place]) -> str:
         known = [self.registers[part] for part in parts if part in self.registers]
+        if len(known) < sum(part.startswith(self.sigil) for part in parts):
+            return LABEL
         try:
             offset = str(int(offset or "0", 0))
         except ValueError:
