@@ -32,7 +32,7 @@ class Confined(Instruction):
 
 
 def exact_matrices(product: Product, rows: Rows) -> Rows:
-    """In a quarter of the rows, one element of the first factor is set, each in turn; in another, of the second."""
+    """In a quarter of the rows, the first factor has a single element set; in another quarter, the second has."""
     rng, count = inputs.generator(rows[:16].tobytes()), max(len(rows) // _FEWER, 8)
     layout = product.signature.reads
     made = np.zeros((count, layout.size), np.uint8)

@@ -38,7 +38,8 @@ def build(folder, name, **options):
 
 def run(bundle, answers):
     """In a Python that cannot import isamine."""
-    hide = "import runpy, sys; sys.modules['isamine'] = None; sys.argv.pop(0); runpy.run_path(sys.argv[0], None, '__main__')"
+    hide = "import runpy, sys; sys.modules['isamine'] = None; sys.argv.pop(0)\n"
+    hide += "runpy.run_path(sys.argv[0], run_name='__main__')"
     return subprocess.run([sys.executable, "-c", hide, bundle, answers], capture_output=True, text=True)
 
 

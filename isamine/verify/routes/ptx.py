@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt
 from isamine.corpora.target import Table
 from isamine.ingest.pseudocode import matrices, numerics
 from isamine.ingest.pseudocode.dotted import syntax
-from isamine.ingest.pseudocode.dotted.parser import Qualified
+from isamine.ingest.pseudocode.dotted.parser import CARRY, Qualified
 from isamine.ingest.pseudocode.dotted.syntax import Spelling
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir.operands import Operand, Signature
@@ -20,8 +20,8 @@ from isamine.ir.types import F32, Int, Type
 from isamine.knowledge import files
 from isamine.knowledge.entries import Entry, Passage
 from isamine.verify import confined
-from isamine.verify.comparison import says_approximate
 from isamine.verify.gpu import ptx
+from isamine.verify.gpu.accuracy import admits, sentences
 from isamine.verify.instructions import Instruction, Obstacle, Probe
 from isamine.verify.routes import Request
 from isamine.verify.toolchain import Compiler
@@ -65,13 +65,19 @@ def _forms(name: str, entry: Entry, settings: Settings, request: Request) -> Ite
     for line in syntax.lines("\n".join(part.text for part in entry.parts if part.role == "syntax")):
         usable = [each for each in line if _is_plain(each, name, settings)]
         kept = syntax.thinned(usable, next((n for each, n in settings.most.items() if each.search(name)), _MOST))
-        limits = (
-            f"Of the {len(usable):,} forms of a line of its syntax, {len(kept):,} were taken, with every pair of words.",
-        ) * (len(kept) < len(usable))
+        thinned = f"Of one line's {len(usable):,} forms, {len(kept):,} were taken, with every pair of its words."
+        remarks = (thinned,) * (len(kept) < len(usable))
+        carries = bool(entry.pseudocode and CARRY.search(entry.pseudocode.text))
+        limits = remarks + ("Its carry out is neither in the term nor probed.",) * carries
         for spelling in kept:
             try:
                 bare = Instruction(
-                    name, _bare(entry, spelling, settings), form=spelling.text, limits=limits, compiled=True
+                    name,
+                    _bare(entry, spelling, settings),
+                    form=spelling.text,
+                    limits=limits,
+                    remarks=remarks,
+                    compiled=True,
                 )
                 is_matrix = any(_SHAPE.fullmatch(word) for _, word in spelling.words)
                 instruction = (_matrix if is_matrix else _scalar)(bare, spelling, settings)
@@ -98,8 +104,7 @@ def _stated(spelling: Spelling, settings: Settings) -> dict[str, str]:
 
 def _bare(entry: Entry, spelling: Spelling, settings: Settings) -> Entry:
     """The entry for one form. One entry covers exact forms and approximate ones, and must not excuse the former."""
-    sentences = re.split(r"(?<=\.)\s+", entry.description)
-    exact = [s for s in sentences if not says_approximate(Entry(names=(), source=entry.source, description=s))]
+    exact = [each for each in sentences(entry.description) if not admits(each, entry)]
     loose = any(pattern.search(spelling.text) for pattern in settings.approximate)
     description = f"{entry.description} {_APPROXIMATE}" if loose else " ".join(exact)
     return entry.model_copy(update={"description": description, "parts": ()})

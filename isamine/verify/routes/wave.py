@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
 from itertools import islice
 
@@ -12,6 +13,7 @@ from isamine.knowledge.entries import Encoding, Entry
 from isamine.verify import confined, encodings, syntax
 from isamine.verify.compiled import evidence
 from isamine.verify.gpu import forms, listing, probes
+from isamine.verify.gpu.accuracy import admits, sentences
 from isamine.verify.gpu.forms import Form
 from isamine.verify.gpu.settings import Settings, Wave
 from isamine.verify.instructions import Instruction, Obstacle, Probe
@@ -20,6 +22,7 @@ from isamine.verify.syntax import Syntax
 from isamine.verify.toolchain import Compiler
 from isamine.verify.trial import Judgement
 
+_SIBLINGS = 12
 _ALL_LANES = "It was probed with every lane enabled, and with registers for its sources."
 
 
@@ -43,9 +46,10 @@ def _forms(request: Request, entries: Mapping[str, Entry]) -> dict[str, Form | s
     settings, _ = _tools(request)
     coded = {name: entry for entry in reversed(request.findings.entries) if entry.pseudocode for name in entry.names}
     texts = {name.lower(): entry.pseudocode.text for name, entry in coded.items() if entry.pseudocode}
-    # An entry with no pseudocode looks for its operands among all the others, whatever `--only` says.
+    # An entry with no pseudocode looks for its operands among those named like it, whatever `--only` says.
     bare = [name for name, entry in entries.items() if not entry.pseudocode]
-    entries = {**coded, **entries} if bare else entries
+    siblings = {name: get_close_matches(name, coded, _SIBLINGS) for name in bare}
+    entries = {**{each: coded[each] for near in siblings.values() for each in near}, **entries}
     lines = _lines(request, list(entries))
     found: dict[str, Form | str] = {}
     for done, (name, entry) in enumerate(entries.items(), 1):
@@ -55,8 +59,8 @@ def _forms(request: Request, entries: Mapping[str, Entry]) -> dict[str, Form | s
                 found[name] = forms.form(name, entry, next(iter(lines[name]), None), settings, texts)
         except NotUnderstood as error:
             found[name] = f"Its pseudocode was not understood: {error}."
-    models = {name: each for name, each in found.items() if isinstance(each, Form)}
     for name in bare:
+        models = {near: each for near in siblings[name] if isinstance(each := found[near], Form)}
         borrowed = forms.borrowed(name, lines[name][0], models) if lines[name] else None
         found.setdefault(name, borrowed or "It has no pseudocode, and no instruction like it shows its operands.")
     return found
@@ -76,7 +80,8 @@ def reach(request: Request) -> list[Instruction]:
     found, checked, absence = _forms(request, request.entries), checked_encodings(request), request.device.absence
     made: list[tuple[Instruction, Form | None]] = []
     for name, entry in request.entries.items():
-        entry = entry.model_copy(update={"encodings": tuple(each.encoding for each in checked[name])})
+        confirmed = tuple(each.encoding for each in checked[name])
+        entry = entry.model_copy(update={"encodings": confirmed, "description": _with_accuracy(entry)})
         bare = Instruction(name, entry, remarks=tuple(each.remark for each in checked[name] if each.remark))
         if isinstance(form := found[name], str):
             made.append((replace(bare, obstacle=Obstacle("unproposed", form)), None))
@@ -89,6 +94,12 @@ def reach(request: Request) -> list[Instruction]:
                 if changed := entry.pseudocode and forms.modified(plain, entry.pseudocode.text, word, modifier):
                     made.append((replace(_described(bare, changed), form=word, remarks=()), changed))
     return [each for each, _ in made] if absence else _probed(request, made)
+
+
+def _with_accuracy(entry: Entry) -> str:
+    """The manual admits to an approximation in its notes, and the verifier looks in the description."""
+    notes = [part.text for part in entry.parts if part.role == "notes"]
+    return " ".join([entry.description, *(each for text in notes for each in sentences(text) if admits(each, entry))])
 
 
 def _described(bare: Instruction, form: Form) -> Instruction:

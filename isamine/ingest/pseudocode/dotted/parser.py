@@ -10,7 +10,7 @@ from isamine.ingest.pseudocode.program import Program
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
 from isamine.ir.types import Float, Int
 
-_CARRY = re.compile(r"^.*-out written to .*$", re.MULTILINE)
+CARRY = re.compile(r"^.*-out written to .*$", re.MULTILINE)
 _REWRITES = [
     (r"^[ \t]*(.*;)[ \t]*// for (\.\w+).*$", r"if (\2) \1"),
     (r"//.*", ""),
@@ -33,8 +33,8 @@ class Qualified(Words):
     """Calling it parses its instruction's pseudocode."""
 
     def __call__(self, text: str) -> Program:
-        remarks = ("Its carry out is described in words, and left out.",) * bool(_CARRY.search(text))
-        text = _CARRY.sub("", text)
+        remarks = ("Its carry out is described in words, and left out.",) * bool(CARRY.search(text))
+        text = CARRY.sub("", text)
         for pattern, replacement in _REWRITES:
             text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
         try:
