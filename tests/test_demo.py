@@ -41,6 +41,7 @@ def test_every_register_intrinsic_is_accepted_on_silicon(demo):
     assert all(each["inputs"] >= 4096 for each in records.values())
     assert sum(bool(each["limits"]) for each in records.values()) <= 1
     assert (records["_mm256_avg_epu8"]["exhaustive"], records["_mm256_avg_epu16"]["exhaustive"]) == (True, False)
+    assert all(each["source"].keys() == {"file", "line"} for each in records.values())
     assert all(each["reason"] for each in demo[2].values() if each["verdict"] != "accepted")
 
 

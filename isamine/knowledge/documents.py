@@ -1,7 +1,12 @@
 """The blocks that every reader yields, whatever the file format."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+_Number = Annotated[int | None, Field(exclude_if=lambda number: number is None)]
+"""In JSON a source has a page or a line, never both keys."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -9,8 +14,8 @@ class Source:
     """Where a passage stands: a page of a paged file or a line of any other, both counted from 1."""
 
     file: str
-    page: int | None = None
-    line: int | None = None
+    page: _Number = None
+    line: _Number = None
 
     def __str__(self) -> str:
         return f"{self.file}, page {self.page}" if self.page else f"{self.file}:{self.line}"
