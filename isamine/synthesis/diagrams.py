@@ -46,7 +46,7 @@ def _variants(case: Case) -> Iterable[Instruction]:
 def _semantics(case: Case) -> Semantics | None:
     passage = case.instruction.entry.pseudocode
     try:
-        return passage and case.instruction.understand(passage.text).run(case.signature).semantics
+        return case.instruction.understand(passage.text).run(case.signature).semantics if passage else None
     except NotUnderstood:
         return None
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from isamine.ir.terms import Term
 from isamine.ir.types import Float, Int
@@ -77,7 +76,8 @@ class Context:
         return next((each for each in self.storage.values() if name in each.fields), None)
 
 
-class Location(NamedTuple):
+@dataclass(frozen=True)
+class Location:
     """A piece of state that may become an operand."""
 
     name: str
@@ -88,7 +88,8 @@ class Location(NamedTuple):
         return self.name + "".join(f"[{each}]" for each in self.index)
 
 
-class Window(NamedTuple):
+@dataclass(frozen=True)
+class Window:
     """The elements of a location that an operand holds."""
 
     bits: int
