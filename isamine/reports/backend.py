@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from isamine.backends import isa
-from isamine.backends.compiler import patterns
 from isamine.backends.timing import mdl, model
-from isamine.corpora.target import Target, built_in, load
+from isamine.corpora.target import Target, load
 from isamine.knowledge import files
 from isamine.progress import Progress
 from isamine.reports.report import Report
@@ -29,7 +28,8 @@ def amend(out: Path, report: Report, mined: isa.Isa, progress: Progress) -> None
     """Does nothing unless the reviews now exclude other instructions than the backend lacks."""
     kept = _kept(report, mined)
     if kept != (isa.read(out) if (out / MINED).exists() else mined):
-        _write(out, mined, kept, _trusted_target(out), progress)
+        # The recipe of someone else's folder may be refused, and that must happen before anything is written.
+        _write(out, mined, kept, load(recipe.read(out).target), progress)
 
 
 def _kept(report: Report, mined: isa.Isa) -> isa.Isa:
@@ -37,12 +37,6 @@ def _kept(report: Report, mined: isa.Isa) -> isa.Isa:
     instructions = tuple(each for each in mined.instructions if excluded.isdisjoint((each.name, each.key)))
     encodings = {name: each for name, each in mined.encodings.items() if name not in excluded}
     return mined.model_copy(update={"instructions": instructions, "encodings": encodings})
-
-
-def _trusted_target(out: Path) -> Target:
-    """Patterns are run on the target's device, and a folder from someone else must not choose the command for that."""
-    name = recipe.read(out).target
-    return load(name) if name in built_in() else files.read(out / patterns.PATH, patterns.Patterns).target
 
 
 def _write(out: Path, mined: isa.Isa, kept: isa.Isa, target: Target | None, progress: Progress) -> None:

@@ -5,6 +5,7 @@ Names, citations, bit positions and the mined terms stay: they are facts, not th
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import PurePath
 
 from pydantic import JsonValue
@@ -27,8 +28,9 @@ class _Wording:
     def __init__(self, *passages: str) -> None:
         words = _WORD.findall(" ".join(passages).lower())
         self.text = f" {' '.join(words)} "
+        self.removed = cache(self._removed)  # One note may stand on thousands of instructions.
 
-    def removed(self, text: str) -> str:
+    def _removed(self, text: str) -> str:
         text = _QUOTED.sub(lambda quoted: MARK if self._has(_WORD.findall(quoted[0]), 2) else quoted[0], text)
         words = list(_WORD.finditer(text))
         spans: list[tuple[int, int]] = []

@@ -18,6 +18,7 @@ if __name__ == "__main__":
     isamine.audit(out, mutants=40)
     isamine.review(out, "_mm_add_epi16", "approve", note="Read against the manual.")
     isamine.review(out, "_mm_imagined_si128", "exclude", note="No device has it.")
-    (out / folder.LOCK).unlink()
+    for unread in (folder.LOCK, "report.html"):
+        (out / unread).unlink()
     for path in (out / "recipe.json", out / "backend" / "patterns.json"):
         path.write_text(path.read_text().replace(f"{Path.cwd().parents[1]}/", ""))

@@ -36,19 +36,12 @@ def test_excluding_takes_an_instruction_out_of_the_backend_alone_and_can_be_undo
     assert XOR not in isamine.reviews(stored)
 
 
-def test_a_review_never_runs_a_target_that_came_with_the_folder(stored):
-    text = target.load("x86").text.replace(
-        'driver = "host"', 'driver = "runner"\ncommand = ["true"]\nevidence = "silicon"'
-    )
-    (theirs := stored / "theirs.toml").write_text(text)
-    foreign = {
-        "recipe.json": {"target": str(theirs)},
-        "backend/patterns.json": {"target_path": str(theirs), "target_text": text},
-    }
-    for file, fields in foreign.items():
-        (stored / file).write_text(json.dumps(json.loads((stored / file).read_text()) | fields))
+def test_a_review_never_uses_a_target_that_came_with_the_folder(stored):
+    (theirs := stored / "theirs.toml").write_text(target.load("x86").text)
+    recipe = stored / "recipe.json"
+    recipe.write_text(json.dumps(json.loads(recipe.read_text()) | {"target": str(theirs)}))
     assert isamine.review(stored, XOR, "approve")
-    with pytest.raises(isamine.InputError, match="build it here first"):
+    with pytest.raises(isamine.InputError, match="If you trust"):
         isamine.review(stored, XOR, "exclude")
     assert XOR in in_backend(stored)
 

@@ -33,7 +33,11 @@ const keyOf = (record) => (record.form ? `${record.name}@${record.form}` : recor
 const linkTo = (key) => `#${encodeURIComponent(key).replaceAll("%40", "@")}`;
 const badge = (text, tone = text) => h("span", { class: `badge ${tone.replace(" on ", " ")}` }, text);
 const card = (title, ...children) => h("div.card", h("h2", title), children);
-const bullets = (lines) => h("ul", lines.map((line) => h("li", sentence(line))));
+const bullets = (lines) =>
+  h(
+    "ul",
+    lines.map((line) => h("li", sentence(line))),
+  );
 
 /** A message of isamine's own, which sets code in backquotes. */
 const sentence = (text) => text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? h("code", part) : part));
@@ -41,8 +45,23 @@ const sentence = (text) => text.split(/`([^`]+)`/).map((part, place) => (place %
 function table(heads, rows, classes = "") {
   return h(
     `table.plain${classes}`,
-    heads && h("thead", h("tr", heads.map((head) => h("th", head)))),
-    h("tbody", rows.map((row) => h("tr", row.map((cell) => h("td", cell))))),
+    heads &&
+      h(
+        "thead",
+        h(
+          "tr",
+          heads.map((head) => h("th", head)),
+        ),
+      ),
+    h(
+      "tbody",
+      rows.map((row) =>
+        h(
+          "tr",
+          row.map((cell) => h("td", cell)),
+        ),
+      ),
+    ),
   );
 }
 
@@ -62,31 +81,50 @@ function term(text) {
   const kinds = /(\b(?:0x[\da-f]+|\d[\d.]*)\b)|(\b(?:if|else|for|in|and|or|not)\b)|(\.[a-z]\w*)|(\b\w+(?=\())/g;
   const classes = [null, "number", "keyword", "type", "call"];
   const parts = text.length > 50_000 ? [text] : text.split(kinds);
-  return h("pre.term", parts.map((part, place) => part && (place % 5 ? h(`span.${classes[place % 5]}`, part) : part)));
+  return h(
+    "pre.term",
+    parts.map((part, place) => part && (place % 5 ? h(`span.${classes[place % 5]}`, part) : part)),
+  );
 }
 
 function copyButton(text, label = "Copy") {
   const copy = async ({ target }) => {
-    target.textContent = await navigator.clipboard.writeText(text).then(() => "Copied", () => "Not allowed");
+    target.textContent = await navigator.clipboard.writeText(text).then(
+      () => "Copied",
+      () => "Not allowed",
+    );
     setTimeout(() => (target.textContent = label), 1200);
   };
   return navigator.clipboard && h("button", { type: "button", click: copy }, label);
 }
 
 function saveButton(label, file, text) {
-  const save = () => h("a", { href: URL.createObjectURL(new Blob([text], { type: "text/plain" })), download: file }).click();
+  const save = () =>
+    h("a", { href: URL.createObjectURL(new Blob([text], { type: "text/plain" })), download: file }).click();
   return h("button", { type: "button", click: save }, label);
 }
 
 /** Any value of the records, for a field that has no view of its own. */
 function plainly(value) {
   if (Array.isArray(value)) {
-    if (!value.every((each) => each?.constructor === Object && !each.file)) return h("ul", value.map((each) => h("li", plainly(each))));
+    if (!value.every((each) => each?.constructor === Object && !each.file))
+      return h(
+        "ul",
+        value.map((each) => h("li", plainly(each))),
+      );
     const columns = [...new Set(value.flatMap(Object.keys))];
-    return table(columns.map(titled), value.map((each) => columns.map((column) => plainly(each[column]))));
+    return table(
+      columns.map(titled),
+      value.map((each) => columns.map((column) => plainly(each[column]))),
+    );
   }
   if (value?.constructor !== Object) return sentence(String(value ?? ""));
-  return value.file ? cite(value) : table(null, Object.entries(value).map(([key, each]) => [key, plainly(each)]));
+  return value.file
+    ? cite(value)
+    : table(
+        null,
+        Object.entries(value).map(([key, each]) => [key, plainly(each)]),
+      );
 }
 
 const titled = (field) => field[0].toUpperCase() + field.slice(1).replaceAll("_", " ");

@@ -6,7 +6,11 @@ function erratumView({ key, name, source, forms }, place) {
   const { whole } = RECORDS.get(name);
   const form = (whole.forms ?? [whole]).find((each) => keyOf(each) === key) ?? whole;
   const body = () => [
-    forms.length > 0 && h("p.muted", `It shows in the forms ${forms.join(", ")}. The values are those of ${form.form || "the plain one"}.`),
+    forms.length > 0 &&
+      h(
+        "p.muted",
+        `It shows in the forms ${forms.join(", ")}. The values are those of ${form.form || "the plain one"}.`,
+      ),
     form.remarks?.length > 0 && bullets(form.remarks),
     DATA.passages && !form.edits?.length && h("p.muted", "No edit was found that mends the text."),
     faultView(form),
@@ -18,9 +22,25 @@ function erratumView({ key, name, source, forms }, place) {
 function errataView() {
   const found = DATA.errata.length > 0;
   return [
-    h("div.toolbar", h("h1", { tabindex: -1 }, "Errata", h("small", `${number(DATA.errata.length)} of ${counted(DATA.instructions.length, "instruction")}`)),
-      found && [saveButton("Save as Markdown", "errata.md", DATA.markdown), copyButton(DATA.markdown, "Copy as Markdown")]),
-    h("p.verdict.muted", found ? "The device disagrees with this pseudocode under every reading that was tried." : "No pseudocode was contradicted."),
+    h(
+      "div.toolbar",
+      h(
+        "h1",
+        { tabindex: -1 },
+        "Errata",
+        h("small", `${number(DATA.errata.length)} of ${counted(DATA.instructions.length, "instruction")}`),
+      ),
+      found && [
+        saveButton("Save as Markdown", "errata.md", DATA.markdown),
+        copyButton(DATA.markdown, "Copy as Markdown"),
+      ],
+    ),
+    h(
+      "p.verdict.muted",
+      found
+        ? "The device disagrees with this pseudocode under every reading that was tried."
+        : "No pseudocode was contradicted.",
+    ),
     DATA.errata.map(erratumView),
   ];
 }

@@ -2,8 +2,9 @@
 
 const REVIEWS = mapOf(DATA.reviews);
 const MOVEMENTS = mapOf(DATA.movements);
-const RECORDS = new Map(DATA.instructions.flatMap((whole) =>
-  [...(whole.forms ?? []), whole].map((form) => [keyOf(form), { whole, form }])));
+const RECORDS = new Map(
+  DATA.instructions.flatMap((whole) => [...(whole.forms ?? []), whole].map((form) => [keyOf(form), { whole, form }])),
+);
 const DECISIONS = { approve: "approved", question: "questioned", exclude: "excluded" };
 const ORIGINS = {
   manual: "the manual's pseudocode",
@@ -19,26 +20,40 @@ const STANDINGS = {
   unchecked: "The manual's pseudocode is neither confirmed nor blamed.",
   absent: "The manual gives no pseudocode.",
 };
-const WITH_A_VIEW = new Set(`name source verdict evidence origin manual limits reason term reading inputs exhaustive
+const WITH_A_VIEW = new Set(
+  `name source verdict evidence origin manual limits reason term reading inputs exhaustive
   counterexample reproducer edits remarks description pseudocode attempts form forms reads writes standing lanes
-  movement path pages encodings syntax requires parts`.split(/\s+/));
+  movement path pages encodings syntax requires parts`.split(/\s+/),
+);
 
 const reviewsOf = (whole) =>
-  [...new Set([whole, ...(whole.forms ?? [])].map(keyOf))].filter((key) => REVIEWS.has(key)).map((key) => [key, REVIEWS.get(key)]);
+  [...new Set([whole, ...(whole.forms ?? [])].map(keyOf))]
+    .filter((key) => REVIEWS.has(key))
+    .map((key) => [key, REVIEWS.get(key)]);
 
 function operandsOf(form) {
   const types = mapOf(form.lanes);
-  return new Map([...(form.reads ?? []), ...(form.writes ?? [])].map(({ name, bits }) => [name, { bits, type: types.get(name) }]));
+  return new Map(
+    [...(form.reads ?? []), ...(form.writes ?? [])].map(({ name, bits }) => [name, { bits, type: types.get(name) }]),
+  );
 }
 
 function counterexampleView(form, { inputs, device, claimed }, claimant) {
-  return laneView(operandsOf(form), inputs, [["device", device], [claimant, claimed]]);
+  return laneView(operandsOf(form), inputs, [
+    ["device", device],
+    [claimant, claimed],
+  ]);
 }
 
 function reproducerView(form) {
   const file = form.path.split("/").pop();
-  return folded(["Standalone reproducer ", DATA.beside ? h("a", { href: form.path }, h("code", form.path)) : h("code", file)],
-    () => [h("pre", form.reproducer), h("p", saveButton("Save", file, form.reproducer), " ", copyButton(form.reproducer))]);
+  return folded(
+    ["Standalone reproducer ", DATA.beside ? h("a", { href: form.path }, h("code", form.path)) : h("code", file)],
+    () => [
+      h("pre", form.reproducer),
+      h("p", saveButton("Save", file, form.reproducer), " ", copyButton(form.reproducer)),
+    ],
+  );
 }
 
 function verdictLine(form) {
@@ -50,17 +65,25 @@ function verdictLine(form) {
 
 function reviewView([key, review]) {
   const kept = review.decision === "exclude" && " Kept out of the backend.";
-  return h("div", { class: `card review ${review.stale ? "stale" : review.decision}` },
-    badge(DECISIONS[review.decision], review.decision), key.includes("@") && [" ", h("code", key)], review.by && ` by ${review.by}.`, kept,
+  return h(
+    "div",
+    { class: `card review ${review.stale ? "stale" : review.decision}` },
+    badge(DECISIONS[review.decision], review.decision),
+    key.includes("@") && [" ", h("code", key)],
+    review.by && ` by ${review.by}.`,
+    kept,
     review.note && h("p.prose", review.note),
-    review.stale && h("p", badge("stale"), " ", review.stale));
+    review.stale && h("p", badge("stale"), " ", review.stale),
+  );
 }
 
 function operandTable(form) {
-  const row = (role) => ({ name, bits, element, values, span }) => {
-    const runs = values?.map(([first, last]) => (first === last ? first : `${first} to ${last}`)).join(", ");
-    return [h("code", name), role, number(bits), runs ?? (span ? `indices from ${-span} to ${span - 1}` : element)];
-  };
+  const row =
+    (role) =>
+    ({ name, bits, element, values, span }) => {
+      const runs = values?.map(([first, last]) => (first === last ? first : `${first} to ${last}`)).join(", ");
+      return [h("code", name), role, number(bits), runs ?? (span ? `indices from ${-span} to ${span - 1}` : element)];
+    };
   const rows = [...(form.reads ?? []).map(row("read")), ...(form.writes ?? []).map(row("written"))];
   return rows.length > 0 && table(["Operand", "", "Bits", rows.some((each) => each[3]) ? "Lanes or values" : ""], rows);
 }
@@ -73,8 +96,15 @@ function semanticsCard(form) {
     form.term ? term(form.term) : h("p.muted", "There are none, so the backend leaves it out."),
     operandTable(form),
     readings.length > 0 && [
-      h("h3", "Readings", h("small", `where the pseudocode is silent${form.verdict === "accepted" ? "" : "; no device chose these"}`)),
-      table(null, readings.map((pair) => pair.map(sentence))),
+      h(
+        "h3",
+        "Readings",
+        h("small", `where the pseudocode is silent${form.verdict === "accepted" ? "" : "; no device chose these"}`),
+      ),
+      table(
+        null,
+        readings.map((pair) => pair.map(sentence)),
+      ),
     ],
     form.limits?.length > 0 && [h("h3", "Limits"), bullets(form.limits)],
     form.remarks?.length > 0 && [h("h3", "Remarks"), bullets(form.remarks)],
@@ -91,12 +121,25 @@ function faultView(form) {
 
 function attemptsCard(form) {
   const attempts = form.attempts ?? [];
-  const view = (attempt, place) => h("div.attempt",
-    h("p", h("b", `${place + 1}. `), badge(attempt.verdict), ` From ${ORIGINS[attempt.origin] ?? attempt.origin}. `,
-      sentence([attempt.note, attempt.reason].filter(Boolean).join(" ")), !attempt.term && h("span.muted", " It is the term above.")),
-    attempt.term && term(attempt.term),
-    attempt.counterexample && folded("The input that refuted it", () => counterexampleView(form, attempt.counterexample, "proposal"),
-      place === 0 && form.verdict === "rejected" && !form.counterexample));
+  const view = (attempt, place) =>
+    h(
+      "div.attempt",
+      h(
+        "p",
+        h("b", `${place + 1}. `),
+        badge(attempt.verdict),
+        ` From ${ORIGINS[attempt.origin] ?? attempt.origin}. `,
+        sentence([attempt.note, attempt.reason].filter(Boolean).join(" ")),
+        !attempt.term && h("span.muted", " It is the term above."),
+      ),
+      attempt.term && term(attempt.term),
+      attempt.counterexample &&
+        folded(
+          "The input that refuted it",
+          () => counterexampleView(form, attempt.counterexample, "proposal"),
+          place === 0 && form.verdict === "rejected" && !form.counterexample,
+        ),
+    );
   return attempts.length > 0 && card(["Proposals", h("small", "in the order tried")], attempts.map(view));
 }
 
@@ -107,7 +150,9 @@ const literal = (name) => quoted(name.replaceAll(/[*?[]/g, "[$&]"));
 function lineage(whole) {
   const found = new Set([whole]);
   for (const each of found) {
-    const accepted = (each.forms ?? [each]).flatMap((form) => form.attempts ?? []).filter((attempt) => attempt.verdict === "accepted");
+    const accepted = (each.forms ?? [each])
+      .flatMap((form) => form.attempts ?? [])
+      .filter((attempt) => attempt.verdict === "accepted");
     for (const word of accepted.flatMap((attempt) => attempt.note?.replace(/\.$/, "").split(/[\s,]+/) ?? [])) {
       if (RECORDS.has(word)) found.add(RECORDS.get(word).whole);
     }
@@ -117,29 +162,51 @@ function lineage(whole) {
 
 function commandsCard(whole, form) {
   const command = (text) => h("div.command", h("pre", text), copyButton(text));
-  const only = lineage(whole).map((each) => `--only ${literal(each.name)}`).join(" ");
+  const only = lineage(whole)
+    .map((each) => `--only ${literal(each.name)}`)
+    .join(" ");
   const learnt = form.attempts?.some((attempt) => ["analogy", "llm", "search"].includes(attempt.origin));
   const inputs = form.term && form.counterexample && Object.values(form.counterexample.inputs);
-  return card("Commands",
+  return card(
+    "Commands",
     DATA.command && [
-      h("p", "Reproduce the verdict.", learnt && " These proposers learn from other instructions, so they may need the whole build: leave out --only."),
+      h(
+        "p",
+        "Reproduce the verdict.",
+        learnt && " These proposers learn from other instructions, so they may need the whole build: leave out --only.",
+      ),
       command(`${DATA.command} ${only} --skip timing,kernels --out recheck`),
     ],
-    inputs && [h("p", "Run the term on the counterexample."), command(`isamine eval DIR ${quoted(keyOf(form))} ${inputs.join(" ")}`)],
+    inputs && [
+      h("p", "Run the term on the counterexample."),
+      command(`isamine eval DIR ${quoted(keyOf(form))} ${inputs.join(" ")}`),
+    ],
     h("p", "Record a decision: approve, question or exclude."),
-    command(`isamine review DIR ${literal(whole.name)} --approve --note ''`));
+    command(`isamine review DIR ${literal(whole.name)} --approve --note ''`),
+  );
 }
 
 /** The form to open an instruction at: one that shows its fault, or else one that has its verdict. */
 function leadingForm({ forms, verdict }) {
-  return forms.find((form) => form.manual === "contradicted") ?? forms.find((form) => form.verdict === verdict) ?? forms[0];
+  return (
+    forms.find((form) => form.manual === "contradicted") ?? forms.find((form) => form.verdict === verdict) ?? forms[0]
+  );
 }
 
 function instructionView({ whole, form }, neighbours) {
   if (form.forms) form = form.forms.find((each) => !each.form) ?? leadingForm(whole);
-  const formLink = (each) => h("a", {
-    href: linkTo(keyOf(each)), class: each.standing.replace(" on ", " "), title: each.standing, "aria-current": each === form && "true",
-  }, each.form || "plain", each.verdict !== "accepted" && h("small.muted", ` ${each.verdict}`));
+  const formLink = (each) =>
+    h(
+      "a",
+      {
+        href: linkTo(keyOf(each)),
+        class: each.standing.replace(" on ", " "),
+        title: each.standing,
+        "aria-current": each === form && "true",
+      },
+      each.form || "plain",
+      each.verdict !== "accepted" && h("small.muted", ` ${each.verdict}`),
+    );
   const extras = Object.entries({ ...whole, ...form }).filter(([field]) => !WITH_A_VIEW.has(field));
   const pictures = picturesCard(whole);
   const [manual, semantics] = [manualCard(whole, form.edits ?? []), semanticsCard(form)];

@@ -49,10 +49,16 @@ function ruler(line, low, span) {
   const width = widthOf(line.type);
   const lanes = range(Math.max(0, Math.ceil(Math.min(span, line.bits - low) / width)));
   const style = `width: ${(100 * width) / span}%`;
-  return lanes.length > 0 && line.bits > width && [
-    h("b.muted", "lane"),
-    h("div.strip.ruler", lanes.map((lane) => h("span", { style }, Math.ceil(low / width) + lane))),
-  ];
+  return (
+    lanes.length > 0 &&
+    line.bits > width && [
+      h("b.muted", "lane"),
+      h(
+        "div.strip.ruler",
+        lanes.map((lane) => h("span", { style }, Math.ceil(low / width) + lane)),
+      ),
+    ]
+  );
 }
 
 function segments(inputs, pairs) {
@@ -68,23 +74,39 @@ function segments(inputs, pairs) {
   const style = `--least: ${span / 4 + span / Math.max(narrowest, 8)}ch; max-width: ${span / 3.2 + 16}rem`;
   const draw = (low) => [
     lows.length > 1 && h("div.muted", `bits ${Math.min(low + span, widest) - 1} to ${low}`),
-    h("div.segment", { style }, inputs.map((line) => strip(line, low, span)),
-      pairs.map((pair) => [ruler(pair[0], low, span), pair.map((line) => strip(line, low, span))])),
+    h(
+      "div.segment",
+      { style },
+      inputs.map((line) => strip(line, low, span)),
+      pairs.map((pair) => [ruler(pair[0], low, span), pair.map((line) => strip(line, low, span))]),
+    ),
   ];
   const rest = busy.filter((low) => !first.includes(low));
-  return h("div.strips", first.map(draw),
+  return h(
+    "div.strips",
+    first.map(draw),
     rest.length > 0 && folded(`${number(rest.length * span)} more bits`, () => rest.map(draw)),
-    busy.length < lows.length && h("div.muted", "The bits not shown are 0 in every operand."));
+    busy.length < lows.length && h("div.muted", "The bits not shown are 0 in every operand."),
+  );
 }
 
 function differingLanes([one, other]) {
   const width = widthOf(one.type);
-  const lanes = range(Math.ceil(one.bits / width)).filter((lane) => laneOf(one.value ^ other.value, lane * width, width));
-  const rows = (some) => table(["Lane", "", "Bits", `As ${one.type}`], some.flatMap((lane) => [one, other].map((line) => {
-    const bits = laneOf(line.value, lane * width, width);
-    const marked = digits(bits, laneOf(line.other, lane * width, width), width, 1);
-    return [line === one ? String(lane) : "", line.side, marked, decimal(bits, one.type)];
-  })), ".bits");
+  const lanes = range(Math.ceil(one.bits / width)).filter((lane) =>
+    laneOf(one.value ^ other.value, lane * width, width),
+  );
+  const rows = (some) =>
+    table(
+      ["Lane", "", "Bits", `As ${one.type}`],
+      some.flatMap((lane) =>
+        [one, other].map((line) => {
+          const bits = laneOf(line.value, lane * width, width);
+          const marked = digits(bits, laneOf(line.other, lane * width, width), width, 1);
+          return [line === one ? String(lane) : "", line.side, marked, decimal(bits, one.type)];
+        }),
+      ),
+      ".bits",
+    );
   const summary = `${one.name} differs in ${number(lanes.length)} of ${counted(Math.ceil(one.bits / width), "lane")}`;
   return lanes.length > 0 && folded(summary, () => rows(lanes), lanes.length <= LANES_DETAILED / 4);
 }
@@ -103,18 +125,38 @@ function laneView(operands, inputs, sides) {
       return { name, label: name, bits, type, value: BigInt(text), ...extra };
     };
     const given = Object.entries(inputs).map(([name, text]) => line(name, text));
-    const pairs = differing.map((name) => sides.map(([side, outputs], place) =>
-      line(name, outputs[name], { side, label: `${name}, ${side}`, other: BigInt(sides[1 - place][1][name]) })));
+    const pairs = differing.map((name) =>
+      sides.map(([side, outputs], place) =>
+        line(name, outputs[name], { side, label: `${name}, ${side}`, other: BigInt(sides[1 - place][1][name]) }),
+      ),
+    );
     const widest = Math.max(...pairs.map(([each]) => each.bits));
     const isScalar = (each) => each.bits === widthOf(each.type) && (each.bits < widest || each.bits < 8);
     const scalars = given.filter(isScalar).map((each) => `${each.name} = 0x${each.value.toString(16)}`);
-    body.replaceChildren(h("div", scalars.length > 0 && h("p", h("code", scalars.join(", "))),
-      segments(given.filter((each) => !isScalar(each)), pairs), pairs.map(differingLanes)));
+    body.replaceChildren(
+      h(
+        "div",
+        scalars.length > 0 && h("p", h("code", scalars.join(", "))),
+        segments(
+          given.filter((each) => !isScalar(each)),
+          pairs,
+        ),
+        pairs.map(differingLanes),
+      ),
+    );
   };
   draw("");
   const types = ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64"];
-  const chooser = h("select", { "aria-label": "Lane type", change: ({ target }) => draw(target.value) },
-    h("option", { value: "" }, "Lanes as in the term"), types.map((type) => h("option", { value: type }, `Lanes as ${type}`)));
+  const chooser = h(
+    "select",
+    { "aria-label": "Lane type", change: ({ target }) => draw(target.value) },
+    h("option", { value: "" }, "Lanes as in the term"),
+    types.map((type) => h("option", { value: type }, `Lanes as ${type}`)),
+  );
   const alike = differing.length < written.length && ` The two agree on ${agreed.join(", ")}.`;
-  return h("div.lanes", h("div.toolbar", h("span.muted", "Hexadecimal, with lane 0 on the right.", alike), chooser), body);
+  return h(
+    "div.lanes",
+    h("div.toolbar", h("span.muted", "Hexadecimal, with lane 0 on the right.", alike), chooser),
+    body,
+  );
 }

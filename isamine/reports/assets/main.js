@@ -17,15 +17,24 @@ function decoded(text) {
 
 function neighbours(whole) {
   const place = placeOf(whole);
-  const link = (step, label) => place >= 0 && listed.rows[place + step] &&
+  const link = (step, label) =>
+    place >= 0 &&
+    listed.rows[place + step] &&
     h("a", { href: linkTo(listed.rows[place + step].whole.name), "data-step": step }, label);
   const among = place >= 0 ? `${number(place + 1)} of ${number(listed.rows.length)}` : "The list";
-  return [link(-1, "‹ Previous"), h("a.muted", { href: listLink(listed.state), title: "Back to the list" }, among), link(1, "Next ›")];
+  return [
+    link(-1, "‹ Previous"),
+    h("a.muted", { href: listLink(listed.state), title: "Back to the list" }, among),
+    link(1, "Next ›"),
+  ];
 }
 
 function missing(name) {
   const search = listLink(new URLSearchParams({ q: name }));
-  return [h("h1", { tabindex: -1 }, h("code", name)), h("p", "This build has no instruction of that name. ", h("a", { href: search }, "Search for it."))];
+  return [
+    h("h1", { tabindex: -1 }, h("code", name)),
+    h("p", "This build has no instruction of that name. ", h("a", { href: search }, "Search for it.")),
+  ];
 }
 
 function route() {
@@ -33,7 +42,9 @@ function route() {
   const name = decoded(address);
   const record = RECORDS.get(name) ?? RECORDS.get(ROWS.find((row) => row.name === name.toLowerCase())?.whole.name);
   const state = new URLSearchParams(!record && address.startsWith("?") ? address : "");
-  const other = ["errata", "patterns", "timing", "hazards", "audit"].find((each) => each === state.get("view") && section(each));
+  const other = ["errata", "patterns", "timing", "hazards", "audit"].find(
+    (each) => each === state.get("view") && section(each),
+  );
   const view = other ?? (!address ? "overview" : state.size ? "instructions" : "instruction");
   const left = opened;
   opened = view === "instruction" ? record?.whole : null;
@@ -41,10 +52,13 @@ function route() {
   showTable(view === "overview" || view === "instructions" ? state : new URLSearchParams(listed.state));
   if (SEARCH.value !== (listed.state.get("q") ?? "")) SEARCH.value = listed.state.get("q") ?? "";
   const instruction = () => (record ? instructionView(record, neighbours(record.whole)) : missing(name));
-  const content = { instruction, errata: errataView, patterns: patternsView, timing: timingView, hazards: hazardsView }[view];
+  const content = { instruction, errata: errataView, patterns: patternsView, timing: timingView, hazards: hazardsView }[
+    view
+  ];
   if (content) section(view).replaceChildren(h("div", content()));
   for (const each of SECTIONS) each.hidden = !each.dataset.shown.split(" ").includes(view);
-  for (const link of document.querySelectorAll("[data-view]")) link.ariaCurrent = link.dataset.view === view ? "page" : null;
+  for (const link of document.querySelectorAll("[data-view]"))
+    link.ariaCurrent = link.dataset.view === view ? "page" : null;
   document.title = [opened?.name, DATA.target, "isamine"].filter(Boolean).join(" · ");
 
   scrollTo(0, 0);
@@ -78,18 +92,35 @@ function back() {
 function keydown(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
   const inList = event.target.closest(".list tbody");
-  const actions = event.target === SEARCH
-    ? { ArrowDown: () => focusRow(0), Enter: () => LIST.querySelector("tbody a")?.click(), Escape: () => (SEARCH.value ? refine("q", "") : SEARCH.blur()) }
-    : {
-      "/": () => (SEARCH.focus(), SEARCH.select()), j: () => step(1), k: () => step(-1), t: switchTheme, Escape: back,
-      ...(inList && { ArrowDown: () => step(1), ArrowUp: () => step(-1) }),
-    };
+  const actions =
+    event.target === SEARCH
+      ? {
+          ArrowDown: () => focusRow(0),
+          Enter: () => LIST.querySelector("tbody a")?.click(),
+          Escape: () => (SEARCH.value ? refine("q", "") : SEARCH.blur()),
+        }
+      : {
+          "/": () => (SEARCH.focus(), SEARCH.select()),
+          j: () => step(1),
+          k: () => step(-1),
+          t: switchTheme,
+          Escape: back,
+          ...(inList && { ArrowDown: () => step(1), ArrowUp: () => step(-1) }),
+        };
   if (actions[event.key]) event.preventDefault();
   actions[event.key]?.();
 }
 
-filled(document.querySelector("[data-part=more]"), {}, Object.entries(DATA.more).map(([field, value]) =>
-  h("div.card", folded(h("b", titled(field)), () => plainly(value), JSON.stringify(value).length < 1500))));
+filled(
+  document.querySelector("[data-part=more]"),
+  {},
+  Object.entries(DATA.more).map(([field, value]) =>
+    h(
+      "div.card",
+      folded(h("b", titled(field)), () => plainly(value), JSON.stringify(value).length < 1500),
+    ),
+  ),
+);
 SEARCH.addEventListener("input", () => refine("q", SEARCH.value));
 document.querySelector("[name=theme]").addEventListener("click", switchTheme);
 document.addEventListener("keydown", keydown);

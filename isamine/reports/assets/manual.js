@@ -4,13 +4,19 @@ const PICTURES = new Map(DATA.pictures.map((key, place) => [key, place]));
 
 function listing({ text, source }, edits) {
   const lines = text.split("\n");
-  const faulty = new Set(edits.flatMap((edit) => {
-    const own = range(lines.length).filter((place) => edit.old.trim() && lines[place].trim() === edit.old.trim());
-    const cited = own.filter((place) => source.line + place === edit.source.line);
-    return cited.length ? cited : own;
-  }));
-  return h("pre.listing", lines.map((line, place) =>
-    h("span", { class: faulty.has(place) && "faulty", "data-line": (source.line ?? 1) + place }, line)));
+  const faulty = new Set(
+    edits.flatMap((edit) => {
+      const own = range(lines.length).filter((place) => edit.old.trim() && lines[place].trim() === edit.old.trim());
+      const cited = own.filter((place) => source.line + place === edit.source.line);
+      return cited.length ? cited : own;
+    }),
+  );
+  return h(
+    "pre.listing",
+    lines.map((line, place) =>
+      h("span", { class: faulty.has(place) && "faulty", "data-line": (source.line ?? 1) + place }, line),
+    ),
+  );
 }
 
 /** The old line and the new, with the words between their common start and end set off. */
@@ -49,7 +55,14 @@ function manualCard(whole, edits) {
   return card(
     title,
     whole.syntax?.length > 0 && h("pre", whole.syntax.join("\n")),
-    whole.description && h("div.prose", whole.description.replaceAll(/\n{2,}/g, "\n").split("\n").map((line) => h("p", line))),
+    whole.description &&
+      h(
+        "div.prose",
+        whole.description
+          .replaceAll(/\n{2,}/g, "\n")
+          .split("\n")
+          .map((line) => h("p", line)),
+      ),
     whole.requires?.length > 0 && h("p.muted", `Requires ${whole.requires.join(", ")}.`),
     whole.pseudocode ? listing(whole.pseudocode, edits) : h("p.muted", "It gives no pseudocode."),
     whole.parts?.length > 0 && folded("The rest of the entry", parts),
@@ -58,7 +71,11 @@ function manualCard(whole, edits) {
 
 function picturesCard(whole) {
   const pictures = (whole.pages ?? []).map(picture).filter(Boolean);
-  const click = ({ target }) => (target.textContent = target.closest(".columns").classList.toggle("enlarged") ? "Shrink" : "Enlarge");
+  const click = ({ target }) =>
+    (target.textContent = target.closest(".columns").classList.toggle("enlarged") ? "Shrink" : "Enlarge");
   const title = h("h2", "The cited page", h("small", whole.source.file));
-  return pictures.length > 0 && h("div.card", h("div.toolbar", title, h("button", { type: "button", click }, "Enlarge")), pictures);
+  return (
+    pictures.length > 0 &&
+    h("div.card", h("div.toolbar", title, h("button", { type: "button", click }, "Enlarge")), pictures)
+  );
 }

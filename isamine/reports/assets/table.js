@@ -20,8 +20,11 @@ const FILTERS = {
   verdict: ["Any verdict", (row) => [row.whole.standing]],
   manual: ["Any pseudocode", (row) => [row.whole.manual]],
   origin: ["Any origin", (row) => (row.whole.origin ? [row.whole.origin] : [])],
-  review: ["Any review", (row) => (row.reviews.length ? row.reviews.map((each) => each.decision) : ["none"]),
-    (decision) => DECISIONS[decision] ?? "not reviewed"],
+  review: [
+    "Any review",
+    (row) => (row.reviews.length ? row.reviews.map((each) => each.decision) : ["none"]),
+    (decision) => DECISIONS[decision] ?? "not reviewed",
+  ],
 };
 
 function gist({ whole }) {
@@ -33,34 +36,81 @@ function gist({ whole }) {
 
 function formCount({ forms, verdict }) {
   const alike = forms.filter((form) => form.verdict === verdict).length;
-  return h("small.muted", { title: `The forms that are ${verdict}` }, ` ${alike < forms.length ? `${alike} of ` : ""}${counted(forms.length, "form")}`);
+  return h(
+    "small.muted",
+    { title: `The forms that are ${verdict}` },
+    ` ${alike < forms.length ? `${alike} of ` : ""}${counted(forms.length, "form")}`,
+  );
 }
 
 const byText = (text) => (a, b) => COLLATOR.compare(text(a) ?? "", text(b) ?? "");
 const COLUMNS = {
-  name: ["Instruction", "21%", byText((row) => row.whole.name), ({ whole }) => [
-    h("a", { href: linkTo(whole.name), title: whole.name }, h("code", whole.name)),
-    whole.forms && formCount(whole),
-  ]],
-  verdict: ["Verdict", "13.5rem",
-    (a, b) => VERDICTS.indexOf(a.whole.verdict) - VERDICTS.indexOf(b.whole.verdict) || COLLATOR.compare(a.whole.standing, b.whole.standing),
-    ({ whole }) => badge(whole.standing)],
-  manual: ["Pseudocode", "9rem", byText((row) => row.whole.manual),
-    ({ whole }) => (whole.manual === "contradicted" ? badge(whole.manual) : h("span", { class: whole.manual === "absent" && "muted" }, whole.manual))],
+  name: [
+    "Instruction",
+    "21%",
+    byText((row) => row.whole.name),
+    ({ whole }) => [
+      h("a", { href: linkTo(whole.name), title: whole.name }, h("code", whole.name)),
+      whole.forms && formCount(whole),
+    ],
+  ],
+  verdict: [
+    "Verdict",
+    "13.5rem",
+    (a, b) =>
+      VERDICTS.indexOf(a.whole.verdict) - VERDICTS.indexOf(b.whole.verdict) ||
+      COLLATOR.compare(a.whole.standing, b.whole.standing),
+    ({ whole }) => badge(whole.standing),
+  ],
+  manual: [
+    "Pseudocode",
+    "9rem",
+    byText((row) => row.whole.manual),
+    ({ whole }) =>
+      whole.manual === "contradicted"
+        ? badge(whole.manual)
+        : h("span", { class: whole.manual === "absent" && "muted" }, whole.manual),
+  ],
   origin: ["Origin", "5.5rem", byText((row) => row.whole.origin), ({ whole }) => whole.origin],
   ...(REVIEWS.size > 0 && {
-    review: ["Review", "7.5rem", byText((row) => row.reviews[0]?.decision), ({ reviews }) =>
-      reviews.length > 0 && (reviews.some((each) => each.stale) ? badge("stale") : badge(DECISIONS[reviews[0].decision], reviews[0].decision))],
+    review: [
+      "Review",
+      "7.5rem",
+      byText((row) => row.reviews[0]?.decision),
+      ({ reviews }) =>
+        reviews.length > 0 &&
+        (reviews.some((each) => each.stale)
+          ? badge("stale")
+          : badge(DECISIONS[reviews[0].decision], reviews[0].decision)),
+    ],
   }),
   term: ["Term, or why there is none", "auto", byText((row) => row.whole.reason ?? row.whole.term), gist],
-  source: ["Source", "13%", (a, b) => a.place - b.place,
-    ({ whole }) => h("span.muted", { title: cite(whole.source) }, cite(whole.source).split("/").at(-1))],
+  source: [
+    "Source",
+    "13%",
+    (a, b) => a.place - b.place,
+    ({ whole }) => h("span.muted", { title: cite(whole.source) }, cite(whole.source).split("/").at(-1)),
+  ],
 };
 
 function textOf(row) {
   const { whole, reviews } = row;
-  const said = [whole, ...(whole.forms ?? [])].flatMap((form) => [form.form, form.term, form.reason, form.limits, form.remarks]);
-  const all = [whole.name, whole.description, whole.pseudocode?.text, whole.syntax, whole.source.file, said, reviews.map((each) => each.note)];
+  const said = [whole, ...(whole.forms ?? [])].flatMap((form) => [
+    form.form,
+    form.term,
+    form.reason,
+    form.limits,
+    form.remarks,
+  ]);
+  const all = [
+    whole.name,
+    whole.description,
+    whole.pseudocode?.text,
+    whole.syntax,
+    whole.source.file,
+    said,
+    reviews.map((each) => each.note),
+  ];
   return (row.text ??= all.flat(2).join("\n").toLowerCase());
 }
 
@@ -77,8 +127,11 @@ function matches(row, word) {
 function selection(state) {
   const words = (state.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
   const filters = Object.entries(FILTERS).filter(([name]) => state.get(name));
-  const rows = ROWS.filter((row) =>
-    filters.every(([name, [, values]]) => values(row).includes(state.get(name))) && words.every((word) => matches(row, word)));
+  const rows = ROWS.filter(
+    (row) =>
+      filters.every(([name, [, values]]) => values(row).includes(state.get(name))) &&
+      words.every((word) => matches(row, word)),
+  );
   const sort = state.get("sort") ?? "";
   const column = mapOf(COLUMNS).get(sort.replace("-", ""));
   if (column) return rows.sort((a, b) => column[2](a, b) * (sort.startsWith("-") ? -1 : 1));
@@ -91,7 +144,16 @@ const listed = { state: new URLSearchParams(), rows: null };
 function addRows(upTo = 0) {
   const shown = LIST.tBodies[0].rows.length;
   const rows = listed.rows.slice(shown, Math.max(shown + ROWS_AT_ONCE, upTo + 1));
-  filled(LIST.tBodies[0], {}, rows.map((row) => h("tr", Object.values(COLUMNS).map((column) => h("td", column[3](row))))));
+  filled(
+    LIST.tBodies[0],
+    {},
+    rows.map((row) =>
+      h(
+        "tr",
+        Object.values(COLUMNS).map((column) => h("td", column[3](row))),
+      ),
+    ),
+  );
   MORE.hidden = shown + rows.length >= listed.rows.length;
 }
 
@@ -121,7 +183,11 @@ function refine(name, value) {
   const state = new URLSearchParams(listed.state);
   if (value) state.set(name, value);
   else state.delete(name);
-  history[name === "q" && listed.state.has("q") && location.hash.startsWith("#?q=") ? "replaceState" : "pushState"](null, "", listLink(state));
+  history[name === "q" && listed.state.has("q") && location.hash.startsWith("#?q=") ? "replaceState" : "pushState"](
+    null,
+    "",
+    listLink(state),
+  );
   route();
 }
 
@@ -134,12 +200,22 @@ const SELECTS = Object.entries(FILTERS).flatMap(([name, [any, values, label = St
   const options = order.map((value) => h("option", { value }, `${label(value)} (${number(counts.get(value))})`));
   const change = ({ target }) => refine(name, target.value);
   if (!counts.size || (name === "review" && !REVIEWS.size)) return [];
-  return h("select", { name, "aria-label": `Filter by ${name}`, style: "max-width: 15rem", change }, h("option", { value: "" }, any), options);
+  return h(
+    "select",
+    { name, "aria-label": `Filter by ${name}`, style: "max-width: 15rem", change },
+    h("option", { value: "" }, any),
+    options,
+  );
 });
 document.querySelector("[data-part=filters]").append(STATUS, CLEAR, ...SELECTS);
-LIST.tHead.append(h("tr", Object.entries(COLUMNS).map(([name, [title, width]]) => {
-  const click = () => refine("sort", listed.state.get("sort") === name ? `-${name}` : name);
-  return h("th", { style: `width: ${width}`, "data-column": name }, h("button", { type: "button", click }, title));
-})));
+LIST.tHead.append(
+  h(
+    "tr",
+    Object.entries(COLUMNS).map(([name, [title, width]]) => {
+      const click = () => refine("sort", listed.state.get("sort") === name ? `-${name}` : name);
+      return h("th", { style: `width: ${width}`, "data-column": name }, h("button", { type: "button", click }, title));
+    }),
+  ),
+);
 MORE.addEventListener("click", () => addRows());
 new IntersectionObserver((seen) => seen.at(-1).isIntersecting && addRows(), { rootMargin: "600px" }).observe(MORE);

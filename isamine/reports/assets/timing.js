@@ -20,41 +20,96 @@ function comparisonTable(comparisons) {
 
 function timingCard(form) {
   const cost = COSTS.get(keyOf(form));
-  const own = (TIMING?.comparisons ?? []).filter((each) => each.name === form.name || cost?.forms.includes(each.form || each.name));
-  const figures = cost && [cost.latency !== null && `latency ${cycles(cost.latency)}`, cost.throughput !== null && `one every ${cycles(cost.throughput)}`];
-  return (cost || own.length > 0) && card(["Timing", h("small", `in cycles, ${TIMING.basis}`)],
-    cost && h("p", cost.forms.length ? ["As ", names(cost.forms), `: ${figures.filter(Boolean).join(", ")}.`] : "It needs no instruction."),
-    own.length > 0 && comparisonTable(own));
+  const own = (TIMING?.comparisons ?? []).filter(
+    (each) => each.name === form.name || cost?.forms.includes(each.form || each.name),
+  );
+  const figures = cost && [
+    cost.latency !== null && `latency ${cycles(cost.latency)}`,
+    cost.throughput !== null && `one every ${cycles(cost.throughput)}`,
+  ];
+  return (
+    (cost || own.length > 0) &&
+    card(
+      ["Timing", h("small", `in cycles, ${TIMING.basis}`)],
+      cost &&
+        h(
+          "p",
+          cost.forms.length
+            ? ["As ", names(cost.forms), `: ${figures.filter(Boolean).join(", ")}.`]
+            : "It needs no instruction.",
+        ),
+      own.length > 0 && comparisonTable(own),
+    )
+  );
 }
 
 function latencyPlot(side) {
   const both = (TIMING.comparisons ?? []).filter((each) => each[side]?.latency > 0 && each.measured?.latency > 0);
-  const points = both.map((each) => ({ x: each.measured.latency, y: each[side].latency, label: each.form || each.name, odd: each.disagrees }));
-  return points.length > 0 && plot(`${CLAIMANTS[side]} against measured latency, ${counted(points.length, "form")}`,
-    ["measured cycles", `${CLAIMANTS[side]}'s cycles`], points, { spelt: cycles });
+  const points = both.map((each) => ({
+    x: each.measured.latency,
+    y: each[side].latency,
+    label: each.form || each.name,
+    odd: each.disagrees,
+  }));
+  return (
+    points.length > 0 &&
+    plot(
+      `${CLAIMANTS[side]} against measured latency, ${counted(points.length, "form")}`,
+      ["measured cycles", `${CLAIMANTS[side]}'s cycles`],
+      points,
+      { spelt: cycles },
+    )
+  );
 }
 
 function timingView() {
   const { checks = [], caches = [], comparisons = [], units, omitted } = TIMING;
   const asPoints = (pairs) => pairs.map(([x, y]) => ({ x, y }));
   const plots = [
-    ...checks.map(({ kind, error, points }) => plot(`${kind}: ${percent(error)} mean error on ${counted(points.length, "held-out loop")}`,
-      ["measured cycles", "predicted cycles"], asPoints(points), { spelt: cycles })),
+    ...checks.map(({ kind, error, points }) =>
+      plot(
+        `${kind}: ${percent(error)} mean error on ${counted(points.length, "held-out loop")}`,
+        ["measured cycles", "predicted cycles"],
+        asPoints(points),
+        { spelt: cycles },
+      ),
+    ),
     latencyPlot("documented"),
     latencyPlot("llvm"),
-    caches.length > 0 && plot("Load latency by working set", ["bytes", "cycles"], asPoints(caches), { joined: true, spelt: bytes }),
+    caches.length > 0 &&
+      plot("Load latency by working set", ["bytes", "cycles"], asPoints(caches), { joined: true, spelt: bytes }),
   ].filter(Boolean);
-  const [odd, rest] = [true, false].map((disagrees) => comparisons.filter((each) => Boolean(each.disagrees) === disagrees));
-  const basis = TIMING.basis === "measured" ? `Measured on ${TIMING.device}.` : "Taken from the manual, and not measured.";
+  const [odd, rest] = [true, false].map((disagrees) =>
+    comparisons.filter((each) => Boolean(each.disagrees) === disagrees),
+  );
+  const basis =
+    TIMING.basis === "measured" ? `Measured on ${TIMING.device}.` : "Taken from the manual, and not measured.";
   const unmeasured = Object.entries(omitted ?? {});
   return [
     h("h1", { tabindex: -1 }, "Timing"),
     h("p.verdict", badge(TIMING.verdict), ` ${basis} `, TIMING.reason),
     plots.length > 0 && h("div.card.plots", plots),
-    comparisons.length > 0 && card(["Latency and throughput", h("small", "in cycles")],
-      odd.length > 0 && folded(`${number(odd.length)} of ${number(comparisons.length)} disagree`, () => comparisonTable(odd), true),
-      rest.length > 0 && folded(`${number(rest.length)} show no disagreement`, () => comparisonTable(rest), !odd.length && rest.length < 200),
-      unmeasured.length > 0 && folded(`${counted(unmeasured.length, "form")} with no figures`, () => table(null, unmeasured))),
-    units.length > 0 && card("Units", table(["Unit", "Pipes", ""], units.map((unit) => [h("code", unit.name), unit.count, unit.description]))),
+    comparisons.length > 0 &&
+      card(
+        ["Latency and throughput", h("small", "in cycles")],
+        odd.length > 0 &&
+          folded(`${number(odd.length)} of ${number(comparisons.length)} disagree`, () => comparisonTable(odd), true),
+        rest.length > 0 &&
+          folded(
+            `${number(rest.length)} show no disagreement`,
+            () => comparisonTable(rest),
+            !odd.length && rest.length < 200,
+          ),
+        unmeasured.length > 0 &&
+          folded(`${counted(unmeasured.length, "form")} with no figures`, () => table(null, unmeasured)),
+      ),
+    units.length > 0 &&
+      card(
+        "Units",
+        table(
+          ["Unit", "Pipes", ""],
+          units.map((unit) => [h("code", unit.name), unit.count, unit.description]),
+        ),
+      ),
   ];
 }
