@@ -1,6 +1,6 @@
 """Builds Intel's Intrinsics Guide with empty caches, and counts what was accepted among what this host can run.
 
-python benchmarks/guide.py x86-intel.xml --out DIR [--count]
+python benchmarks/guide.py x86-intel.xml --out DIR [--every N] [--count]
 """
 
 import argparse
@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from xml.etree import ElementTree
 
 from isamine.knowledge.store import Store
 
@@ -50,7 +51,11 @@ if __name__ == "__main__":
     parser.add_argument("manual", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--count", action="store_true", help="count a finished build")
+    parser.add_argument("--every", type=int, default=1, help="build one name in so many")
     known, others = parser.parse_known_args()
+    if known.every > 1:
+        names = list(dict.fromkeys(each.get("name") for each in ElementTree.parse(known.manual).getroot()))
+        others += [f"--only={name}" for name in names[:: known.every]]
     if not known.count:
         build(known.manual, known.out, others)
     count(known.out)

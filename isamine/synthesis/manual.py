@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,8 @@ from isamine.synthesis.library import Library
 from isamine.verify.trial import Trial
 
 MAX_READINGS = 96
+MAX_STEPS = 60_000
+"""Statements run under all readings together, so that a long text gets fewer."""
 
 
 class Manual:
@@ -45,14 +46,14 @@ def propose(case: Case, preferred: Mapping[str, str]) -> Iterator[Proposal]:
     assert case.instruction.entry.pseudocode
     tried: list[Execution] = []
     try:
-        for execution in islice(
-            case.instruction.understand(case.instruction.entry.pseudocode.text).readings(case.signature, preferred),
-            MAX_READINGS,
-        ):
+        program = case.instruction.understand(case.instruction.entry.pseudocode.text)
+        for execution in program.readings(case.signature, preferred):
             case.remarks += [remark for remark in execution.remarks if remark not in case.remarks]
             tried.append(execution)
             if case.trial is None or case.trial.fits(execution.semantics):
                 yield Proposal(execution.semantics, reading=execution.reading.answers)
+            if _is_enough(tried):
+                break
     except NotUnderstood as error:
         case.remarks.append(f"The pseudocode was not understood: {error}.")
         return
@@ -63,6 +64,10 @@ def propose(case: Case, preferred: Mapping[str, str]) -> Iterator[Proposal]:
         else:
             case.refutation = _refutation(case.trial, best, tried)
         yield Proposal(best.semantics, f"The closest of {len(tried)} readings.", best.reading.answers)
+
+
+def _is_enough(tried: Sequence[Execution]) -> bool:
+    return len(tried) >= MAX_READINGS or sum(each.steps for each in tried) > MAX_STEPS
 
 
 def leaves_undefined(text: str) -> bool:
@@ -89,7 +94,7 @@ def _refutation(trial: Trial, best: Execution, tried: Sequence[Execution]) -> Re
     doubts = [doubt for each in tried for doubt in each.doubts]
     passage = trial.instruction.entry.pseudocode
     doubts += ["it leaves a result undefined"] * leaves_undefined(passage.text if passage else "")
-    doubts += ["it has more readings than were tried"] * (len(tried) == MAX_READINGS)
+    doubts += ["it has more readings than were tried"] * _is_enough(tried)
     distinct = list({each.semantics: each for each in [best, *tried]}.values())
 
     def refuting(inputs: Rows, answers: Rows, executions: Sequence[Execution], written_only: bool) -> NDArray[np.bool_]:

@@ -94,7 +94,7 @@ def _special_rows(trial: Trial, operands: Sequence[Operand], format: Float) -> R
 def _decision_list(conditions: dict[str, Lanes], agreeing: dict[str, Lanes], wrong: Lanes) -> list[str]:
     """Guards that are right wherever they apply, each mending as many of the remaining lanes as one can."""
     undecided = np.broadcast_to(wrong.any(axis=0), wrong.shape)  # Other lanes only pass an operand through.
-    guards = []
+    guards: list[str] = []
     while (wrong & undecided).any():
         sound = [
             (condition, result)

@@ -173,8 +173,11 @@ def _is_in_class(evaluator: Evaluator, name: re.Match[str], value: Value) -> Val
 
 
 @helper(r"qnan|quiet(?:nan)?")
-def _quiet(evaluator: Evaluator, name: re.Match[str], value: Value) -> Term:
-    number = as_float(evaluator, value)
+def _quiet(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
+    return quieted(as_float(evaluator, value))
+
+
+def quieted(number: Term) -> Term:
     format = floats.format_of(number)
     return build.reinterpret(format, build.binary("|", floats.BITS(number), format.nan))
 
@@ -212,7 +215,7 @@ def _logb(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
     result = build.cast(floats.format_of(number), _normalized(number)[0])
     result = build.select(classes.in_class(number, ("infinite",)), math.inf, result)
     result = build.select(classes.in_class(number, ("zero",)), -math.inf, result)
-    return build.select(floats.IS_NAN(number), _quiet(evaluator, name, number), result)
+    return build.select(floats.IS_NAN(number), quieted(number), result)
 
 
 _IN_WORDS = {"halfprecision": "fp16", "singleprecision": "fp32", "doubleprecision": "fp64", "integer": "int32"}

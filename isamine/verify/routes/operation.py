@@ -27,7 +27,7 @@ class Settings(Table):
     marks: tuple[tuple[re.Pattern[str], str], ...] = ()
     """A pattern in a syntax line, and the pattern that marks the heading of such a form's section."""
     rewrites: tuple[tuple[re.Pattern[str], str], ...] = ()
-    """Phrases of the pseudocode, each with what it comes to in a probe. `{first}` and `{widest}` are operands' sizes."""
+    """Phrases of the pseudocode, each with what it comes to in a probe. `{first}` and `{widest}` are sizes in bits."""
 
 
 @dataclass(frozen=True)

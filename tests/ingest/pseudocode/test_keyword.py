@@ -39,9 +39,7 @@ def run(text, *operands, signature=INTEGERS, answers=None, context=None):
 
 
 PACK = "at := 0\nFOR n := 0 to 3\n IF y[n]\n  dst[at+7:at] := x.byte[n]\n  at := at + 8\n FI\nENDFOR\ndst[31:at] := y[31:at]"
-SPREAD = (
-    "at := 0\nFOR n := 0 to 3\n IF y[n]\n  dst.byte[n] := x[at+7:at]\n  at += 8\n ELSE\n  dst.byte[n] := 0\n FI\nENDFOR"
-)
+SPREAD = "at := 0\ndst := 0\nFOR n := 0 to 3\n IF y[n]\n  dst.byte[n] := x[at+7:at]\n  at += 8\n FI\nENDFOR"
 INTEGER_CASES = [
     ("FOR n := 0 to 3\n dst.byte[n] := SaturateU8(x.byte[n] + y.byte[n])\nENDFOR", 0x01FF, 0x0102, 0x02FF),
     ("dst := 7\nFOR n := 0 to 1 - 2\n dst := 9\nENDFOR", 0, 0, 7),

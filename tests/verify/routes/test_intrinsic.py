@@ -8,6 +8,7 @@ from xml.sax.saxutils import escape
 import pytest
 
 import isamine
+from isamine.synthesis.schedule import Effort
 
 TARGET = '''format = 1
 [toolchain]
@@ -27,17 +28,17 @@ typedef enum { EVEN, ODD, BOTH } Pick;
 static inline int pick(int v, Pick how) { return v + how; }
 """
 '''
-GATHER = "FOR n := 0 to 3\n at := p + where.dword[n] * step * 8\n dst.dword[n] := MEM[at+31:at]\nENDFOR"
+GATHER = "FOR n := 0 to 3\n at := p + index.dword[n] * step * 8\n dst.dword[n] := MEM[at+31:at]\nENDFOR"
 ENTRIES = {
     "_mm_maskstore_epi32": (
         "void", ["int* p", "__m128i on", "__m128i v"],
         "FOR n := 0 to 3\n IF on[n*32+31]\n  MEM[p+n*32+31:p+n*32] := v.dword[n]\n FI\nENDFOR",
     ),
-    "_mm_i32gather_epi32": ("__m128i", ["int const* p", "__m128i index SI32", "int step IMM"], GATHER.replace("where", "index")),
+    "_mm_i32gather_epi32": ("__m128i", ["int const* p", "__m128i index SI32", "int step IMM"], GATHER),
     "_mm_extract_epi16": ("__m128i", ["__m128i v", "int n"], "dst := ZeroExtend32(v.word[n[2:0]])"),
     "put_far": ("void", ["void* p", "int v"], "MEM[p+31:p] := v"),
     "put_more": ("void", ["void* p", "int v"], "MEM[p+15:p] := v[15:0]"),
-    "first_one": ("int", ["unsigned v"], "// undefined for 0\ndst := 0\nDO WHILE dst < 32 AND v[dst] == 0\n dst += 1\nOD"),
+    "first_one": ("int", ["unsigned v"], "// undefined for 0\nn := 0\nWHILE n < 32 & !v[n] n += 1 OD dst := n"),
     "halve": ("float", ["float v FP32"], "DEFINE Half(x) {\n RETURN x / 2.0\n}\ndst[31:0] := Half(v[31:0])"),
     "pick": ("int", ["int v", "Pick how IMM"], "dst := v + how[1:0]"),
     "halt": ("int", ["int v"], "dst := v"),
@@ -61,8 +62,6 @@ def built(avx2, tmp_path_factory):
     folder = tmp_path_factory.mktemp("intrinsics")
     (folder / "toy.toml").write_text(TARGET)
     (folder / "toy.xml").write_text("\n".join(["<list>", *(entry(n, *e) for n, e in ENTRIES.items()), "</list>"]))
-    from isamine.synthesis.schedule import Effort
-
     effort, out = Effort(without=["search", "analogy"]), folder / "out"
     isamine.build(folder / "toy.toml", out, manuals=[folder / "toy.xml"], skip=["timing", "kernels"], effort=effort)
     return out, {each["name"]: each for each in json.loads((out / "report.json").read_text())["instructions"]}

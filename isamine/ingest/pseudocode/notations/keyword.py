@@ -144,7 +144,7 @@ class Parser(grammar.Parser):
         """`(count, size) = (4, 128), (8, 256)`: the row whose last entry is the size of the widest operand."""
         *names, _ = self.arguments()
         self.expect(":=", "==")
-        arms = []
+        arms: list[tuple[Expression, Body]] = []
         while not arms or self.accept(",") or (self.at("(") and not self.starts_line):
             *values, label = self.arguments() or [tree.Number(0)]
             arms.append((label, tuple(tree.Assign(*pair, line) for pair in zip(names, values, strict=False))))
