@@ -39,7 +39,8 @@ def disagreement(encoding: Encoding, lines: Sequence[Syntax]) -> str | None:
         if spare < 0 or (spare and all(map(register, line.kinds))):
             wrong.append(f"it has {len(line.code) * 8} bits, not {encoding.width}")
         faults.append(wrong)
-    return " and ".join(min(faults, key=len)) or None
+    faults.sort(key=len)
+    return " and ".join(faults[0]) or None
 
 
 def _moved(encoding: Encoding, name: str, by: int) -> Encoding:

@@ -175,8 +175,8 @@ class Scope:
     def _in_lanes(self, each_lane: bool, node: object) -> object:
         again = partial(_rewritten, rule=partial(self._in_lanes, each_lane))
         if register := _register(node):
-            name, lane = tree.Name(register[0]), register[1]
-            return sized.element(name, _WORD, again(lane)) if self.vectors else name
+            operand, lane = tree.Name(register[0]), register[1]
+            return sized.element(operand, _WORD, again(lane)) if self.vectors else operand
         match node:
             case tree.Index(tree.Name("SGPR" as file) | tree.Index(tree.Name("VGPR" as file), _), number):
                 return sized.element(tree.Name(file), _WORD, tree.Binary("&", number, tree.Number(FILES[file] - 1)))

@@ -63,7 +63,7 @@ def form(name: str, entry: Entry, syntax: Syntax | None, settings: Wave, texts: 
     draft = Form(syntax, Signature((), ()), reads, writes, whole)
     vectors = tuple(each for each, place in (reads | writes).items() if found.whole and draft.is_vector(place))
     operands = tuple(_operands(found, draft, vectors, settings))
-    scope = Scope(settings.lanes, operands, vectors, settings.definitions, _callees(found, texts))
+    scope = Scope(settings.lanes, operands, vectors, settings.definitions, _callees(found, texts, settings))
     sources = [each for each in reads if each in SOURCES or each in LITERALS]
     try:
         signature = _with_controls(scope.signature(text, sources), scope, text)
@@ -151,9 +151,11 @@ def _with_controls(signature: Signature, scope: Scope, text: str) -> Signature:
     return Signature(tuple(inputs), signature.outputs)
 
 
-def _callees(found: Survey, texts: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+def _callees(found: Survey, texts: Mapping[str, str], settings: Wave) -> tuple[tuple[str, str], ...]:
     callees: dict[str, str] = {}
     pending = sorted(found.calls)
+    if any(f"{name} = lambda" in settings.definitions for name in pending):
+        pending += sorted(waves.survey(settings.definitions).calls)
     while pending:
         if (name := pending.pop()) in texts and name not in callees:
             callees[name] = texts[name]

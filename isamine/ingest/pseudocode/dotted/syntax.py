@@ -62,7 +62,7 @@ def thinned(forms: Sequence[Spelling], most: int) -> list[Spelling]:
         return list(forms)
     shortest = sorted(forms, key=lambda form: len(form.words))
     pairs = {form: set(combinations(form.words, 2)) for form in shortest}
-    missing, kept = set().union(*pairs.values()), {}
+    missing, kept = set().union(*pairs.values()), dict[Spelling, None]()
     while missing:
         best = max(shortest, key=lambda form: len(pairs[form] & missing))
         kept[best] = None
