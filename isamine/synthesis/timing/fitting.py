@@ -66,7 +66,7 @@ def _timed(stopwatch: Stopwatch, samples: Sequence[Sample]) -> Measured:
     cycles, spreads = np.array(stopwatch.time([sample.loop for sample in samples])).T
     # With a core that was never free nothing settles, and rough figures are better than none.
     kept = np.flatnonzero((cycles > 0) & (spreads <= max(0.05, np.quantile(spreads, 0.8))))
-    return Measured([samples[number] for number in kept], cycles[kept])
+    return Measured([samples[number] for number in kept.tolist()], cycles[kept])
 
 
 def _bodies(model: TimingModel, samples: Sequence[Sample], counter: str) -> list[Body]:

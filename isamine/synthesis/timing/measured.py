@@ -63,7 +63,8 @@ def infer(
 
 def _classes(timed: Sequence[Timed]) -> tuple[tuple[Class, ...], Mapping[str, model.Form]]:
     numbers: dict[str, int] = {}
-    classes, members = [], {}
+    classes: list[Class] = []
+    members = {}
     for each in sorted(timed, key=lambda each: (each.throughput, each.latency or 0, each.form.text)):
         costs = Class(
             latency=each.latency,

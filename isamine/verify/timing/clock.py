@@ -33,7 +33,8 @@ ONES = 0x3F8000013F800001
 """Just above 1 as two f32, and a normal number in every other format."""
 TOLERANCE = 0.02
 """How far three samples may lie apart for their figure to have settled."""
-_CODE, _ROW = 1264, 1280
+_CODE, _ROW = 2032, 2048
+"""Room for the setup and for the longest mix of the longest instructions."""
 _UNROLLED, _STEPS, _LONGER = 240, 16, 4
 _TICKS, _TURNS = 2500, 2
 """The least ticks of a short run, and the calm turns of which one sample is the best."""

@@ -123,7 +123,8 @@ class Sampler:
         palette = [min((self._any(pool) for _ in range(2)), key=self.usable.__getitem__) for pool in pools]
         steps = [load] * random.randint(1, 2) + random.choices(palette, k=random.randint(1, 7))
         stores, ways = random.random() < 0.7, random.choice((1, 1, 2, 4, 4))
-        lines, live = [], []
+        lines = []
+        live: list[int] = []
         for place, form in enumerate([*steps, store] if stores else steps):
             total = not stores and place == len(steps) - 1
             result = 2 if total else place % 2 if form is load else random.choice([live[-1], random.randrange(2)])

@@ -71,6 +71,11 @@ def test_a_loop_that_faults_costs_only_its_own_figure_and_nothing_settles_withou
     assert not before.settled
 
 
+def test_the_longest_mix_of_long_instructions_fits_the_harness(clock):
+    (figure,) = clock.time([Loop(("imulq $100000, 1024(%r14), %r9",) * 150)])
+    assert figure.cycles
+
+
 @pytest.mark.parametrize(
     ("samples", "cycles"),
     [
