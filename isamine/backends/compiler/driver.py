@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from isamine.backends.compiler import emission, objects, patterns, program, reading, vectorizing
+from isamine.backends.compiler import objects, patterns, program, reading, vectorizing
 from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
@@ -58,7 +58,7 @@ def select(known: Patterns, text: str, name: str, allow: Collection[str] = ()) -
     if unknown := [word for word in allow if word not in ALLOWANCES]:
         raise InputError(f"--allow takes {', '.join(ALLOWANCES)}, not {unknown[0]}.")
     selector = Selector(known, Options(*(word in allow for word in ALLOWANCES)))
-    register, functions = emission.register_size(known), []
+    register, functions = known.register, []
     try:
         for function in reading.read(text, selector):
             body = vectorizing.vectorize(vectorizing.pruned(function.body), register, selector.options.fast_math)

@@ -10,7 +10,8 @@ from isamine.backends.compiler import graph, registers
 from isamine.backends.compiler.graph import BITS, Node
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
 from isamine.backends.compiler.program import Block, Branch, Buffer, Function, Load, Loop, Run, Store
-from isamine.backends.compiler.registers import Held, Writer, room
+from isamine.backends.compiler.registers import Held, Piece, Writer, room
+from isamine.backends.compiler.selection import Routine
 
 _INDEX = {
     "addi": "(long long)({ua} + {ub})",
@@ -49,26 +50,44 @@ class Emitted:
     function: Function
     names: dict[Buffer, str]
     lines: list[str]
-    sizes: set[int]
 
 
-def register_size(patterns: Patterns) -> int:
-    """The bytes of the widest register that plain arithmetic fills."""
-    plain = [each for each in patterns.patterns if each.operation.startswith(("addi(", "addf(")) and each.lanes]
-    return max((room(each.lanes * BITS[each.operation.split()[-1]]) for each in plain), default=16)
+class Unit:
+    """The functions of one C file, with the routines that they call."""
+
+    def __init__(self, patterns: Patterns) -> None:
+        self.patterns, self.register = patterns, patterns.register
+        self.routines: dict[Routine, str] = {}
+        self.definitions: list[str] = []
+        self.sizes: set[int] = set()
+
+    def emit(self, function: Function) -> Emitted:
+        buffers = [*function.arguments, *([function.result] if function.result else []), *function.locals]
+        emitter = _Emitter(self, {buffer: f"b{number}" for number, buffer in enumerate(buffers)})
+        emitter.block(function.body)
+        return Emitted(function, emitter.names, emitter.out.lines)
+
+    def routine(self, routine: Routine) -> str:
+        if routine not in self.routines:
+            emitter, result = _Emitter(self, {}), routine.result
+            pieces = [Piece(f"a{n}", _size(each), each.lanes) for n, each in enumerate(routine.parameters)]
+            emitter.held.update((each, (piece,)) for each, piece in zip(routine.parameters, pieces, strict=True))
+            emitter.out.line(f"return {emitter.take(result, 0, result.lanes, _size(result))};")
+            self.routines[routine] = name = f"isamine_routine{len(self.routines)}"
+            self.sizes.update(map(_size, (result, *routine.parameters)))
+            head = f"v{_size(result)} {name}({', '.join(f'v{each.size} {each.name}' for each in pieces)})"
+            self.definitions.append("\n".join([f"__attribute__((noinline)) static {head} {{", *emitter.out.lines, "}"]))
+        return self.routines[routine]
 
 
-def emit(function: Function, patterns: Patterns) -> Emitted:
-    buffers = [*function.arguments, *([function.result] if function.result else []), *function.locals]
-    emitter = _Emitter(patterns, {buffer: f"b{number}" for number, buffer in enumerate(buffers)})
-    emitter.block(function.body)
-    return Emitted(function, emitter.names, emitter.out.lines, emitter.out.sizes)
+def _size(node: Node) -> int:
+    return room(node.lanes * node.bits)
 
 
 class _Emitter:
-    def __init__(self, patterns: Patterns, names: dict[Buffer, str]) -> None:
-        self.patterns, self.names = patterns, names
-        self.out = Writer(register_size(patterns))
+    def __init__(self, unit: Unit, names: dict[Buffer, str]) -> None:
+        self.unit, self.patterns, self.names = unit, unit.patterns, names
+        self.out = Writer(unit.register, unit.sizes)
         self.held: ChainMap[Node, Held | str] = ChainMap()
         """What is in scope. An index is a C expression, and a constant is written out wherever it is used."""
 
@@ -109,7 +128,7 @@ class _Emitter:
         if node.type == "i1":
             return self.out.flags(self._held(node), first, lanes, size)
         piece = next(iter(self.compute(node)), None)
-        if first == 0 and isinstance(piece, registers.Piece) and piece.size == size and piece.lanes >= lanes:
+        if first == 0 and isinstance(piece, Piece) and piece.size == size and piece.lanes >= lanes:
             return piece.name
         width = node.bits // 8
         return self.out.moved(self._bytes(node)[first * width : (first + lanes) * width], size)
@@ -155,11 +174,20 @@ class _Emitter:
         if node.op.startswith("index_cast"):
             cast = f"__builtin_bit_cast(v{node.bits // 8}, (uint{node.bits}_t){self.held[node.args[0]]})"
             return (self.out.piece(node.bits // 8, 1, cast),)
+        if isinstance(node.attr, Routine):
+            return tuple(self._enter(node.attr, node, first) for first in range(0, node.lanes, node.attr.result.lanes))
         assert node.op == "call" and isinstance(node.attr, int), node.op
         pattern = self.patterns.patterns[node.attr]
         return tuple(self._call(pattern, node, first) for first in range(0, node.lanes, pattern.lanes))
 
-    def _call(self, pattern: Pattern, node: Node, first: int) -> registers.Piece:
+    def _enter(self, routine: Routine, node: Node, first: int) -> Piece:
+        lanes = min(routine.result.lanes, node.lanes - first)
+        args = [
+            self.take(arg, first, lanes, _size(each)) for arg, each in zip(node.args, routine.parameters, strict=True)
+        ]
+        return self.out.piece(_size(routine.result), lanes, f"{self.unit.routine(routine)}({', '.join(args)})")
+
+    def _call(self, pattern: Pattern, node: Node, first: int) -> Piece:
         assert pattern.result
         lanes = min(pattern.lanes, node.lanes - first)
         operands = [self._operand(slot, node, first, lanes) for slot in pattern.slots]

@@ -37,7 +37,8 @@ def build(
     inner = [each for each in extents if all(each not in some for some in written)]
     partial = [each for each in extents if each not in inner and any(each not in some for some in written)]
     # Swapping two loops that both come back to an element would change the order of its updates.
-    if partial or any(not _is_one_to_one(each.address, extents) for each in outputs):
+    reads_output = any(each.buffer is output.buffer for each in inputs for output in outputs)
+    if partial or reads_output or any(not _is_one_to_one(each.address, extents) for each in outputs):
         inner = []
     outer = [each for each in extents if each not in inner]
 
@@ -67,7 +68,7 @@ def _is_one_to_one(address: Node, extents: dict[Node, Node]) -> bool:
     if any(part not in extents and extents.keys() & set(graph.postorder([part])) for part in form):
         return False
     span = 0
-    for factor, extent in sorted((abs(form[each]), known(extents[each]) or 0) for each in extents if each in form):
+    for factor, extent in sorted((abs(form[each]), known(extents[each]) or 2) for each in extents if each in form):
         if factor <= span:
             return False
         span += factor * max(extent - 1, 0)

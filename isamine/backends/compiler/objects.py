@@ -88,10 +88,12 @@ class Manifest(Record):
 
 def source(functions: Sequence[Function], patterns: Patterns, manifest: Manifest | None = None) -> str:
     """C that needs the patterns' prelude before it. With no manifest it has only the packed entries."""
-    emitted = [emission.emit(function, patterns) for function in functions]
+    unit = emission.Unit(patterns)
+    emitted = [unit.emit(function) for function in functions]
     return TEMPLATES.get_template("kernel.c.j2").render(
         functions=emitted,
-        sizes=sorted({size for each in emitted for size in each.sizes}),
+        routines=unit.definitions,
+        sizes=sorted(unit.sizes),
         manifest=manifest and _MARK.decode() + manifest.model_dump_json().encode().hex(),
         packed=PACKED,
         stack=STACK,

@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from platformdirs import user_cache_path
 from pydantic import Field, StringConstraints
 
+from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.identities import Identity
+from isamine.backends.compiler.registers import room
 from isamine.corpora.target import Target, built_in, load
 from isamine.errors import InputError
 from isamine.knowledge import files
@@ -88,6 +90,12 @@ class Patterns(Record):
     """Each operation of `arith` and `math` on the target's types that has no pattern."""
     failed: tuple[str, ...] = ()
     """A sentence for each pattern that was dropped because the toolchain or the device did not bear it out."""
+
+    @property
+    def register(self) -> int:
+        """The bytes of the widest register that plain arithmetic fills."""
+        plain = [each for each in self.patterns if each.operation.startswith(("addi(", "addf(")) and each.lanes]
+        return max((room(each.lanes * BITS[each.operation.split()[-1]]) for each in plain), default=16)
 
     @property
     def target(self) -> Target:

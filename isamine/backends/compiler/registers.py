@@ -28,11 +28,12 @@ def room(bits: int) -> int:
 class Writer:
     """The lines of one C function."""
 
-    def __init__(self, register: int) -> None:
+    def __init__(self, register: int, sizes: set[int]) -> None:
         self.register = register
         """The bytes of the target's widest register."""
         self.lines: list[str] = []
-        self.sizes: set[int] = set()
+        self.sizes = sizes
+        """Gathers the sizes of the vectors that it uses."""
         self.constants: dict[tuple[tuple[int, ...], int, int], str] = {}
         self.depth = 1
         self._numbers = count()

@@ -5,12 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from isamine.backends.compiler import graph, masks
-from isamine.backends.compiler.graph import COMMUTATIVE, Node
+from isamine.backends.compiler.graph import BITS, COMMUTATIVE, Node
 from isamine.backends.compiler.identities import Identity
 from isamine.backends.compiler.patterns import Pattern, Patterns
 
 SPLIT = 0.5
 """The cost of the moves around each further instruction, where one does not do all lanes."""
+LONG = 64
+"""A sequence of more instructions is a routine. Written out for each register, it would take LLVM seconds."""
+
+
+@dataclass(frozen=True)
+class Routine:
+    parameters: tuple[Node, ...]
+    result: Node
 
 
 class NoPattern(Exception):
@@ -39,10 +47,11 @@ def general(key: str) -> str:
 
 
 class Selector:
-    """Turns each node that computes into `call` nodes, whose attribute is a pattern's number."""
+    """Turns each node that computes into `call` nodes, whose attribute is a pattern's number or a routine."""
 
     def __init__(self, patterns: Patterns, options: Options) -> None:
-        self.patterns, self.options = patterns.patterns, options
+        self.patterns, self.register, self.options = patterns.patterns, patterns.register, options
+        self._routines: dict[tuple[int, int], Routine] = {}
         self.numbers: dict[str, list[int]] = defaultdict(list)
         for number, pattern in enumerate(self.patterns):
             if options.admit(pattern):
@@ -136,6 +145,17 @@ class Selector:
         identity = self.patterns[number].identity
         if identity is None:
             return graph.raw("call", node.type, node.lanes, node.args, number)
+        kinds = [each.type for each in (node, *node.args)]
+        if self.patterns[number].steps <= LONG or "i1" in kinds or node.counted:
+            return self._expand(identity, node)
+        lanes = min(node.lanes, max(self.register * 8 // max(BITS[each] for each in kinds), 1))
+        if (number, lanes) not in self._routines:
+            parameters = tuple(graph.variable(arg.type, lanes) for arg in node.args)
+            result = self._expand(identity, graph.raw(node.op, node.type, lanes, parameters))
+            self._routines[number, lanes] = Routine(parameters, result)
+        return graph.raw("call", node.type, node.lanes, node.args, self._routines[number, lanes])
+
+    def _expand(self, identity: Identity, node: Node) -> Node:
         operation, sequence = identity.sides
 
         def step(each: Node, args: list[Node]) -> Node:

@@ -125,7 +125,9 @@ def _price(loop: Loop, register: int, reassociate: bool) -> float:
 def _is_private(store: Store, accesses: Sequence[Load | Store], loops: Sequence[Loop], varying: set[Node]) -> bool:
     """Whether each turn has an element of the stored buffer to itself, and touches no other."""
     address = store.runs[0].address
-    if not _stride(address, loops[0], varying) or {each.index for each in loops[1:]} & set(graph.postorder([address])):
+    inner = {each.index for each in loops[1:]}
+    inner.update(each.variable for loop in loops[1:] for each in loop.body if isinstance(each, Load))
+    if not _stride(address, loops[0], varying) or inner & set(graph.postorder([address])):
         return False
     form = addresses.linear(address)
     return all(addresses.linear(each.runs[0].address) == form for each in accesses if each.buffer is store.buffer)

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from isamine.backends.compiler import graph
-from isamine.backends.compiler.emission import register_size
 from isamine.backends.compiler.graph import BITS, COMPARISONS, INTEGER_PREDICATES, Node
 from isamine.backends.compiler.mlir_names import ARITH, FLOAT_ORDER, MATH
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
-from isamine.backends.compiler.selection import Options, Selector
+from isamine.backends.compiler.selection import Options, Routine, Selector
 from isamine.backends.exports import names
 from isamine.backends.isa import Definition
 from isamine.knowledge.results import Operand
@@ -90,7 +89,7 @@ class Rules:
         has_twin = _is_wide(node) and graph.with_bits(node).key in self.selector.numbers
         if has_twin or min(each.steps for each in known) > MAX_STEPS:
             return
-        most = max(register_size(self.patterns) * 8 // max(each.bits for each in (node, *node.args)), 1)
+        most = max(self.selector.register * 8 // max(each.bits for each in (node, *node.args)), 1)
         single = sorted({each.lanes for each in known if each.lanes})
         for operation, spelling, contracts in forms:
             for lanes in single or [most >> shift for shift in range(most.bit_length())]:
@@ -102,7 +101,10 @@ class Rules:
     def _rule(self, operation: Node, spelling: Node, contracts: bool, lanes: int, known: list[Pattern]) -> Rule | None:
         variables = {each: graph.variable(each.type, lanes, each.attr) for each in operation.args}
         chosen = self.selector.lower(graph.raw(operation.op, operation.type, lanes, tuple(variables.values())))
-        calls = [self.selector.pattern(each) for each in graph.postorder([chosen]) if each.op == "call"]
+        steps = [each for each in graph.postorder([chosen]) if each.op == "call"]
+        if any(isinstance(each.attr, Routine) for each in steps):
+            return None
+        calls = [self.selector.pattern(each) for each in steps]
         if len(calls) > MAX_STEPS or any(each.lanes < lanes for each in calls):
             return None
         text = _Text(lanes)

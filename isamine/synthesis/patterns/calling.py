@@ -17,7 +17,7 @@ from isamine.verify.c_types import plain
 from isamine.verify.toolchain import Compiler
 
 SIZES = (8, 16, 32, 64, 128)
-_LETTERS = ("v", "x", "w", "vr", "f")
+_LETTERS = ("v", "w", "vr", "f")
 """What the architectures that clang knows call a vector register in inline assembly."""
 _WORDS = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
 
@@ -32,7 +32,8 @@ def constraints(compiler: Compiler, sizes: Sequence[int]) -> dict[int, str]:
         ]
         return not compiler.run("\n".join(lines), "-O1", "-S", "-o", "-").failure
 
-    letter = next((each for each in _LETTERS if holds(each, [min(max(sizes, default=16), 16)])), None)
+    usual = 16 if 16 in sizes else max(sizes, default=16)
+    letter = next((each for each in _LETTERS if holds(each, [usual])), None)
     if letter is None:
         return {}
     return dict.fromkeys(sizes if holds(letter, sizes) else [size for size in sizes if holds(letter, [size])], letter)

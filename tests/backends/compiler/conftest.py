@@ -16,6 +16,7 @@ from isamine.knowledge.results import Operand
 from isamine.synthesis.patterns import derive
 
 WIDTHS = (8, 16, 32, 64)
+RISCV_SIGNS = {"add": "+", "sub": "-", "xor": "^"}
 BITS = {"__m256i": 256, "__m256": 256, "__m256d": 256, "__m128i": 128, "__m128": 128, "int": 32, "const int": 8}
 
 
@@ -94,6 +95,36 @@ def neon():
         yield intrinsic(f"vshlq_n_u{n}", type, [type, "const int"], f"r.u{n}[i] = {a} << b", (0, n - 1))
     yield intrinsic("vmovl_u16", "uint32x4_t", ["uint16x4_t"], "r.u32[i] = a.u16[i]")
     yield intrinsic("vmovn_u32", "uint16x4_t", ["uint32x4_t"], "r.u16[i] = a.u32[i]")
+
+
+def riscv():
+    """Statements of assembly, with masks of one bit for each lane. The terms hold for the state at rest."""
+    state = [Operand(name="vl", bits=8, values=[(0, 4)])]
+    a, b = "vs2.i32[i]", "vs1.i32[i]"
+    terms = {f"v{name}.vv": f"vd.i32[i] = {a} {sign} {b}" for name, sign in RISCV_SIGNS.items()}
+    terms["vmslt.vv"] = f"vd.u1[i] = {a} < {b} if i < vl else 1"
+    terms["vmerge.vvm"] = f"vd.i32[i] = {b} if v0.u1[i] else {a}"
+    for name, term in terms.items():
+        registers = ["vs2", "vs1", *["v0"] * ("v0" in term)]
+        yield isa.Definition(
+            name=name,
+            form="e32",
+            syntax=f"{name} vd, {', '.join(registers)}",
+            source=Source(file="manual.adoc", line=7),
+            verdict="accepted",
+            evidence="simulator",
+            limits=(),
+            inputs=[*(Operand(name=each, bits=128) for each in registers), *state],
+            outputs=[Operand(name="vd", bits=128)],
+            term=term,
+        )
+
+
+@pytest.fixture(scope="session")
+def vector_riscv(backend):
+    if not shutil.which("qemu-riscv64"):
+        pytest.skip("needs qemu-riscv64")
+    return backend("riscv-v", riscv())
 
 
 @pytest.fixture(scope="session")

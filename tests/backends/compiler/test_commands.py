@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+import isamine
 from isamine.backends.compiler.driver import compile_file, compile_kernel
 from isamine.errors import InputError
 
@@ -84,6 +85,16 @@ def test_untested_semantics_are_used_only_on_request(avx2, backend, define):
         compile_kernel(folder, SCALE)
     compile_kernel(folder, SCALE, allow=["untested"])(A, 3, out)
     assert (out == 3 * A).all()
+
+
+def test_an_instruction_that_a_review_excludes_is_in_no_pattern(avx2, command, tmp_path):
+    names = "--only", "_mm256_mul_ps", "--only", "_mm_mul_ps"
+    assert command("build", "x86", "--out", tmp_path, "--skip", "timing,kernels", *names).returncode == 0
+    assert "_mm256_mul_ps" in (tmp_path / "backend" / "patterns.mlir").read_text()
+    isamine.review(tmp_path, "_mm256_mul_ps", "exclude")
+    for name in ("patterns.json", "patterns.mlir", "dialect.mlir", "target.td"):
+        text = (tmp_path / "backend" / name).read_text()
+        assert "_mm_mul_ps" in text and "_mm256_mul_ps" not in text
 
 
 def test_patterns_are_refused_once_their_instructions_have_changed(host, tmp_path):

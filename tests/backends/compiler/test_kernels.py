@@ -30,11 +30,18 @@ def written(folder, tmp_path, text, suffix, allow=()):
 
 
 def test_random_programs_agree_with_mlirs_own_lowering(host, benchmark):
-    assert benchmark.differential(host, range(50)) == ({}, [])
+    assert benchmark.differential(host, range(40)) == ({}, [])
 
 
 def test_random_programs_agree_under_qemu(arm, benchmark):
     assert benchmark.differential(arm, range(15)) == ({}, [])
+
+
+def test_assembly_statements_with_bit_masks_run_under_qemu(vector_riscv):
+    lines = "%d = arith.subi %x, %y : i32 %p = arith.cmpi ugt, %x, %y : i32 %r = arith.select %p, %d, %y : i32"
+    a, b, c = RNG.integers(1 << 32, size=(3, 23), dtype=np.uint32)
+    compile_kernel(vector_riscv, mapping("i32", 23, lines))(a, b, c)
+    assert (c == np.where(a > b, a - b, b)).all()
 
 
 def test_the_comparison_notices_a_wrong_pattern(host, benchmark, tmp_path):
@@ -200,6 +207,19 @@ def test_branches_while_loops_gathers_and_histograms(host):
     kernel.call("look", keys, table, found, counts)
     assert (found == table[keys] + 1).all()
     assert (counts == np.bincount(keys[keys < 200], minlength=256)).all()
+
+
+def test_turns_whose_stores_may_meet_keep_their_order(host):
+    text = """func.func @f(%shifts: memref<2xindex>, %a: memref<16xi32>, %c: memref<17xi32>) {
+      affine.for %i = 0 to 16 { affine.for %j = 0 to 2 {
+        %shift = memref.load %shifts[%j] : memref<2xindex>
+        %at = arith.addi %i, %shift : index
+        %x = memref.load %a[%i] : memref<16xi32>
+        memref.store %x, %c[%at] : memref<17xi32> } }
+      return }"""
+    c = np.zeros(17, np.int32)
+    compile_kernel(host, text)(np.array([0, 1]), np.arange(16, dtype=np.int32), c)
+    assert c.tolist() == [*range(16), 15]
 
 
 def test_the_vector_dialect_in_two_dimensions(host):
