@@ -44,6 +44,7 @@ def concerns(report: Report) -> list[Concern]:
         ("unchecked", "Accepted, but not from the manual's pseudocode", False, _unchecked),
         ("unproposed", "No semantics were proposed", False, _with("unproposed")),
         ("untested", "No device has tested them", False, _with("untested")),
+        ("compiler", "They agree with a compiler, but no device has run them", False, _compiled),
         ("limits", "Accepted within limits", False, lambda each: each.limits if each.verdict == "accepted" else ()),
     ]
     found = []
@@ -66,4 +67,8 @@ def _contradicted(result: Result) -> list[str]:
 
 
 def _unchecked(result: Result) -> list[None]:
-    return [None] if result.verdict == "accepted" and result.manual == "unchecked" else []
+    return [None] if result.verdict == "accepted" and result.manual == "unchecked" and result.origin != "manual" else []
+
+
+def _compiled(result: Result) -> list[None]:
+    return [None] if result.verdict == "accepted" and result.evidence == "compiler" else []

@@ -101,7 +101,7 @@ def _traced(output: Lanes, semantics: Semantics, samples: list[dict[str, int]]) 
             reached[1:] = live[term] & taken, live[term] & ~taken
         elif term.op is READ and term.args[0] in varying:
             chosen[term.detail(View).name] = None
-        elif term.op is READ:
+        elif term.op is READ and not _is_scalar(term.detail(View)):
             view = term.detail(View)
             starts = known(term.args[0]) * view.stride
             for row, lane in np.argwhere(live[term] & (starts >= 0) & (starts < view.bits)).tolist():
@@ -118,6 +118,11 @@ def _traced(output: Lanes, semantics: Semantics, samples: list[dict[str, int]]) 
         )
         for sample, found in zip(samples, links, strict=True)
     ]
+
+
+def _is_scalar(view: View) -> bool:
+    """A flag or a number that is read whole has no lanes to move."""
+    return view.type.bits == view.bits <= 64
 
 
 def _varying(order: list[Term], signature: Signature) -> set[Term]:

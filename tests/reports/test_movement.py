@@ -29,6 +29,10 @@ def test_lanes_that_stay_in_place_need_no_diagram():
     assert sources("r.u8[i] = a.u8[i] + n if b.u1[i] else 0") == {}
 
 
+def test_a_scalar_that_every_lane_reads_moves_nothing():
+    assert sources("r.u8[i] = a.u8[i] >> b.u32[0]") == {}
+
+
 def test_an_index_that_comes_from_data_is_not_drawn_as_fixed():
     (only,) = movements(parse("r.u8[i] = a.u8[b.u8[i] & 3]", SIGNATURE))
     assert (only.chosen, [strand.operand for strand in only.strands]) == (("a",), ["b"])

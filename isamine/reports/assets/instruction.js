@@ -59,7 +59,9 @@ function reproducerView(form) {
 function verdictLine(form) {
   const tried = form.inputs ? `Checked on ${counted(form.inputs, "input")} that no proposer saw` : "";
   const swept = form.exhaustive ? ", with every value that a lane can read" : "";
-  const said = [form.reason, tried && `${tried}${swept}.`, STANDINGS[form.manual]];
+  const unrun =
+    form.evidence === "compiler" && "It agrees with the code that a compiler generates. No device has run it.";
+  const said = [form.reason, unrun, tried && `${tried}${swept}.`, STANDINGS[form.manual]];
   return h("p.verdict", badge(form.standing), " ", sentence(said.filter(Boolean).join(" ")));
 }
 

@@ -45,6 +45,7 @@ function hazardView(hazard) {
   const kept = hazard.automatic
     ? badge("the hardware stalls", "untested")
     : badge("a schedule must keep it", "inconclusive");
+  const mentioned = [...hazard.involves, ...hazard.modes];
   return h(
     "div.attempt",
     h(
@@ -55,6 +56,7 @@ function hazardView(hazard) {
       hazard.before?.length > 0 && [" and before ", names(hazard.before)],
       hazard.cycles !== null && `: ${counted(hazard.cycles, "cycle")}`,
       ". ",
+      mentioned.length > 0 && ["It involves ", names(mentioned), ". "],
       h("span.muted", cite(hazard.source)),
     ),
     hazard.text && h("p.prose", sentence(hazard.text)),

@@ -83,7 +83,11 @@ function timingView() {
     comparisons.filter((each) => Boolean(each.disagrees) === disagrees),
   );
   const basis =
-    TIMING.basis === "measured" ? `Measured on ${TIMING.device}.` : "Taken from the manual, and not measured.";
+    TIMING.basis === "measured"
+      ? `Measured on ${TIMING.device}.`
+      : TIMING.reason
+        ? ""
+        : "Taken from the manual, and not measured.";
   const unmeasured = Object.entries(omitted ?? {});
   return [
     h("h1", { tabindex: -1 }, "Timing"),
@@ -96,7 +100,7 @@ function timingView() {
           folded(`${number(odd.length)} of ${number(comparisons.length)} disagree`, () => comparisonTable(odd), true),
         rest.length > 0 &&
           folded(
-            `${number(rest.length)} show no disagreement`,
+            odd.length ? `The other ${number(rest.length)}` : counted(rest.length, "row"),
             () => comparisonTable(rest),
             !odd.length && rest.length < 200,
           ),
