@@ -14,7 +14,7 @@ from isamine.ir.operands import Operand, Signature
 from isamine.ir.rounding import is_nan
 from isamine.ir.semantics import Semantics
 from isamine.ir.terms import INDEX
-from isamine.ir.types import Array, Float, Int, Rows
+from isamine.ir.types import Array, Float, Rows
 from isamine.verify import inputs
 from isamine.verify.trial import Trial
 
@@ -128,8 +128,8 @@ def _candidates(
 ) -> tuple[dict[str, Array], dict[str, Lanes]]:
     """What a guard might return and what it might test, each with its value in every lane."""
     operands = {name: rows[:, columns] for name, columns in signature.reads.columns.items()}
-    signed = Int(format.bits, signed=True)
-    constants = {"0.0": 0, "INF": format.infinity, "QNaN_Indefinite": format.nan | signed.low}
+    cast = format.name.upper().replace("F", "FP") if format.name.startswith("f") else format.name.upper()
+    constants = {"0.0": 0, f"{cast}(INF)": format.infinity, f"{cast}(QNaN_Indefinite)": format.nan | format.pattern.low}
     results = {name: np.array([[pattern]]) for name, pattern in constants.items()}
     tests = []
     for parameter, operand in arguments.items():

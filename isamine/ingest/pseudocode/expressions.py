@@ -22,6 +22,8 @@ Number = int | float | Term
 Value = Number | Bits
 """Loop counters and positions stay Python integers for as long as they do not depend on an operand."""
 
+MAX_MOVING = 96
+"""Slices of varying width in one execution. Each is arithmetic on a whole register."""
 FLOAT_DOUBT = "it leaves the details of floating point unsaid"
 
 _STATIC: dict[str, Callable[[int, int], int]] = {
@@ -73,6 +75,7 @@ class Evaluator:
         self.doubts: dict[str, None] = {}
         """Reasons why a disagreement with the device might be our fault and not the manual's."""
         self.mode: Mode = "nearest"
+        self.moving = 0
         self.control: Term | None = None
         """The rounding control that the text last passed to a helper."""
         self.division: tuple[Term, Value, Value] | None = None
@@ -134,12 +137,18 @@ class Evaluator:
         if not isinstance(whole, Bits):
             raise slice
         if isinstance(high, Term) or isinstance(low, Term):
-            self.doubt("a slice's width depends on the operands")
+            self.moving_slice()
             return positions.between(whole, high, low)
         if not 0 <= high < low < whole.width:
             raise slice
         self.doubt("a slice's bounds are in ascending order")
         return bitstrings.join([whole.slice(bit, 1) for bit in range(low, high - 1, -1)])
+
+    def moving_slice(self) -> None:
+        self.doubt("a slice's width depends on the operands")
+        self.moving += 1
+        if self.moving > MAX_MOVING:
+            raise NotUnderstood("it has too many slices whose width depends on the operands")
 
     def place(self, node: tree.Slice | tree.Index | tree.Member) -> tuple[Expression, int | Term, int, Type | None]:
         """What a part is a part of, its lowest bit, its width, and its type if the text states one."""

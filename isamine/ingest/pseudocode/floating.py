@@ -265,10 +265,21 @@ def _exp(x: Term) -> Term:
     return build.FUNCTIONS["exp2"](build.binary("*", x, 1 / math.log(2)))
 
 
+def _log(x: Term) -> Term:
+    return build.binary("*", floats.FUNCTIONS["log2"](x), math.log(2))
+
+
+def _area(x: Term, offset: int) -> Term:
+    return _log(build.binary("+", x, build.FUNCTIONS["sqrt"](build.FUNCTIONS["fma"](x, x, offset))))
+
+
 _ELEMENTARY: dict[str, Callable[[Term], Term]] = {
     **floats.FUNCTIONS,
     "exp": _exp,
-    "log": lambda x: build.binary("*", floats.FUNCTIONS["log2"](x), math.log(2)),
+    "log": _log,
+    "asinh": lambda x: _area(x, 1),
+    "acosh": lambda x: _area(x, -1),
+    "atanh": lambda x: build.binary("/", _log(build.binary("/", build.binary("+", 1, x), build.binary("-", 1, x))), 2),
     "tan": lambda x: build.binary("/", floats.FUNCTIONS["sin"](x), floats.FUNCTIONS["cos"](x)),
     "sinh": lambda x: build.binary("/", build.binary("-", _exp(x), _exp(floats.FNEG(x))), 2),
     "cosh": lambda x: build.binary("/", build.binary("+", _exp(x), _exp(floats.FNEG(x))), 2),

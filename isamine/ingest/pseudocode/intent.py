@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from isamine.ingest.pseudocode import bitstrings, ciphers, classes, floating, memory, tree
-from isamine.ingest.pseudocode.bitstrings import Bits, Field, Unset
+from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Field, Unset
 from isamine.ingest.pseudocode.expressions import FLOAT_DOUBT, Number, Value, static
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
 from isamine.ir import build, floats
@@ -62,6 +62,12 @@ class Machine(memory.Machine):
                         subject, ("positive", "infinite") if name.upper() == "INF" else properties
                     )
                     return static(inside if symbol == "==" else build.binary("^", inside, 1))
+            case tree.Conditional(tree.Binary("<" | "<=" | ">" | ">=" as symbol, left, right), yes, no) if (
+                yes,
+                no,
+            ) in ((left, right), (right, left)):
+                if (chosen := self.extreme(left, right, least=(symbol[0] == "<") == (yes == left))) is not None:
+                    return chosen
             case tree.Member(tree.Name(name), field) if field.upper() in _MODE_BITS and self.lookup(name) is None:
                 return 0  # Probes run in the default mode, and their limits say so.
             case tree.Member(base, field) if field.lower() in _PARTS:
@@ -69,6 +75,14 @@ class Machine(memory.Machine):
             case tree.Slice(tree.Name(name)) if name.islower() and not self.given.roles and self.lookup(name) is None:
                 self.misnamed(name)
         return super().value(node)
+
+    def extreme(self, left: Expression, right: Expression, least: bool) -> Bits | None:
+        """The lesser or greater of two integers as one operator, which has no boundary for the verifier to test."""
+        x, y = self.value(left), self.value(right)
+        if not isinstance(x, Bits) or not isinstance(y, Bits) or x.width != y.width:
+            return None
+        a, b = x.term(self.typing), y.term(self.typing)
+        return None if a.format or b.format else Cut(build.FUNCTIONS["min" if least else "max"](a, b), 0, x.width)
 
     def undefined(self, name: str) -> Value:
         if (relation := classes.relation_named(name)) is not None:

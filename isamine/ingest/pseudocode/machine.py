@@ -137,7 +137,7 @@ class Machine(Evaluator):
         moves = isinstance(slice.high, Term) or isinstance(slice.low, Term)
         if not moves or not isinstance(base, tree.Name) or build.term(slice.high).high >= MAX_SHIFT:
             raise slice
-        self.doubt("a slice's width depends on the operands")
+        self.moving_slice()
         number = build.integer(self.unsigned(value))
         self.variables[base.name] = positions.replaced(self.bits_of(base.name), slice.high, slice.low, number)
 

@@ -38,7 +38,7 @@ def run(text, *operands, signature=INTEGERS, answers=None, context=None):
     return results if len(results) > 1 else results[0]
 
 
-PACK = "at := 0\nFOR n := 0 to 3\n IF y[n]\n  dst[at+7:at] := x.byte[n]\n  at := at + 8\n FI\nENDFOR\ndst[31:at] := y[31:at]"
+PACK = "at := 0\nFOR n := 0 to 3\n IF y[n]\n  dst[at+7:at] := x.byte[n]\n  at += 8\n FI\nOD\ndst[31:at] := y[31:at]"
 SPREAD = "at := 0\ndst := 0\nFOR n := 0 to 3\n IF y[n]\n  dst.byte[n] := x[at+7:at]\n  at += 8\n FI\nENDFOR"
 INTEGER_CASES = [
     ("FOR n := 0 to 3\n dst.byte[n] := SaturateU8(x.byte[n] + y.byte[n])\nENDFOR", 0x01FF, 0x0102, 0x02FF),
@@ -54,6 +54,7 @@ INTEGER_CASES = [
     (SPREAD, 0x44332211, 0b1010, 0x22001100),
     ("dst := x[y[2:0] + y[6:4]:y[2:0]]", 0xFF, 0x32, 0xF),
     ("dst[7:0] := x[0:7]", 0x01, 0, 0x80),
+    ("dst := x[7:0] < y[7:0] ? y[7:0] : x[7:0]", 0x105, 9, 9),
     ("dst := x <<< 4", 0x12345678, 0, 0x23456781),
     ("dst := SubWord(x)", 0x00530100, 0, 0x63ED7C63),
     ("dst := inverse(x[7:0])", 0x53, 0, 0xCA),
@@ -70,6 +71,7 @@ FLOAT_CASES = [
     ("T := CMP_NEQ_OQ\ndst := (x T y) ? 1.0 : 2.0", math.nan, 0, 2),
     ("dst := x * POW(2.0, FLOOR(y))", 2.0**-140, 200.5, 2.0**60),
     ("dst := x * POW(2.0, FLOOR(y))", 3, -math.inf, 0),
+    ("dst := ACOSH(x) + ASINH(y) + ATANH(y)", 1, 0, 0),
     ("dst := ROUND(x, 1)", -0.5, 0, -1),
     ("dst := ConvertExpFP32(x)", 3 * 2.0**-140, 0, -139),
     ("dst := Significand(x)", -3 * 2.0**-140, 0, 1.5),
