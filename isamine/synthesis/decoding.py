@@ -43,7 +43,7 @@ class Decoder:
         order = sorted(range(len(prompts)), key=lambda number: len(prompts[number]))
         if not (self.start and all(prompt[:-1][: len(self.start)] == self.start for prompt in prompts)):
             with torch.inference_mode():
-                self.cache = self.model(torch.tensor([prompts[0][:shared]]), logits_to_keep=1).cache
+                self.cache = self.model(torch.tensor([prompts[0][:shared]]), use_cache=True, logits_to_keep=1).cache
             self.start = prompts[0][:shared]
         cache, shared = self.cache, len(self.start)
         for start in range(0, len(order), _BATCH):
@@ -71,7 +71,7 @@ class Decoder:
         for _ in range(MAX_TOKENS):
             positions = (mask.cumsum(1) - 1)[:, -tokens.shape[1] :]
             logits = self.model(
-                tokens, attention_mask=mask, position_ids=positions, cache=cache, logits_to_keep=1
+                tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1
             ).logits[:, -1]
             going = []
             for row, number in enumerate(live):

@@ -195,7 +195,7 @@ class Enumerator:
             table: Array = values(production.template, 200 if self.wide else 64, known=known).astype(self.dtype(format))
             fresh = self.fresh(table, format)
             if format:  # Arithmetic that always gives a NaN is no way to write a constant.
-                always = is_nan(table, format).all(axis=1)
+                always = np.asarray(is_nan(table, format).all(axis=1))
                 fresh = [number for number in fresh if not always[number]]
             chosen = zip(*(pick[fresh].tolist() for pick in picks), strict=True)
             yield _Level(table[fresh], [(production, tuple(zip(levels, each, strict=True))) for each in chosen])

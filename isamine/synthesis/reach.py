@@ -135,11 +135,12 @@ def _spread(bits: NDArray[np.bool_], operand: Operand, trial: Trial) -> None:
     """Gives every block of a wide register what any block showed, if the blocks keep to themselves."""
     sizes = [each.size for each in (*trial.signature.inputs, *trial.signature.outputs) if each.size >= _WIDE]
     period = min(sizes, default=0)
-    if not period or period % _BLOCK or len(bits) % (period * 8):
+    if not period or period % (4 * _BLOCK) or len(bits) % (period * 8):
         return
     blocks = period // _BLOCK
     if operand.size <= _BLOCK:
-        cells = bits.reshape(-1, blocks, _BLOCK * 8, operand.size)
+        # A scalar's parts take turns over a few lanes, and each half of a pair of registers may have its own.
+        cells = bits.reshape(2, -1, 2 * _BLOCK * 8, operand.size)
         bits[:] = np.broadcast_to(cells.any(axis=1, keepdims=True), cells.shape).reshape(bits.shape)
     elif operand.size % period == 0:
         cells = bits.reshape(-1, blocks, _BLOCK * 8, operand.size // period, blocks, _BLOCK).copy()

@@ -169,7 +169,7 @@ class _Search:
 
     def served(self, function: Term, lanes: Sequence[int], rows: Array) -> list[int]:
         lanes, wrong = self.wrong(function, lanes, rows)
-        return [lane for lane, misses in zip(lanes, wrong.any(axis=0), strict=True) if not misses]
+        return [lane for lane, misses in zip(lanes, np.asarray(wrong.any(axis=0)), strict=True) if not misses]
 
     def by_mode(self, lanes: Sequence[int]) -> Term | None:
         """A choice, by the immediate, between lane functions."""

@@ -63,8 +63,7 @@ def _build(snippets: Sequence[Snippet], prelude: str, compiler: Compiler, device
         halves = snippets[: len(snippets) // 2], snippets[len(snippets) // 2 :]
         return [probe for half in halves for probe in _build(half, prelude, compiler, device)]
     return [
-        failure or Probe(image, slot, compiler.cached(prelude, repr(each), device).name)
-        for slot, each in enumerate(snippets)
+        failure or Probe(image, slot, compiler.cached(prelude, repr(each)).name) for slot, each in enumerate(snippets)
     ]
 
 

@@ -17,7 +17,7 @@ from isamine.ir.types import TermError
 from isamine.knowledge.entries import Entry
 from isamine.verify import executable
 from isamine.verify.assembly import statements, survey
-from isamine.verify.assembly.settings import Parameters, Settings, filled, number
+from isamine.verify.assembly.settings import Kind, Parameters, Settings, filled, number
 from isamine.verify.assembly.statements import Statement, Unreadable
 from isamine.verify.devices import DeviceFault
 from isamine.verify.instructions import Instruction, Obstacle, Probe
@@ -90,7 +90,7 @@ def _settings(target: Target) -> Settings:
         for key, storage in [*(("operands", kind) for kind in settings.operands), *settings.state.items()]:
             try:
                 storage.numbers(parameters)
-                if key != "operands" or getattr(storage, "registers", ()):
+                if not isinstance(storage, Kind) or storage.registers:
                     statements.held(key, storage, parameters)
             except ValueError as error:
                 raise target.error(str(error), "probe", key) from None
@@ -104,7 +104,7 @@ def _settings(target: Target) -> Settings:
 
 def _forms(name: str, entry: Entry, settings: Settings) -> Iterator[list[Assembled]]:
     """For each syntax line and each of the target's forms, the ways to read it."""
-    lines = {tuple(words): line for line in entry.syntax if (words := statements.spellings(name, line)) is not None}
+    lines = {tuple(some): line for line in entry.syntax if (some := statements.spellings(name, line)) is not None}
     if not lines:
         yield [Assembled(name, entry, obstacle=Obstacle("unproposed", "The manual gives no assembly syntax for it."))]
     for words, line in lines.items():
