@@ -119,7 +119,7 @@ def _odd_slices(suspects: Sequence[_Range], ranges: Sequence[_Range]) -> Iterato
     widths = Counter(each.width for each in ranges)
     common = [width for width, _ in widths.most_common(3) if width > 0 and width.bit_count() == 1]
     for each in sorted(suspects, key=lambda each: (each.width.bit_count() == 1, widths[each.width]))[:8]:
-        for width in common:
+        for width in sorted(common, key=lambda width: abs(width - each.width) > 1):
             stray = (_value(each.low) or 0) % width if each.low else 0
             options = [_moved(each.high, width - each.width), _moved(each.low, each.width - width)]
             options += [

@@ -10,6 +10,7 @@ import numpy as np
 
 from isamine.ingest.pseudocode.program import Execution
 from isamine.ingest.pseudocode.tree import NotUnderstood
+from isamine.ir.operands import READ, View
 from isamine.knowledge.entries import Passage
 from isamine.knowledge.results import Edit, Origin
 from isamine.synthesis import edits, manual, special
@@ -88,7 +89,7 @@ def _by_small_edits(
             for execution in executions:
                 if (left := trial.error(execution.semantics)) < error * _NEARLY:
                     better, error = (edited, execution), left or error
-                if not left and trial.fits(execution.semantics):
+                if not left and _reads_whole_indices(execution) and trial.fits(execution.semantics):
                     yield Proposal(
                         execution.semantics, reading=execution.reading.answers, edits=_edits(passage, edited)
                     )
@@ -102,6 +103,13 @@ def _executions(text: str, trial: Trial, answers: Mapping[str, str], count: int)
         return list(islice(trial.instruction.understand(text).readings(trial.signature, answers), count))
     except NotUnderstood:
         return []
+
+
+def _reads_whole_indices(execution: Execution) -> bool:
+    """Only small indices are probed, so the device cannot refute an edit that drops their high bits."""
+    lanes = {each.name: each.element for each in execution.semantics.signature.inputs if each.span}
+    views = (term.detail(View) for term in execution.semantics.terms if term.op is READ)
+    return all(view.type == lanes[view.name] for view in views if view.name in lanes)
 
 
 def _steering(trial: Trial, execution: Execution) -> tuple[set[int], list[int]]:

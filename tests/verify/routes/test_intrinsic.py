@@ -35,6 +35,11 @@ ENTRIES = {
         "FOR n := 0 to 3\n IF on[n*32+31]\n  MEM[p+n*32+31:p+n*32] := v.dword[n]\n FI\nENDFOR",
     ),
     "_mm_i32gather_epi32": ("__m128i", ["int const* p", "__m128i index SI32", "int step IMM"], GATHER),
+    "_mm_i64gather_epi32": (
+        "__m128i", ["int const* p", "__m128i index SI64", "int step IMM"],
+        "dst[127:64] := 0\nFOR n := 0 to 1\n j := n*32\n k := n*64\n"
+        " dst[j+31:j] := Load32(p + SignExtend(index[k+64:k]) * step)\nENDFOR",
+    ),
     "_mm_extract_epi16": ("__m128i", ["__m128i v", "int n"], "dst := ZeroExtend32(v.word[n[2:0]])"),
     "put_far": ("void", ["void* p", "int v"], "MEM[p+31:p] := v"),
     "put_more": ("void", ["void* p", "int v"], "MEM[p+15:p] := v[15:0]"),
@@ -81,6 +86,10 @@ def test_a_gather_reaches_both_ways_from_the_middle_of_its_buffer(built):
     assert standing(built, "_mm_i32gather_epi32") == ("accepted", "confirmed")
     memory = sum(word << 32 * word for word in range(16))
     assert isamine.evaluate(built[0], "_mm_i32gather_epi32", memory, 0x3_FFFFFFFF, 4) == 0x8_00000008_0000000B_00000007
+
+
+def test_a_mended_index_keeps_its_whole_width_though_only_small_ones_are_probed(built):
+    assert "index[k+63:k]" in built[1]["_mm_i64gather_epi32"]["edits"][0]["new"]
 
 
 def test_a_byte_written_into_the_guard_is_never_accepted(built):
