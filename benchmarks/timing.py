@@ -159,7 +159,8 @@ def spent(command):
     runs = []
     for _ in range(3):
         start, before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        if subprocess.run(command, stdout=subprocess.DEVNULL).returncode:
+            sys.exit("The speed could not be compared.")
         runs.append((time.perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before))
     return [min(each) for each in zip(*runs, strict=True)]
 

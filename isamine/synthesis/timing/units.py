@@ -76,7 +76,8 @@ class Units:
         dialect, mnemonic = self.writer.dialect, each.form.mnemonic
         preferred = [*dialect.moves.split(), *dialect.plain.split(), mnemonic]
         old = "vector" in each.files and not mnemonic.startswith(dialect.prefix)
-        return each.throughput, preferred.index(mnemonic), old, sum(each.uses.values()), each.simplicity
+        masked = each.form.text != each.form.plain
+        return each.throughput, masked, preferred.index(mnemonic), old, sum(each.uses.values()), each.simplicity
 
     def _add(self, name: str, filler: Timed) -> None:
         count = max(round(1 / filler.throughput), 1)
@@ -97,7 +98,7 @@ class Units:
         filler.uses[name] = max(filler.throughput, 1)
         if name == ISSUE:
             for each in self.heads:
-                each.uses[name] = max(round(each.uses.get(name, 1)), 1)
+                each.uses[name] = max(int(each.uses.get(name, 1)), 1)
 
     def _overlaps(self) -> None:
         """Two units that are slower together than apart share a pipe, and their union is one more unit."""
