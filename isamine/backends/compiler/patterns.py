@@ -19,8 +19,8 @@ PATH = Path("backend", "patterns.json")
 ISA = PATH.with_name("isa.json")
 Proof = Literal["proved", "tested"]
 """`tested` stands where the solver ran out of effort."""
-Role = Literal["lanes", "count", "immediate", "state"]
-"""A count is one number for all lanes, and state is what an instruction reads without naming it."""
+Role = Literal["lanes", "count", "immediate"]
+"""A count is one number for all lanes."""
 DEVICE_FLAG = r"^-m(arch|cpu)=[\w.+-]+$"
 
 

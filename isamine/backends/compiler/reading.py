@@ -234,7 +234,8 @@ class _Reader:
     def structured(self, operation: ir.Operation, given: list[Value]) -> list[Value]:
         maps = [each.value for each in operation.attributes["indexing_maps"]]
         point = [graph.variable("index") for _ in range(maps[0].n_dims)]
-        extents, accesses = {}, []
+        extents: dict[Node, Node] = {}
+        accesses = []
         for value, map in zip(given, maps, strict=True):
             if isinstance(value, Node):
                 accesses.append(Access(None, value))

@@ -1,6 +1,9 @@
 """Tells an instruction's real operands from what its probe only watches."""
 
+import re
+
 from isamine.backends.isa import Definition
+from isamine.corpora.target import Target
 
 
 def written(definition: Definition) -> Definition:
@@ -10,6 +13,8 @@ def written(definition: Definition) -> Definition:
     return definition.model_copy(update={"outputs": outputs}) if idle else definition
 
 
-def state(definition: Definition) -> set[str]:
-    """The operands that no field of its word chooses."""
-    return {each.operand for each in definition.bindings if not any(isinstance(at, str) for at in each.index)}
+def state(definition: Definition, target: Target) -> set[str]:
+    """The operands that neither a field of its word chooses, nor its line of assembly names."""
+    listed = target.probe.get("state") if target.probe.get("route") == "assembly" else None
+    unnamed = set(listed if isinstance(listed, dict) else ()) - set(re.findall(r"\w+", definition.syntax))
+    return unnamed | {each.operand for each in definition.bindings if not any(isinstance(at, str) for at in each.index)}

@@ -78,18 +78,19 @@ def target(mined: Isa, patterns: Patterns, records: Mapping[str, str]) -> Target
     sizes = {o.bits for each in mined.instructions for o in (*each.inputs, *each.outputs) if not _is_immediate(o)}
     classes: dict[int, list[str]] = {size: [] for size in sorted(sizes | {32})}
     classes[32].append("i32")
-    hidden = {each.key: state(each) for each in mined.instructions}
+    described = patterns.target
+    hidden = {each.key: state(each, described) for each in mined.instructions}
     selected: dict[str, tuple[Pattern, str, str]] = {}
     for pattern in sorted(patterns.patterns, key=lane_cost):
         if pattern.result and Options().admit(pattern):
             key = pattern.instructions[0]
             if any(slot.argument is not None and slot.name in hidden[key] for slot in pattern.slots):
                 continue
-            for source, result, types in _dags(pattern, records[key]):
+            for source, result, types in _dags(pattern, records[key], hidden[key]):
                 selected.setdefault(source, (pattern, source, result))
                 for size, type in types:
                     classes[size] += [type] * (type not in classes[size])
-    instructions = [_instruction(each, records[each.key]) for each in mined.instructions]
+    instructions = [_instruction(each, records[each.key], hidden[each.key]) for each in mined.instructions]
     return Target(classes, instructions, list(selected.values()))
 
 
@@ -97,8 +98,7 @@ def _is_immediate(operand: Operand) -> bool:
     return operand.values is not None
 
 
-def _instruction(definition: Definition, record: str) -> Instruction:
-    hidden = state(definition)
+def _instruction(definition: Definition, record: str, hidden: set[str]) -> Instruction:
     inputs = tuple(each for each in definition.inputs if each.name not in hidden)
     definition = definition.model_copy(update={"inputs": inputs})
     spelled = names.unique(each.name for each in (*definition.outputs, *definition.inputs))
@@ -144,7 +144,7 @@ def _type(node: Node, lanes: int, slot: Slot) -> str | None:
     return f"v{lanes}{node.type}" if lanes > 1 else node.type
 
 
-def _dags(pattern: Pattern, record: str) -> Iterator[tuple[str, str, list[tuple[int, str]]]]:
+def _dags(pattern: Pattern, record: str, hidden: set[str]) -> Iterator[tuple[str, str, list[tuple[int, str]]]]:
     """What a pattern matches, what it makes, and the types that it needs in registers, if LLVM has such a node."""
     node, lanes = graph.of_key(pattern.operation), pattern.lanes
     assert pattern.result
@@ -167,7 +167,7 @@ def _dags(pattern: Pattern, record: str) -> Iterator[tuple[str, str, list[tuple[
         return
     needed = [(slot.bits, str(type)) for (_, slot), type in zip(places, (result, *types), strict=True)]
     operands = []
-    for slot in (each for each in pattern.slots if each.role != "state"):
+    for slot in (each for each in pattern.slots if each.name not in hidden):
         if slot.argument is not None:
             operands.append(f"Reg{slot.bits}:$x{slot.argument}")
         elif slot.role == "immediate":

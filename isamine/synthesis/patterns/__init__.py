@@ -13,7 +13,7 @@ from isamine.backends.compiler import objects, patterns
 from isamine.backends.compiler.identities import Identity
 from isamine.backends.compiler.patterns import Pattern, Patterns, Role, Slot
 from isamine.backends.compiler.registers import room
-from isamine.backends.exports.operands import state, written
+from isamine.backends.exports.operands import written
 from isamine.backends.timing import model
 from isamine.corpora.target import Target, load
 from isamine.errors import InputError
@@ -102,7 +102,7 @@ def _pattern(caller: Caller, match: Match, held: Mapping[int, str], costs: Mappi
                 name=operand.name,
                 bits=operand.bits,
                 argument=argument,
-                role="state" if argument is None and operand.name in state(definition) else role,
+                role=role,
                 value=match.fixed.get(operand.name, operand.values[0][0] if operand.values else 0),
             )
         )

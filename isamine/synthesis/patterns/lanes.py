@@ -121,7 +121,8 @@ def functions(semantics: Semantics, rest: Mapping[str, int]) -> Iterator[Functio
     second = _spans(output.lane(1)) if output.count > 1 else None
     if not first:
         return
-    strides, holes = {}, {}
+    strides: dict[str, int] = {}
+    holes: dict[str, Term] = {}
     for name, (low, high) in sorted(first.items(), key=lambda item: list(operands).index(item[0])):
         if operands[name].values is not None:
             strides[name], holes[name] = 0, hole(f"immediate{len(holes)}", operands[name].bits)

@@ -18,7 +18,7 @@ from isamine.ir.terms import CONST, HOLE, Term, postorder
 from isamine.ir.types import Array
 from isamine.synthesis.patterns import lanes, proofs
 from isamine.synthesis.patterns.lanes import Function
-from isamine.synthesis.patterns.meanings import BITWISE, operations
+from isamine.synthesis.patterns.meanings import BITWISE, hole, operations
 
 SAMPLES = 256
 _ENOUGH = 8
@@ -55,7 +55,7 @@ def matches(semantics: Semantics, rest: Mapping[str, int]) -> Iterator[Match]:
         if all(operands[name].values is not None for name in others):
             found += _matches(function, vectors, {name: operands[name] for name in others}, semantics, counted=False)
         if len(vectors) == len(others) == 1 and _can_count(operands[others[0]], function.output.type.bits):
-            holes = function.holes | {others[0]: proofs.hole("count", function.output.type.bits)}
+            holes = function.holes | {others[0]: hole("count", function.output.type.bits)}
             counting = Function(function.output, function.strides, holes, function.fixed)
             found += _matches(counting, vectors + others, {}, semantics, counted=True)
         for match in found:

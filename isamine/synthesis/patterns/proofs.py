@@ -33,7 +33,8 @@ def samples(widths: tuple[int, ...], count: int) -> list[Array]:
     rng = inputs.generator("patterns", widths, count)
     sizes = [max(bits, 8) for bits in widths]
     signature = Signature(tuple(Operand(str(n), bits) for n, bits in enumerate(sizes)), ())
-    kinds = [kind for kind in (*types.FLOATS.values(), *map(Int, sizes)) if kind.bits in sizes and kind.bits > 8]
+    every: list[types.Type] = [*types.FLOATS.values(), *map(Int, sizes)]
+    kinds = [kind for kind in every if kind.bits in sizes and kind.bits > 8]
     rows = inputs.generate(signature, count, rng, kinds)
     columns = []
     for number, bits in enumerate(widths):

@@ -116,6 +116,12 @@ def test_tablegen_accepts_the_target(host, generator, sign):
     assert sign in tool("llvm-tblgen-22", "-I", INCLUDE, f"-gen-{generator}", host / "backend" / "target.td")
 
 
+def test_state_that_a_statement_does_not_name_is_no_operand_in_tablegen(vector_riscv):
+    path = vector_riscv / "backend" / "target.td"
+    assert "(I_VADD_VV_E32 Reg128:$x0, Reg128:$x1)" in path.read_text()
+    assert "ISD::ADD" in tool("llvm-tblgen-22", "-I", INCLUDE, "-gen-dag-isel", path)
+
+
 def test_an_encoding_reaches_tablegen_and_a_manuals_text_stays_text(hostile):
     path = hostile / "backend" / "target.td"
     assert f"UINT64_C({77 << 15})" in tool("llvm-tblgen-22", "-I", INCLUDE, "-gen-emitter", path)
