@@ -129,7 +129,8 @@ class Exchange:
             asking = header.model_copy(update={"settings": self.target.device, "timeout": timeout})
             count = bundles.write(self.bundle, asking, _open_work(cases, seed, progress))
             name = self.bundle.name
-            notices.append(f"{name} holds {count:,} probes. Run it beside the device: python {name} ANSWERS")
+            advice = f"Run it beside the device: python {name} ANSWERS" if count else "Nothing is left to ask."
+            notices.append(f"{name} holds {count:,} probes. {advice}")
         if self.record:
             live = Identity(name=self.device.name, driver="", evidence=self.device.evidence)
             identity = self.files[0].manifest.device if self.files else live

@@ -27,8 +27,11 @@ __m256i _mm256_add_epi16(__m256i __a, __m256i __b);
 /// ENDFOR
 /// \\endcode
 __m256i _mm256_sub_epi32(__m256i __a, __m256i __b);
+
+/// Interleaves quadwords.
+__m256i _mm256_unpacklo_epi64(__m256i __a, __m256i __b);
 """
-RIGHT, WRONG = "_mm256_add_epi16", "_mm256_sub_epi32"
+RIGHT, WRONG, BARE = "_mm256_add_epi16", "_mm256_sub_epi32", "_mm256_unpacklo_epi64"
 
 
 def build(folder, name, **options):
@@ -48,6 +51,13 @@ def manifest(path):
         return json.loads(file.read(archive.MANIFEST))
 
 
+def asked(bundle):
+    """Every row of inputs in a bundle."""
+    with zipfile.ZipFile(bundle) as file:
+        jobs = [(job["reads"], file.read(f"inputs/{number}")) for number, job in enumerate(manifest(bundle)["jobs"])]
+    return {rows[start : start + size] for size, rows in jobs for start in range(0, len(rows), size)}
+
+
 @pytest.fixture(scope="module")
 def trip(avx2, tmp_path_factory):
     """A folder with a manual, its bundle, and the answers to that."""
@@ -56,7 +66,7 @@ def trip(avx2, tmp_path_factory):
     _, records = build(folder, "exported", bundle=folder / "first.bundle")
     assert {each.verdict for each in records.values()} == {"untested"}
     done = run(folder / "first.bundle", folder / "first.answers")
-    assert "ran 2 of 2 probes, and 0 faulted" in done.stdout, done.stderr
+    assert "ran 3 of 3 probes, and 0 faulted" in done.stdout, done.stderr
     return folder
 
 
@@ -66,10 +76,13 @@ def test_one_trip_settles_a_right_draft_and_refutes_a_wrong_one(trip):
     assert records[RIGHT].inputs >= 4096
     assert records[WRONG].manual == "contradicted"
     assert report.device.endswith(", recorded")
-    assert [job["key"] for job in manifest(trip / "second.bundle")["jobs"]] == [WRONG]
-    assert run(trip / "second.bundle", trip / "second.answers").returncode == 0
-    _, records = build(trip, "imported", answers=[trip / "second.answers", trip / "first.answers"])
     assert (records[WRONG].verdict, records[WRONG].origin) == ("accepted", "repair")
+    assert records[BARE].verdict == "untested"
+    assert [job["key"] for job in manifest(trip / "second.bundle")["jobs"]] == [BARE]
+    assert run(trip / "second.bundle", trip / "second.answers").returncode == 0
+    both = [trip / "second.answers", trip / "first.answers"]
+    build(trip, "imported", answers=both, bundle=trip / "third.bundle", only=[BARE])
+    assert not asked(trip / "third.bundle") & asked(trip / "second.bundle")
 
 
 def test_answers_and_records_outlive_the_generator_of_their_inputs(trip, monkeypatch):
