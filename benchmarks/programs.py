@@ -14,8 +14,9 @@ import numpy as np
 
 TOOLS = ("mlir-opt-22", "mlir-translate-22", "llc-22", "gcc")
 DTYPES = {"i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8", "f16": "f2", "f32": "f4", "f64": "f8"}
+# Not --arith-expand: it lowers minimumf to a comparison, which takes +0 for -0 against the operation's definition.
 LOWERING = (
-    "--convert-linalg-to-loops --lower-affine --convert-vector-to-scf --convert-scf-to-cf --arith-expand "
+    "--convert-linalg-to-loops --lower-affine --convert-vector-to-scf --convert-scf-to-cf "
     "--convert-vector-to-llvm --convert-math-to-llvm --convert-arith-to-llvm --convert-ub-to-llvm "
     "--finalize-memref-to-llvm --convert-func-to-llvm=use-bare-ptr-memref-call-conv --convert-cf-to-llvm "
     "--reconcile-unrealized-casts"
