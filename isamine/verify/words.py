@@ -60,6 +60,10 @@ class Word:
         """The bits that operands set."""
         return sum(slot.mask for slot in self.slots.values())
 
+    @property
+    def overlaps(self) -> bool:
+        return any(a.low <= b.high and b.low <= a.high for a, b in combinations(self.encoding.fields, 2))
+
     def encode(self, values: Mapping[str, int]) -> int:
         """An operand that is not given is 0."""
         word = self.fixed

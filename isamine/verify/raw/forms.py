@@ -71,6 +71,9 @@ def explore(name: str, pages: Sequence[tuple[Entry, tuple[str, ...], int]], sett
             lack = "functional model" if layouts else "layout of its word"
             forms.append(Form(entry, {}, next(iter(layouts), None), problem=f"The manual gives no {lack}."))
             continue
+        if any(layout.overlaps for layout in layouts):
+            forms.append(Form(entry, {}, problem="Two fields of its word overlap."))
+            continue
         options = _options(fields, rules)
         pending: list[Choice] = [
             dict(zip(options, each, strict=True)) for each in islice(product(*options.values()), MAX_FORMS)
