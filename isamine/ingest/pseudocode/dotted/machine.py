@@ -87,7 +87,9 @@ class Machine(typed.Machine):
         value = Field(operand, low, self.types[operand.name].bits).term(self.types[operand.name])
         if value.format not in self.flushed:
             return value
-        may_pass = len(self.sources) > 2 and operand is not self.signature.inputs[-1] and not self.form.has("BoolOp")
+        # Where the last source has a type of its own, the others may only be moved.
+        apart = len(self.sources) > 2 and self.form.has("dtype") and not self.form.has("BoolOp")
+        may_pass = apart and operand is not self.signature.inputs[-1]
         if may_pass and self.reading.choose("subnormals are flushed in", "every source", "the last") == "the last":
             return value
         return build.FUNCTIONS["flush"](value)
