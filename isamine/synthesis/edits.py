@@ -4,13 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from isamine.ingest.pseudocode.grammar import Parser, Token
 
 Change = tuple[tuple[int, int, str], ...]
 """Replacements of the text between two offsets."""
 
+_FIRST_NAMES = 64
+"""A text with many variables has more of these edits than are tried in all, so the rest wait for the constants."""
 _KINDRED = ["+ -", "< <= > >=", "== !=", "<< >>", "& | ^", "AND OR XOR", "MIN MAX", "SignExtend ZeroExtend", "* +"]
 _OPENS = re.compile(r"\s*(IF|FOR|CASE)\b", re.IGNORECASE)
 _ENDS = re.compile(r".*\b(FI|END\s?IF|ENDFOR|ESAC)\b[\s;]*$|\s*}\s*$", re.IGNORECASE)
@@ -46,7 +48,9 @@ def changes(text: str, cleared: Collection[int], observed: Sequence[int]) -> Ite
     yield from _resized_slices(_ranges(every))
     yield from _without_branches(text)
     yield from _swapped_names(tokens)
-    yield from _other_names(tokens, every)
+    yield from _other_formats(text)
+    names = _other_names(tokens, every)
+    yield from islice(names, _FIRST_NAMES)
     for rank in range(12):
         for token in sorted(numbers, key=lambda token: _depth(every, token)):
             options = list(
@@ -55,6 +59,7 @@ def changes(text: str, cleared: Collection[int], observed: Sequence[int]) -> Ite
             yield from (_set(token, value) for value in options[rank : rank + 1])
         if rank == 1:
             yield from _other_operators(tokens)
+            yield from names
     yield from _repeated_numbers(numbers)
 
 
@@ -167,6 +172,12 @@ def _other_names(tokens: Sequence[Token], every: Sequence[Token]) -> Iterator[Ch
         for name in dict.fromkeys(other.text for other in plain if (following.get(other) == "[") == sliced):
             if name != token.text:
                 yield ((token.start, token.end, name),)
+
+
+def _other_formats(text: str) -> Iterator[Change]:
+    """Changes the float format in a helper's name."""
+    for size in re.finditer(r"(?<=FP)(16|32|64)(?=\w*\()", text):
+        yield from (((*size.span(), other),) for other in ("32", "64", "16") if other != size[0])
 
 
 def _swapped_names(tokens: Sequence[Token]) -> Iterator[Change]:

@@ -13,6 +13,7 @@ from isamine.synthesis import edits, special
         ("d[n+7:n] := F(x[n+7:0])", "d[n+7:n] := F(x[n+7:n])"),
         ("d[7:0] := x[7:0] - y[7:0]", "d[7:0] := y[7:0] - x[7:0]"),
         ("d[7:0] := x[7:0] AND y[7:0]", "d[7:0] := x[7:0] XOR y[7:0]"),
+        ("d := Convert_FP64_To_Int32(x)", "d := Convert_FP32_To_Int32(x)"),
         ("d := Saturate8(x)", "d := Saturate16(x)"),
         ("IF x == 5\n d := 0\nELSE\n d := x\nFI", "\n\n\n d := x\n"),
     ],
