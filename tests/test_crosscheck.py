@@ -26,8 +26,10 @@ def test_exact_terms_agree_with_the_processor_and_errata_reproduce(demo):
 
 def test_a_wrong_term_is_caught(demo, tmp_path):
     backend = json.loads((demo[0] / "backend" / "isa.json").read_text())
-    (kept,) = backend["instructions"] = [each for each in backend["instructions"] if each["name"] == "_mm256_adds_epi8"]
-    kept["term"] = kept["term"].replace("sat_i8", "i8")
+    (kept,) = backend["instructions"] = [
+        each for each in backend["instructions"] if each["name"] == "_mm256_subs_epi16"
+    ]
+    kept["term"] = kept["term"].replace("sat_i16", "i16")
     (tmp_path / "backend").mkdir()
     (tmp_path / "backend" / "isa.json").write_text(json.dumps(backend))
     done = crosscheck(tmp_path)

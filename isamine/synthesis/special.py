@@ -129,7 +129,11 @@ def _candidates(
     """What a guard might return and what it might test, each with its value in every lane."""
     operands = {name: rows[:, columns] for name, columns in signature.reads.columns.items()}
     cast = format.name.upper().replace("F", "FP") if format.name.startswith("f") else format.name.upper()
-    constants = {"0.0": 0, f"{cast}(INF)": format.infinity, f"{cast}(QNaN_Indefinite)": format.nan | format.pattern.low}
+    constants = {
+        f"{cast}(0.0)": 0,
+        f"{cast}(INF)": format.infinity,
+        f"{cast}(QNaN_Indefinite)": format.nan | format.pattern.low,
+    }
     results = {name: np.array([[pattern]]) for name, pattern in constants.items()}
     tests = []
     for parameter, operand in arguments.items():

@@ -112,7 +112,7 @@ def test_an_erratum_comes_with_a_c_file_that_reproduces_it(built, tmp_path, name
 
 def test_a_special_value_that_the_text_passes_over_gets_a_guard(built):
     assert standing(built, "halve") == ("accepted", "contradicted")
-    assert built[1]["halve"]["edits"][0]["new"].endswith("IF x == POS_INF RETURN 0.0 FI")
+    assert built[1]["halve"]["edits"][0]["new"].endswith("IF x == POS_INF RETURN FP32(0.0) FI")
 
 
 def test_a_result_that_the_manual_leaves_undefined_is_not_held_against_it(built):
