@@ -12,6 +12,7 @@ from isamine.ir.operands import Operand
 from isamine.ir.parser import parse
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import Int
+from isamine.knowledge import results
 
 
 class Interpreter:
@@ -64,8 +65,8 @@ class Interpreter:
         for arguments in calls:
             self.check(name, arguments)
         semantics = self.semantics(name)
-        results = terms.evaluate(semantics, semantics.signature.reads.pack(calls))
-        return [semantics.signature.writes.unpack(row) for row in results]
+        rows = terms.evaluate(semantics, semantics.signature.reads.pack(calls))
+        return [semantics.signature.writes.unpack(row) for row in rows]
 
 
 def evaluate(directory: str | PathLike[str], name: str, *arguments: int) -> int:
@@ -75,5 +76,5 @@ def evaluate(directory: str | PathLike[str], name: str, *arguments: int) -> int:
 
 def _runs(operand: Operand) -> str:
     return ", ".join(
-        f"{first} to {last}" if last > first else str(first) for first, last in isa.Operand.of(operand).values or ()
+        f"{first} to {last}" if last > first else str(first) for first, last in results.Operand.of(operand).values or ()
     )

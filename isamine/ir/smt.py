@@ -105,7 +105,7 @@ def separate(one: Semantics, other: Semantics) -> Answer:
 
 
 def separate_lanes(signature: Signature, one: Lanes, other: Lanes, nan: NanRule = "first") -> Answer:
-    """An input on which two outputs differ. The solver picks the lane, so that the question is as small as one lane's."""
+    """An input on which two outputs differ. The solver picks the lane, so the question is as small as one lane's."""
     number = MOD(HOLE(attr=("lane number", Int(max((one.count - 1).bit_length(), 1)))), const(one.count))
     first, second = (substitute(each.body, {one.index: number}) for each in (one, other))
     return separate_terms(signature, first, second, one.type.bits, nan)

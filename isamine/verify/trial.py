@@ -206,7 +206,7 @@ def _lighter(signature: Signature, row: Rows) -> Rows:
     candidates = np.tile(bits, (min(len(runs), 2048), 1))
     for candidate, (start, length) in zip(candidates, reversed(runs), strict=False):
         candidate[start : start + length] = 0
-    rows = np.packbits(candidates, axis=1, bitorder="little")
+    rows: Rows = np.packbits(candidates, axis=1, bitorder="little")
     rows = rows[(inputs.finish(signature, rows.copy()) == rows).all(axis=1)]
     for operand in signature.immediates:
         valid = [
