@@ -1,6 +1,8 @@
 """The command that runs a build's timing model: `predict`."""
 
+import gc
 import json
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,6 +24,9 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
 ) -> None:
     """Print each loop's cycles per iteration, its bottleneck and its name."""
+    # In so short a process, starting threads for small products and looking for garbage cost a fifth of the time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
     from isamine.backends.timing import predictor
 
     predictions = predictor.predict(directory, *loops, timeline=_ITERATIONS * timeline)
