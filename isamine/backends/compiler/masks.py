@@ -23,10 +23,10 @@ def as_lanes(node: Node, args: list[Node]) -> Node:
         return make(node.op, integer(args[0].type), *args)
     if node.type == "i1" and node.op == "trunci":
         return make("subi", args[0].type, const(0, args[0].type, node.lanes), _low_bit(args[0]))
-    if node.type == "i1" and node.op in LOGIC:
+    if node.type == "i1" and node.op in (*LOGIC, "andnot"):
         return make(node.op, args[0].type, args[0], _resized(args[1], args[0].type))
-    if node.op == "select" and node.type != "index":
-        return make("select", node.type, _resized(args[0], node.type), *args[1:])
+    if node.op.startswith(("select", "masked_")) and node.type != "index":
+        return make(node.op, node.type, _resized(args[0], node.type), *args[1:])
     if node.op in ("extsi", "extui") and node.args[0].type == "i1":
         mask = _resized(args[0], node.type)
         return mask if node.op == "extsi" else _low_bit(mask)

@@ -34,6 +34,8 @@ from isamine.verify.trial import APPROXIMATES
 
 MAX_TERM = 6000
 """The characters of a term that may still be one operation on each lane."""
+_LAST_RESORT = 1e4
+"""Untested semantics cost so many times more, so that they only ever fill a gap."""
 
 
 def derive(out: Path, target: Target | None = None, progress: Progress = silent) -> Patterns:
@@ -113,7 +115,7 @@ def _pattern(caller: Caller, match: Match, held: Mapping[int, str], costs: Mappi
     return Pattern(
         operation=match.key,
         instructions=(definition.key,),
-        cost=costs[definition.key] + spare / 64,
+        cost=(costs[definition.key] + spare / 64) * (1 if definition.verdict == "accepted" else _LAST_RESORT),
         proof=match.proof,
         departure=proofs.DEPARTURE * match.departs,
         untested=definition.verdict != "accepted",
@@ -133,7 +135,8 @@ def _settled(empty: Patterns, single: list[Pattern], device: Device) -> Patterns
     while True:
         every = [*single, *sequences.sequences(single, barred)] if single else []
         draft = empty.model_copy(update={"patterns": tuple(every)})
-        todo = [number for number, each in enumerate(every) if each not in passed and runs]
+        # Semantics are untested because this device cannot run them.
+        todo = [number for number, each in enumerate(every) if runs and not each.untested and each not in passed]
         failures = checking.failures(draft, todo, device)
         passed.update(every[number] for number in todo if number not in failures)
         # A sequence may fail only because one of its instructions does.

@@ -61,8 +61,9 @@ def _run(patterns: Patterns, groups: Sequence[_Group], device: Device) -> dict[i
         code = Path(scratch, "patterns.o")
         outcome = objects.compiler(patterns, 0).run(objects.source(functions, patterns), "-c", "-o", code)
         if outcome.failure:
-            blamed = [groups[int(part)] for part in outcome.errors] or groups
-            faults = dict.fromkeys(blamed, f"the toolchain cannot compile it: {outcome.failure}")
+            errors = {groups[int(part)]: error for part, error in outcome.errors.items()}
+            errors = errors or dict.fromkeys(groups, outcome.failure)
+            faults = {group: f"the toolchain cannot compile it: {error}" for group, error in errors.items()}
             found = _run(patterns, [group for group in groups if group not in faults], device)
         else:
             image = objects.executable(code, entries, patterns, Path(scratch))

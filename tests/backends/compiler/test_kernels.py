@@ -256,6 +256,26 @@ def test_narrow_floats_round_as_they_should_on_a_target_without_them(host, type,
         assert ((c.view(np.uint16) == (a * b).view(np.uint16)) | (np.isnan(c) & np.isnan(a * b))).all()
 
 
+def test_logic_that_is_fused_on_bits_still_compiles_where_masks_are_lanes(avx2, backend, define):
+    two = ["__m256i"] * 2
+    folder = backend(
+        "x86",
+        [
+            define("_mm_andnot_si64", "__m64", ["__m64"] * 2, "r.u8[i] = ~a.u8[i] & b.u8[i]"),
+            define("_mm256_xor_si256", two[0], two, "r.u8[i] = a.u8[i] ^ b.u8[i]"),
+            define("_mm256_cmpgt_epi32", two[0], two, "r.i32[i] = -(a.i32[i] > b.i32[i])"),
+        ],
+    )
+    lines = (
+        "%p = arith.cmpi slt, %x, %y : i32 %q = arith.cmpi slt, %old, %y : i32 %true = arith.constant true",
+        "%n = arith.xori %p, %true : i1 %both = arith.andi %n, %q : i1 %r = arith.extsi %both : i1 to i32",
+    )
+    a, b, c = RNG.integers(9, size=(3, 21), dtype=np.int32)
+    expected = np.where((a >= b) & (c < b), -1, 0)
+    compile_kernel(folder, mapping("i32", 21, *lines))(a, b, c)
+    assert (c == expected).all()
+
+
 def test_booleans_and_empty_arrays(host):
     text = mapping("i1", 35, "%p = arith.xori %x, %y : i1 %r = arith.maxsi %p, %y : i1")
     a, b, c = RNG.random(35) < 0.5, RNG.random(35) < 0.5, np.zeros(35, bool)

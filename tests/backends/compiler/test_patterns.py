@@ -55,6 +55,16 @@ def test_a_pattern_that_the_device_or_the_toolchain_refutes_is_dropped_and_repor
     assert sorted(each.split(": ")[1][:10] for each in known.failed) == ["the device", "the toolch"]
 
 
+def test_untested_semantics_are_not_run_and_only_fill_gaps(avx2, backend, define):
+    term = "r.u32[i] = a.u32[i] + b.u32[i]"
+    absent = define("no_such_intrinsic", *WHOLE, term, verdict="untested")
+    folder = backend("x86", [absent, define("_mm_add_epi32", "__m128i", ["__m128i"] * 2, term)])
+    known = patterns.read(folder)
+    assert not known.failed and [each.ran for each in known.patterns if each.lanes] == [False, True]
+    text = "func.func @f(%a: i32) -> i32 { %r = arith.addi %a, %a : i32\n return %r : i32 }"
+    assert compile_kernel(folder, text, allow=["untested"])(4) == 8
+
+
 def test_a_departure_from_ieee_is_stated_and_used_only_on_request(avx2, backend, define):
     flushing = define("_mm256_add_ps", "__m256", ["__m256"] * 2, "r.f32[i] = flush(a.f32[i] + b.f32[i])")
     folder = backend("x86", [flushing])
