@@ -214,4 +214,4 @@ def _lighter(signature: Signature, row: Rows) -> Rows:
             for each in rows[:, signature.reads.columns[operand.name]]
         ]
         rows = rows[np.array(valid, bool)]
-    return rows
+    return np.asarray(rows)
