@@ -91,7 +91,7 @@ def test_the_deciding_run_uses_inputs_that_no_proposer_saw(cases):
             return super().observe(rows)
 
     trial = Watched(case.instruction, case.trial.device, 3)
-    seen = {row.tobytes() for row in np.concatenate(asked)}
+    seen = {row.tobytes() for row in trial.inputs}
     for _ in range(2):
         asked.clear()
         assert trial.judge(parse("result.u32[i] = a.u32[i] + b.u32[i]", case.signature)).verdict == "accepted"
