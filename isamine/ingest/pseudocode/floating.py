@@ -164,6 +164,11 @@ def _to_format(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value
     format = _format(name["format"])
     if name["same_bits"]:
         return evaluator.sized(value, format.bits).term(format)
+    if isinstance(value, int) and abs(value) < 1 << 64:
+        nearest, inward = (build.cast(format, value, mode=mode) for mode in ("nearest", "zero"))
+        if nearest is not inward:
+            rounds = evaluator.reading.choose("a constant that a float cannot hold", "is rounded", "is cut")
+            return nearest if rounds == "is rounded" else inward
     return build.cast(format, evaluator.number(value))
 
 

@@ -186,3 +186,9 @@ def test_a_section_brings_along_the_helpers_that_it_calls():
     text = "TWICE_OVER(SRC)\nDEST[31:0] ← SRC[31:0] * 2\n// ZAP (plain)\nDEST[31:0] ← TWICE_OVER(SRC1) + 1"
     signature, context = Signature(INTEGERS.inputs, INTEGERS.inputs[:1]), Context(roles=("x", "y"))
     assert run(variants.section(text, "ZAP", 32, [], []), 20, 0, signature=signature, context=context) == 41
+
+
+def test_a_bound_that_a_float_cannot_hold_may_be_meant_exactly():
+    text = "dst := x <= FP32(0x7FFFFFFF) ? x : y"
+    readings = [each.reading.answers for each in understand(text).readings(FLOATS)]
+    assert {run(text, f32(2**31), 0, signature=FLOATS, answers=each) for each in readings} == {f32(2**31), 0}
