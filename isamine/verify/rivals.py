@@ -83,6 +83,8 @@ def cover(semantics: Semantics, rows: Rows, coverage: Coverage | None = None) ->
         for term in dynamic(output, swept):
             for rival in _rivals(term):
                 checker.check(term, rival)
+                if coverage.unreached:  # Nothing can be accepted now, so the solver's time would be wasted.
+                    return coverage
     return coverage
 
 
@@ -116,14 +118,19 @@ class _Checker:
         ):
             return
         for lane, *_ in untold:
-            answer = smt.separate_terms(self.signature, self.lane(lane), changed.lane(lane), output.type.bits, self.nan)
+            # A condition that the limits already name is still reached in each lane, which is the cheaper question.
+            answer: smt.Answer = "unknown"
+            if term not in self.coverage.unobserved:
+                ours, theirs = self.lane(lane), changed.lane(lane)
+                answer = smt.separate_terms(self.signature, ours, theirs, output.type.bits, self.nan)
             if answer == "never" or (answer != "unknown" and self.added(answer, changed)):
                 continue
             sides = [substitute(side, {output.index: const(lane)}) for side in (term, rival)]
             answer = smt.separate_terms(self.signature, sides[0], sides[1], max(side.width for side in sides), self.nan)
             if answer == "unknown":
                 self.coverage.unreached.append(term)
-            elif answer != "never" and not self.added(answer, changed):
+                return
+            if answer != "never" and not self.added(answer, changed):
                 self.coverage.unobserved.append(term)
 
     def added(self, operands: tuple[int, ...], changed: Lanes) -> bool:
