@@ -14,6 +14,8 @@ from isamine.ir.types import Int
 
 EFFORT = 8_000_000
 """The solver's budget for one question, in its own units of work, so that an answer does not depend on the load."""
+_BACKSTOP_MS = 15_000
+"""Z3 does not count all its work on floats against that budget."""
 
 Answer = tuple[int, ...] | Literal["never", "unknown"]
 
@@ -70,7 +72,7 @@ def solve(signature: Signature, goal: z3.BoolRef, effort: int = EFFORT) -> Answe
     # The bare solver answers most questions before the full one has set up its tactics.
     for make, share in ((z3.SimpleSolver, 40), (z3.Solver, 1)):
         solver = make()
-        solver.set(rlimit=effort // share)
+        solver.set(rlimit=effort // share, timeout=_BACKSTOP_MS)
         solver.add(goals)
         if (outcome := solver.check()) != z3.unknown:
             break

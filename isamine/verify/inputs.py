@@ -186,3 +186,12 @@ def combination_numbers(signature: Signature, rows: Rows) -> NDArray[np.int64]:
         numbers *= len(place)
         numbers += np.array([place[int.from_bytes(cell.tobytes(), "little")] for cell in cells], np.int64)
     return numbers
+
+
+def walking(signature: Signature, operand: Operand, rng: Generator) -> Rows:
+    """Rows in which an operand has one bit set, or one bit clear. The others are all ones, so that masks are on."""
+    rows = np.full((2 * operand.bits, signature.reads.size), 255, np.uint8)
+    single = np.packbits(np.eye(operand.bits, dtype=np.uint8), axis=1, bitorder="little")
+    rows[:, signature.reads.columns[operand.name]] = np.concatenate([single, ~single])
+    numbers = rng.integers(min(combinations(signature), 1 << 62), size=len(rows))
+    return finish(signature, set_immediates(signature, rows, numbers))

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from isamine.ir import build, integers, smt
+from isamine.ir import build, floats, integers, smt
 from isamine.ir.evaluate import lane_values, values
 from isamine.ir.operands import READ, View, scatter
 from isamine.ir.semantics import Lanes, Semantics
@@ -19,6 +19,7 @@ from isamine.ir.types import Rows
 from isamine.verify.inputs import combinations
 
 _ORDERINGS = (integers.LT, integers.LE, integers.GT, integers.GE)
+_AT_EQUALITY = {floats.FLT: floats.FLE, floats.FLE: floats.FLT, floats.FGT: floats.FGE, floats.FGE: floats.FGT}
 _MOST = 4096
 _GLANCE = 256
 """Most rivals fall to this many rows, so the rest are evaluated only for those that do not."""
@@ -41,6 +42,8 @@ def _rivals(term: Term) -> Iterator[Term]:
         yield from (const(0), const(1))
         if op in _ORDERINGS:
             yield from (op(args[0], build.binary("+", args[1], step)) for step in (1, -1))
+        elif op in _AT_EQUALITY:
+            yield _AT_EQUALITY[op](*args)
     elif op is integers.SELECT and args[0].op.precedence != integers.COMPARISON:
         yield from args[1:]
     elif op in (integers.MIN, integers.MAX):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from isamine.ir import floats, smt
 from isamine.ir.evaluate import evaluate
-from isamine.ir.operands import READ, Signature
+from isamine.ir.operands import READ, Signature, View
 from isamine.ir.semantics import Semantics
 from isamine.ir.terms import CONST, literal
 from isamine.ir.types import Rows
@@ -28,6 +28,7 @@ DECIDING = 4096
 ROWS_PER_IMMEDIATE = 32
 OTHER_NANS = "Where the result is a NaN, its sign and payload may differ from the device's."
 APPROXIMATES = "It approximates the term."
+_WIDEST_WALK = 512
 _GLANCE = 24
 _UNDEFINED = re.compile(r"\b(undefined|unspecified|indeterminate|unpredictable)\b", re.IGNORECASE)
 
@@ -181,7 +182,11 @@ def deciding_inputs(semantics: Semantics, rng: Generator) -> Rows:
     types = [term.type for term in semantics.terms if term.op is READ]
     constants = [literal(term) for term in semantics.terms if term.op is CONST]
     count = max(DECIDING, ROWS_PER_IMMEDIATE * min(inputs.combinations(signature), 4096))
-    return inputs.generate(signature, count, rng, types, constants)
+    # Random values say little of an operand that is taken whole, or bit by bit: each bit must get its turn.
+    views = [term.detail(View) for term in semantics.terms if term.op is READ]
+    walked = {view.name for view in views if not 1 < view.type.bits <= 64 and 64 < view.bits <= _WIDEST_WALK}
+    walks = [inputs.walking(signature, each, rng) for each in signature.inputs if each.name in walked]
+    return np.concatenate([inputs.generate(signature, count, rng, types, constants), *walks])
 
 
 def _separating(semantics: Semantics, alternatives: Sequence[Semantics], rows: Rows) -> list[tuple[int, ...]]:

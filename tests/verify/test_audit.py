@@ -8,9 +8,12 @@ import pytest
 
 from isamine.ir.operands import Operand, Signature
 from isamine.ir.parser import parse
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Entry
 from isamine.progress import silent
 from isamine.verify import exhaustive, inputs, rivals, trial
-from isamine.verify.audit import audit
+from isamine.verify.audit import _Oracle, audit
+from isamine.verify.instructions import Instruction
 
 PAIR = Signature((Operand("a", 128), Operand("b", 128)), (Operand("r", 128),))
 
@@ -30,6 +33,22 @@ def test_without_the_solvers_inputs_rare_branches_survive(monkeypatch):
     monkeypatch.setattr(rivals, "cover", lambda *_: None)
     monkeypatch.setattr(trial, "deciding_inputs", lambda semantics, rng: inputs.generate(PAIR, 4096, rng))
     assert {each.kind for each in audit(terms, 60, 0, silent).open if each.fate == "survived"} == {"rare branch"}
+
+
+LEAST = "t = min(min(a.f32[0], a.f32[1]), min(a.f32[2], a.f32[3]))\nr.f32[i] = t if t {} b.f32[0] else b.f32[0]"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("r.u128[i] = u128(~a) == 0", "r.u128[i] = u128(~a) & ~(1 << 20) == 0"),
+        (LEAST.format("<"), LEAST.format("<=")),
+    ],
+)
+def test_one_bit_of_a_whole_register_and_a_tie_of_zeros_are_tested(right, wrong):
+    instruction = Instruction("toy", Entry(names=("toy",), source=Source("")), PAIR)
+    verifier = trial.Trial(instruction, _Oracle(parse(right, PAIR)), 0)
+    assert verifier.judge(parse(wrong, PAIR)).verdict == "rejected"
 
 
 def test_a_lane_of_sixteen_input_bits_meets_every_value():
