@@ -4,6 +4,7 @@ A rival is the term with one condition forced or its boundary moved. Inputs that
 have not tested that condition, so the solver is asked for one that can.
 """
 
+import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,6 +21,8 @@ from isamine.verify.inputs import combinations
 
 _ORDERINGS = (integers.LT, integers.LE, integers.GT, integers.GE)
 _AT_EQUALITY = {floats.FLT: floats.FLE, floats.FLE: floats.FLT, floats.FGT: floats.FGE, floats.FGE: floats.FGT}
+MAX_SECONDS = 120
+"""Processor time for one output. A condition that is still open after that makes the verdict inconclusive."""
 _MOST = 4096
 _GLANCE = 256
 """Most rivals fall to this many rows, so the rest are evaluated only for those that do not."""
@@ -98,6 +101,7 @@ class _Checker:
         self.lane = cache(output.lane)
         self.results: dict[int, Rows] = {}
         self.classes = lane_classes(output)
+        self.deadline = time.process_time() + MAX_SECONDS
 
     def lanes(self, output: Lanes, rows: Rows) -> Rows:
         found = lane_values(output, self.signature.reads, rows, self.nan)
@@ -121,6 +125,9 @@ class _Checker:
         ):
             return
         for lane, *_ in untold:
+            if time.process_time() > self.deadline:
+                self.coverage.unreached.append(term)
+                return
             # A condition that the limits already name is still reached in each lane, which is the cheaper question.
             answer: smt.Answer = "unknown"
             if term not in self.coverage.unobserved:

@@ -51,6 +51,14 @@ def test_one_bit_of_a_whole_register_and_a_tie_of_zeros_are_tested(right, wrong)
     assert verifier.judge(parse(wrong, PAIR)).verdict == "rejected"
 
 
+def test_a_condition_that_the_solver_has_no_time_for_is_never_accepted(monkeypatch):
+    term = parse("r.u32[i] = 0 if a.u32[i] * 3 == b.u32[i] + 0x1234567 else 1", PAIR)
+    verifier = trial.Trial(Instruction("toy", Entry(names=("toy",), source=Source("")), PAIR), _Oracle(term), 0)
+    monkeypatch.setattr(rivals, "MAX_SECONDS", -1)
+    monkeypatch.setattr(trial, "deciding_inputs", lambda semantics, rng: inputs.uniform(PAIR, 64, rng))
+    assert verifier.judge(term).verdict == "inconclusive"
+
+
 def test_a_lane_of_sixteen_input_bits_meets_every_value():
     rows = exhaustive.sweep(parse("r.u8[i] = a.u8[i] * b.u8[15 - i]", PAIR), np.random.default_rng(0))
     assert len(np.unique(rows[:, :16].astype(int) << 8 | rows[:, :15:-1])) == 1 << 16
