@@ -1,4 +1,10 @@
-"""The failures that isamine explains to its user in one line."""
+"""The failures that isamine explains to its user in one line, and the advice that goes with them."""
+
+import shlex
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class IsamineError(Exception):
@@ -7,3 +13,15 @@ class IsamineError(Exception):
 
 class InputError(IsamineError):
     """The user's arguments or files are at fault. The command line exits with status 2."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to the refusal of a name, or nothing if no known name is near it."""
+    return "".join(f" Did you mean {each}?" for each in get_close_matches(name[:200], list(known), 1, 0.8))
+
+
+def install_line(package: str) -> str:
+    """The command that adds an extra's package to this very environment. Those that uv makes have no pip."""
+    python = shlex.quote(sys.executable)
+    installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return f"{installer} {shlex.quote(package)}"

@@ -1,12 +1,11 @@
 """Runs the mined semantics of a build on given operands."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 
 from isamine.backends import isa
-from isamine.errors import InputError
+from isamine.errors import InputError, did_you_mean
 from isamine.ir import evaluate as terms
 from isamine.ir.operands import Operand
 from isamine.ir.parser import parse
@@ -34,7 +33,7 @@ class Interpreter:
         if name not in self.definitions and name in self._forms:
             raise InputError(f"{name} has several forms. Name one: {', '.join(f.key for f in self._forms[name][:12])}")
         if name not in self.definitions:
-            near = "".join(f" Did you mean {each}?" for each in get_close_matches(name[:200], self.definitions, 1, 0.8))
+            near = did_you_mean(name, self.definitions)
             raise InputError(f"The backend in {self.directory} has no semantics for {name}.{near}")
         if name not in self._parsed:
             self._parsed[name] = parse(self.definitions[name].term, self.definitions[name].signature)

@@ -1,13 +1,12 @@
 """Records people's decisions on a build's instructions, and brings its outputs into line with them."""
 
 from collections.abc import Collection, Sequence
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from os import PathLike
 from pathlib import Path
 from typing import get_args
 
-from isamine.errors import InputError
+from isamine.errors import InputError, did_you_mean
 from isamine.knowledge import folder
 from isamine.reports import decisions, publishing, report
 from isamine.reports.decisions import Decided
@@ -76,7 +75,7 @@ def _matching(pattern: str, keys: Collection[str], decision: Decision | None) ->
     # A glob takes whole instructions unless it asks for forms.
     found = [key for key in keys if fnmatchcase(key, pattern) and (not decision or ("@" in key) == ("@" in pattern))]
     if not found:
-        near = "".join(f" Did you mean {each}?" for each in get_close_matches(pattern[:200], list(keys), 1, 0.8))
+        near = did_you_mean(pattern, keys)
         raise InputError(f"No {'instruction of this build' if decision else 'decision'} matches {pattern}.{near}")
     return found
 

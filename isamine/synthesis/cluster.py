@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from platformdirs import user_cache_path
 
 from isamine.corpora.target import Target
-from isamine.errors import InputError, IsamineError
+from isamine.errors import InputError, IsamineError, install_line
 from isamine.synthesis.case import Case, State, Step
 from isamine.verify import devices
 from isamine.verify.devices import Device
@@ -31,7 +31,7 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError("--scheduler needs Dask. Install it with: pip install 'isamine[cluster]'") from None
+            raise InputError(f"--scheduler needs Dask. Install it with: {install_line('distributed')}") from None
         try:
             # The client listens on nothing.
             self.client = Client(address, timeout=_PATIENCE, set_as_default=False)

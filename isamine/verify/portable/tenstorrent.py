@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 SIMULATOR = "TT_METAL_SIMULATOR"
 HOW = (
     f"Put a card in this machine, or build github.com/tenstorrent/ttsim and name its library in {SIMULATOR}. "
-    "Either needs: pip install 'isamine[tenstorrent]'"
+    "Either needs: pip install tt-umd"
 )
 _BATCH = 1 << 19
 """The bytes of rows in the tile's memory at a time."""
