@@ -24,6 +24,7 @@ Value = Number | Bits
 
 MAX_MOVING = 96
 """Slices of varying width in one execution. Each is arithmetic on a whole register."""
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 FLOAT_DOUBT = "it leaves the details of floating point unsaid"
 
 _STATIC: dict[str, Callable[[int, int], int]] = {
@@ -174,10 +175,14 @@ class Evaluator:
 
     def position(self, node: Expression) -> int | Term:
         value = self.value(node)
-        position = value if isinstance(value, int) else static(build.integer(self.unsigned(value)))
+        position = value if isinstance(value, int) else static(build.integer(self.as_position(value)))
         if isinstance(position, int) and abs(position) > MAX_BITS:
             raise NotUnderstood(f"bit {position} is out of range")
         return position
+
+    def as_position(self, value: Value) -> Number:
+        """A value as a position sees it."""
+        return self.unsigned(value)
 
     def span(self, high: int | Term, low: int | Term) -> int:
         factors, width = (
@@ -249,7 +254,7 @@ class Evaluator:
             return static(build.binary(symbol, self.unsigned(left), self.unsigned(right)))
         if symbol == ">>" and isinstance(left, Field) and isinstance(right, int) and left.is_whole_immediate:
             return Field(left.operand, right, left.width)
-        if symbol in ("==", "!=", "<", "<=", ">", ">="):
+        if symbol in COMPARISONS:
             left, right = _compared(left, right), _compared(right, left)
         a, b = self.number(left), self.unsigned(right) if symbol in ("<<", ">>") else self.number(right)
         if any(isinstance(side, float) or (isinstance(side, Term) and side.format) for side in (a, b)):

@@ -1,27 +1,19 @@
-"""The floating-point helpers that manuals leave undefined, and the modes that their arithmetic leaves unsaid."""
+"""The floating-point helpers that manuals use without defining them."""
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from isamine.ingest.pseudocode import classes
+from isamine.ingest.pseudocode import classes, modes
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Field, format_of_width
 from isamine.ingest.pseudocode.expressions import FLOAT_DOUBT, Evaluator, Value
 from isamine.ingest.pseudocode.library import helper
-from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir import build, floats, types
 from isamine.ir.integers import SELECT
-from isamine.ir.rolling import among
-from isamine.ir.rounding import Mode
-from isamine.ir.terms import Term, make, rewrite
+from isamine.ir.terms import Term
 from isamine.ir.types import FLOATS, Float, Int
 
-_ORDERS: dict[str, tuple[Mode, ...]] = {
-    "nearest, down, up, zero": ("nearest", "down", "up", "zero"),
-    "nearest, up, down, zero": ("nearest", "up", "down", "zero"),
-    "nearest, zero, down, up": ("nearest", "zero", "down", "up"),
-}
 _FORMAT = r"(?:fp|bf|f)(?:16|32|64)"
 
 
@@ -34,57 +26,6 @@ def as_float(evaluator: Evaluator, value: Value) -> Term:
     if not number.format and isinstance(value, Bits):
         return value.term(format_of_width(value.width))
     return number if number.format else build.term(number, types.F64)
-
-
-def by_control(reading: Reading, control: Term, values: Sequence[int], rounded: Callable[[Mode], Term]) -> Term:
-    """A result in the mode that a control picks: its two low bits name one, unless the next asks for the default."""
-    groups: dict[Mode, set[int]] = {}
-    for value in values:
-        named = value & 3 and not value & 4
-        mode = _ORDERS[reading.choose("a rounding control counts", *_ORDERS)][value & 3] if named else "nearest"
-        groups.setdefault(mode, set()).add(value & 7)
-    low = control if control.high < 8 else build.binary("&", control, 7)
-    (mode, rest), *others = groups.items()
-    result = rounded(mode)
-    for mode, inside in others:
-        result = build.select(among(low, frozenset(inside), frozenset(rest)), rounded(mode), result)
-        rest = rest | inside
-    return result
-
-
-def controlled(reading: Reading, body: Term, control: Term, values: Sequence[int]) -> Term:
-    """A term whose arithmetic rounds as a control says."""
-
-    def rule(term: Term) -> Term:
-        if floats.mode_of(term) != "nearest":
-            return term
-
-        def rounded(mode: Mode) -> Term:
-            return make(term.op.name, term.args, (term.attr[0], mode) if isinstance(term.attr, tuple) else mode)
-
-        return by_control(reading, control, values, rounded)
-
-    return rewrite(body, rule)
-
-
-def flushed(body: Term, results: bool, least_normal: bool) -> Term:
-    """A term whose arithmetic takes zero for a subnormal, and perhaps gives it for one, or for the least normal too."""
-    flush = build.FUNCTIONS["flush"]
-    done: set[Term] = set()
-
-    def rule(term: Term) -> Term:
-        if not term.op.rounds or not term.format:
-            return term
-        args = tuple(flush(arg) if arg.format and arg not in done else arg for arg in term.args)
-        result = make(term.op.name, args, term.attr)
-        if results:
-            zero = build.reinterpret(term.format, build.binary("&", floats.BITS(result), term.format.magnitude + 1))
-            least = 2.0**term.format.lowest_exponent
-            result = build.select(build.binary("<=" if least_normal else "<", floats.FABS(result), least), zero, result)
-        done.add(result)
-        return result
-
-    return rewrite(body, rule)
 
 
 def power_of_two(term: Term) -> Term | None:
@@ -135,7 +76,7 @@ def _round(evaluator: Evaluator, name: re.Match[str], value: Value, control: Val
         return floats.ROUND(number, attr="nearest")
     evaluator.control = chosen = build.integer(evaluator.unsigned(control))
     values = range(8) if chosen.value is None else [chosen.value]
-    return by_control(evaluator.reading, chosen, values, lambda mode: floats.ROUND(number, attr=mode))
+    return modes.by_control(evaluator.reading, chosen, values, lambda mode: floats.ROUND(number, attr=mode))
 
 
 @helper(r"trunc(?:ate)?")

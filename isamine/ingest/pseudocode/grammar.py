@@ -53,6 +53,13 @@ class Parser:
         self.tokens.append(Token("end", "", line, len(text), len(text)))
 
     def program(self) -> Body:
+        body = self.block()
+        if self.token.kind != "end":
+            raise self.unexpected()
+        return body
+
+    def block(self) -> Body:
+        """Statements, up to a word that closes them."""
         raise NotImplementedError
 
     @property
@@ -158,6 +165,12 @@ class Parser:
         line, target = self.token.line, self.postfix(self.primary())
         if self.accept(*symbols):
             return tree.Assign(target, self.expression(), line)
-        if self.at("+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="):
-            return tree.Assign(target, tree.Binary(self.take().text[:-1], target, self.expression()), line)
+        if compound := self.compound(target, line):
+            return compound
         raise self.unexpected()
+
+    def compound(self, target: Expression, line: int) -> tree.Assign | None:
+        """The rest of an assignment such as `target += value`, if one follows."""
+        if not self.at("+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="):
+            return None
+        return tree.Assign(target, tree.Binary(self.take().text[:-1], target, self.expression()), line)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar
 
-from isamine.ingest.pseudocode import bitstrings, ciphers, classes, floating, memory, tree
+from isamine.ingest.pseudocode import bitstrings, ciphers, classes, floating, memory, modes, tree
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Field, Unset
 from isamine.ingest.pseudocode.expressions import FLOAT_DOUBT, Number, Value, static
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
@@ -62,11 +62,9 @@ class Machine(memory.Machine):
                         subject, ("positive", "infinite") if name.upper() == "INF" else properties
                     )
                     return static(inside if symbol == "==" else build.binary("^", inside, 1))
-            case tree.Conditional(tree.Binary("<" | "<=" | ">" | ">=" as symbol, left, right), yes, no) if (
-                yes,
-                no,
-            ) in ((left, right), (right, left)):
-                if (chosen := self.extreme(left, right, least=(symbol[0] == "<") == (yes == left))) is not None:
+            case tree.Conditional(tree.Binary("<" | "<=" | ">" | ">=" as symbol, left, right), yes, no):
+                picks_one = (yes, no) in ((left, right), (right, left))
+                if picks_one and (chosen := self.extreme(left, right, least=(symbol[0] == "<") == (yes == left))):
                     return chosen
             case tree.Member(tree.Name(name), field) if field.upper() in _MODE_BITS and self.lookup(name) is None:
                 return 0  # Probes run in the default mode, and their limits say so.
@@ -154,7 +152,7 @@ class Machine(memory.Machine):
                 self.doubt(FLOAT_DOUBT)
                 return floating.scaled(other, exponent, self.follows_control())
         if symbol in ("+", "-") and self.control and self.follows_control():
-            return floating.by_control(
+            return modes.by_control(
                 self.reading, self.control, range(8), lambda mode: build.binary(symbol, x, y, mode=mode)
             )
         return super().float_binary(symbol, x, y)
@@ -169,15 +167,13 @@ class Machine(memory.Machine):
             return body
         subnormals = self.reading.choose("subnormals", *_SUBNORMALS)
         if subnormals != _SUBNORMALS[0]:
-            body = floating.flushed(
-                body, results=subnormals != _SUBNORMALS[1], least_normal=subnormals == _SUBNORMALS[3]
-            )
+            body = modes.flushed(body, results=subnormals != _SUBNORMALS[1], least_normal=subnormals == _SUBNORMALS[3])
         read = {term.detail(View).name for term in terms if term.op is READ}
         for operand in self.signature.immediates:
             directed = any(value & 3 and not value & 4 for value in operand.values or ())
             if directed and operand.name not in read and self.obeys("an immediate that the text never reads"):
                 control = build.read(operand, Int(operand.bits), 0)
-                return floating.controlled(self.reading, body, control, operand.values or ())
+                return modes.controlled(self.reading, body, control, operand.values or ())
         return body
 
     def obeys(self, question: str) -> bool:

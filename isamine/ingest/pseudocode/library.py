@@ -14,33 +14,40 @@ from isamine.ir.types import Int
 Helper = Callable[..., Value]
 """Called with the evaluator, the match of its name, and the arguments."""
 
-_HELPERS: list[tuple[re.Pattern[str], Helper]] = []
+
+class Library:
+    """Helpers, each for the names that match its pattern once they are lowered and rid of underscores."""
+
+    def __init__(self) -> None:
+        self._helpers: list[tuple[re.Pattern[str], Helper]] = []
+        self._found = lru_cache(4096)(self._find)
+
+    def helper(self, pattern: str) -> Callable[[Helper], Helper]:
+        def register(function: Helper) -> Helper:
+            self._helpers.append((re.compile(pattern), function))
+            self._found.cache_clear()
+            return function
+
+        return register
+
+    def call(self, evaluator: Evaluator, name: str, args: list[Value]) -> Value | None:
+        """None if no helper has such a name."""
+        if (found := self._found(name)) is None:
+            return None
+        match, function = found
+        try:
+            return function(evaluator, match, *args)
+        except TypeError:
+            raise NotUnderstood(f"`{name}` is called with {len(args)} arguments") from None
+
+    def _find(self, name: str) -> tuple[re.Match[str], Helper] | None:
+        plain = name.lower().replace("_", "")
+        return next(((match, each) for pattern, each in self._helpers if (match := pattern.fullmatch(plain))), None)
 
 
-def helper(pattern: str) -> Callable[[Helper], Helper]:
-    """Registers a helper for the names that match, once lowered and rid of underscores."""
-
-    def register(function: Helper) -> Helper:
-        _HELPERS.append((re.compile(pattern), function))
-        _found.cache_clear()
-        return function
-
-    return register
-
-
-@lru_cache(4096)
-def _found(name: str) -> tuple[re.Match[str], Helper] | None:
-    plain = name.lower().replace("_", "")
-    return next(((match, function) for pattern, function in _HELPERS if (match := pattern.fullmatch(plain))), None)
-
-
-def call(evaluator: Evaluator, name: str, args: list[Value]) -> Value:
-    if (found := _found(name)) is None:
-        raise NotUnderstood(f"the helper `{name}` is not defined")
-    try:
-        return found[1](evaluator, found[0], *args)
-    except TypeError:
-        raise NotUnderstood(f"`{name}` is called with {len(args)} arguments") from None
+COMMON = Library()
+"""What every notation may call. `floating` and `ciphers` add to it."""
+helper = COMMON.helper
 
 
 @helper(r"(?P<before>u|unsigned|s|signed)?sat(?:urate)?(?P<inner>[usi])?(?P<bits>[1-9]\d?)(?P<after>[us])?")

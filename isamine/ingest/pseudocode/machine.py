@@ -229,11 +229,8 @@ class Machine(Evaluator):
             raise NotUnderstood("a loop has no fixed end")
         # Some manuals count down with the word that others count up with.
         literal = isinstance(node.last, tree.Number)
-        step = (
-            -1
-            if literal and last.high < first and (last.high == 0 or isinstance(node.first, tree.Number))
-            else node.step
-        )
+        descends = literal and last.high < first and (last.high == 0 or isinstance(node.first, tree.Number))
+        step = -1 if descends else node.step
         if step != node.step:
             self.doubt("a loop's bounds are in descending order")
         for counter in range(first, last.high + 1 if step > 0 else last.low - 1, step):
@@ -282,7 +279,9 @@ class Machine(Evaluator):
     def call(self, name: str, args: list[Value]) -> Value:
         function = self.functions.get(name)
         if function is None:
-            return library.call(self, name, args)
+            if (helped := library.COMMON.call(self, name, args)) is None:
+                raise NotUnderstood(f"the helper `{name}` is not defined")
+            return helped
         if len(args) != len(function.parameters) or self.depth > MAX_DEPTH:
             raise NotUnderstood(f"`{name}` is not called as it is defined")
         outer, mark = self.variables, len(self.exits)

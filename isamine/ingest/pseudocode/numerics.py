@@ -3,25 +3,19 @@
 import re
 from collections.abc import Callable
 
-import numpy as np
-
 from isamine.ingest.pseudocode import typed
 from isamine.ingest.pseudocode.bitstrings import Typed, join
 from isamine.ingest.pseudocode.expressions import Value, static
+from isamine.ingest.pseudocode.library import Library
+from isamine.ingest.pseudocode.minifloats import MINIFLOATS, narrowed, widened
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir import build, floats, types
-from isamine.ir.integers import TABLE
-from isamine.ir.rounding import Mode, patterns
 from isamine.ir.terms import Term
 from isamine.ir.types import E4M3, E5M2, F32, F64, Float, Int, Type
 
-Helper = Callable[..., Value]
-"""Called with the machine, the match of its name, and the arguments."""
-
-MINIFLOATS = {"fp4": (2, 1), "fp6": (2, 3), "bf6": (3, 2), "e2m1": (2, 1), "e2m3": (2, 3), "e3m2": (3, 2)}
-"""The exponent and fraction bits of the formats that have neither infinity nor NaN. They travel as integers."""
 _I32 = Int(32, signed=True)
-_HELPERS: list[tuple[re.Pattern[str], Helper]] = []
+_TYPED = Library()
+call, _helper = _TYPED.call, _TYPED.helper
 
 
 def type_named(word: str) -> Type | None:
@@ -31,25 +25,6 @@ def type_named(word: str) -> Type | None:
     if match := re.fullmatch(r"([biusf])(\d*)", word):
         word = {"b": "u", "s": "i"}.get(match[1], match[1]) + (match[2] or "32")
     return {"fp8": E4M3, "bf8": E5M2}.get(word) or types.named(word)
-
-
-def call(machine: typed.Machine, name: str, args: list[Value]) -> Value | None:
-    """None if no helper has such a name."""
-    for pattern, function in _HELPERS:
-        if match := pattern.fullmatch(name.lower().replace("_", "")):
-            try:
-                return function(machine, match, *args)
-            except TypeError:
-                raise NotUnderstood(f"`{name}` is called with {len(args)} arguments") from None
-    return None
-
-
-def _helper(pattern: str) -> Callable[[Helper], Helper]:
-    def register(function: Helper) -> Helper:
-        _HELPERS.append((re.compile(pattern), function))
-        return function
-
-    return register
 
 
 def unwidened(number: Term) -> Term:
@@ -256,27 +231,3 @@ def _converted(machine: typed.Machine, name: re.Match[str], value: Value, *rest:
         rounds = machine.reading.choose("a float on its way to an integer", "is cut", "is rounded") == "is rounded"
         return typed.typed(build.cast(target, number, mode="nearest" if rounds else "zero"), target)
     return of(build.cast(target, number, mode=mode))
-
-
-def _magnitudes(exponent: int, fraction: int) -> list[float]:
-    lowest = 2 - (1 << exponent - 1)
-    codes = [divmod(code, 1 << fraction) for code in range(1 << exponent + fraction)]
-    return [(bool(power) + digits / (1 << fraction)) * 2.0 ** (max(power, 1) - 1 + lowest) for power, digits in codes]
-
-
-def widened(code: Term, exponent: int, fraction: int) -> Term:
-    """The f32 that the code of a minifloat stands for."""
-    values = np.array(_magnitudes(exponent, fraction))
-    table = patterns(np.concatenate([values, -values]), F32)
-    return build.reinterpret(F32, TABLE(code, attr=tuple(int(pattern) for pattern in table)))
-
-
-def narrowed(number: Term, exponent: int, fraction: int, mode: Mode) -> Term:
-    """The code of the minifloat that a float rounds to. It saturates, and so does a NaN."""
-    wide, lowest = build.cast(F64, number), 2 - (1 << exponent - 1)
-    size = build.FUNCTIONS["min"](build.absolute(wide), _magnitudes(exponent, fraction)[-1])
-    power = build.FUNCTIONS["max"](build.binary("-", build.binary(">>", floats.BITS(size), 52), 1023), lowest)
-    digits = build.cast(Int(8), floats.LDEXP(size, build.binary("-", fraction, power), attr="nearest"), mode=mode)
-    magnitude = build.binary("+", build.binary("<<", build.binary("-", power, lowest), fraction), digits)
-    sign = build.binary("<<", build.binary(">>", floats.BITS(wide), 63), exponent + fraction)
-    return build.binary("|", sign, magnitude)

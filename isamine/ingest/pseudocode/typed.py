@@ -4,14 +4,13 @@ from typing import ClassVar
 
 from isamine.ingest.pseudocode import bitstrings, machine, tree
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Typed, Unset
-from isamine.ingest.pseudocode.expressions import Value, static
-from isamine.ingest.pseudocode.tree import Expression, NotUnderstood
+from isamine.ingest.pseudocode.expressions import COMPARISONS, Number, Value, static
+from isamine.ingest.pseudocode.tree import Expression
 from isamine.ir import build, types
 from isamine.ir.rounding import Mode
 from isamine.ir.terms import Term
-from isamine.ir.types import F32, F64, MAX_BITS, Float, Int, Type
+from isamine.ir.types import F32, F64, Float, Int, Type
 
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _CAST, _BIT_CAST, _DECLARE = "(cast)", "(bit cast)", "(declare)"
 _LITERAL_TYPES = (Int(32, signed=True), Int(32), Int(64, signed=True), Int(64))
 
@@ -94,11 +93,8 @@ class Machine(machine.Machine):
         """The low bits of a value as another type."""
         return Typed(self.sized(value, type.bits), type)
 
-    def position(self, node: Expression) -> int | Term:
-        position = static(build.integer(self.number(self.value(node))))
-        if isinstance(position, int) and abs(position) > MAX_BITS:
-            raise NotUnderstood(f"bit {position} is out of range")
-        return position
+    def as_position(self, value: Value) -> Number:
+        return self.number(value)
 
     def condition(self, node: Expression) -> int | Term:
         return static(build.truth(self.number(self.value(node))))

@@ -8,7 +8,7 @@ from isamine.ingest.pseudocode.bitstrings import Bits, Typed
 from isamine.ingest.pseudocode.c import shapes
 from isamine.ingest.pseudocode.c.places import SIZE, Place
 from isamine.ingest.pseudocode.c.shapes import NOTHING, Array, Named, Scalar, Shape, Stack, Struct, Variable
-from isamine.ingest.pseudocode.expressions import Value, static
+from isamine.ingest.pseudocode.expressions import COMPARISONS, Value, static
 from isamine.ingest.pseudocode.machine import MAX_DEPTH, RETURNED
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Expression, NotUnderstood
@@ -315,7 +315,7 @@ class Machine(typed.Machine):
         return super().call(name.removeprefix("__builtin_").removeprefix("std::"), args)
 
     def binary(self, symbol: str, left: Value, right: Value) -> Value:
-        if symbol in typed.COMPARISONS and isinstance(left, Bits) and isinstance(self.common(left, right), Float):
+        if symbol in COMPARISONS and isinstance(left, Bits) and isinstance(self.common(left, right), Float):
             sides = [self.number(self.convert(side, self.common(left, right))) for side in (left, right)]
             return static(build.binary(symbol, *sides))  # A comparison leaves nothing unsaid.
         return super().binary(symbol, left, right)

@@ -59,12 +59,6 @@ class Parser(grammar.Parser):
             return tree.Call(intent.RELATED, (tree.Name(symbol), left, right))
         return tree.Call("ROL", (left, right)) if symbol == "<<<" else super().combined(symbol, left, right)
 
-    def program(self) -> Body:
-        body = self.block()
-        if self.token.kind != "end":
-            raise self.unexpected()
-        return body
-
     def block(self) -> Body:
         body = []
         while not self.at(*_CLOSERS) and not self.at_label():

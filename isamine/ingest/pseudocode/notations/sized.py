@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from isamine.ingest.pseudocode import bitstrings, grammar, numerics, tree, typed
 from isamine.ingest.pseudocode.bitstrings import Bits, Field, Typed
-from isamine.ingest.pseudocode.expressions import Value, static
+from isamine.ingest.pseudocode.expressions import COMPARISONS, FLOAT_DOUBT, Value, static
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood, Statement
 from isamine.ir import build, floats
 from isamine.ir.rounding import Mode
@@ -55,12 +55,6 @@ class Parser(grammar.Parser):
         super().__init__(text)
         self.arrays: dict[str, Type] = {}
 
-    def program(self) -> Body:
-        body = self.block()
-        if self.token.kind != "end":
-            raise self.unexpected()
-        return body
-
     def block(self) -> Body:
         body: list[Statement] = []
         while not self.at(*_CLOSERS):
@@ -89,8 +83,8 @@ class Parser(grammar.Parser):
         target = self.postfix(self.primary())
         if isinstance(target, tree.Call) and target.name.lower().endswith("nop"):
             return ()
-        if self.at("+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="):
-            return (tree.Assign(target, tree.Binary(self.take().text[:-1], target, self.expression()), line),)
+        if compound := self.compound(target, line):
+            return (compound,)
         self.expect("=")
         if isinstance(target, tree.Name) and self.accept("LAMBDA"):
             return (self.function(target.name),)
@@ -297,7 +291,7 @@ class Machine(typed.Machine):
             return self.call("ldexp", [left, power.args[1]])  # A power of two is exact, however large.
         if symbol == "/" and a.op is CONST and b.op is not CONST and self.type_of(right) is b.format:
             return numerics.approximated(self, lambda x: build.binary("/", build.cast(self.type_of(right), a), x), b)
-        if symbol in typed.COMPARISONS and isinstance(right, float):
+        if symbol in COMPARISONS and isinstance(right, float):
             left = numerics.of(a)
         return super().binary(symbol, left, right)
 
@@ -309,5 +303,5 @@ class Machine(typed.Machine):
             return super().float_binary(symbol, x, y)
         if symbol not in build.BINARY:
             raise NotUnderstood(f"it applies `{symbol}` to a float")
-        self.doubt("it leaves the details of floating point unsaid")
+        self.doubt(FLOAT_DOUBT)
         return static(build.binary(symbol, x, y, mode=self.mode))

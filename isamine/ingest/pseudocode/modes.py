@@ -1,0 +1,66 @@
+"""The modes that a manual's arithmetic leaves unsaid: how it rounds, and what becomes of subnormals."""
+
+from collections.abc import Callable, Sequence
+
+from isamine.ingest.pseudocode.readings import Reading
+from isamine.ir import build, floats
+from isamine.ir.rolling import among
+from isamine.ir.rounding import Mode
+from isamine.ir.terms import Term, make, rewrite
+
+_ORDERS: dict[str, tuple[Mode, ...]] = {
+    "nearest, down, up, zero": ("nearest", "down", "up", "zero"),
+    "nearest, up, down, zero": ("nearest", "up", "down", "zero"),
+    "nearest, zero, down, up": ("nearest", "zero", "down", "up"),
+}
+
+
+def by_control(reading: Reading, control: Term, values: Sequence[int], rounded: Callable[[Mode], Term]) -> Term:
+    """A result in the mode that a control picks: its two low bits name one, unless the next asks for the default."""
+    groups: dict[Mode, set[int]] = {}
+    for value in values:
+        named = value & 3 and not value & 4
+        mode = _ORDERS[reading.choose("a rounding control counts", *_ORDERS)][value & 3] if named else "nearest"
+        groups.setdefault(mode, set()).add(value & 7)
+    low = control if control.high < 8 else build.binary("&", control, 7)
+    (mode, rest), *others = groups.items()
+    result = rounded(mode)
+    for mode, inside in others:
+        result = build.select(among(low, frozenset(inside), frozenset(rest)), rounded(mode), result)
+        rest = rest | inside
+    return result
+
+
+def controlled(reading: Reading, body: Term, control: Term, values: Sequence[int]) -> Term:
+    """A term whose arithmetic rounds as a control says."""
+
+    def rule(term: Term) -> Term:
+        if floats.mode_of(term) != "nearest":
+            return term
+
+        def rounded(mode: Mode) -> Term:
+            return make(term.op.name, term.args, (term.attr[0], mode) if isinstance(term.attr, tuple) else mode)
+
+        return by_control(reading, control, values, rounded)
+
+    return rewrite(body, rule)
+
+
+def flushed(body: Term, results: bool, least_normal: bool) -> Term:
+    """A term whose arithmetic takes zero for a subnormal, and perhaps gives it for one, or for the least normal too."""
+    flush = build.FUNCTIONS["flush"]
+    done: set[Term] = set()
+
+    def rule(term: Term) -> Term:
+        if not term.op.rounds or not term.format:
+            return term
+        args = tuple(flush(arg) if arg.format and arg not in done else arg for arg in term.args)
+        result = make(term.op.name, args, term.attr)
+        if results:
+            zero = build.reinterpret(term.format, build.binary("&", floats.BITS(result), term.format.magnitude + 1))
+            least = 2.0**term.format.lowest_exponent
+            result = build.select(build.binary("<=" if least_normal else "<", floats.FABS(result), least), zero, result)
+        done.add(result)
+        return result
+
+    return rewrite(body, rule)
