@@ -113,9 +113,7 @@ def _labelled(blocks: list[Block]) -> list[Block]:
 def _statements(block: Block, *, continuing: bool) -> list[Block]:
     lines = [line for line in block.text.splitlines() if line.strip()]
     if is_code(block.text):
-        kept = [
-            line for line in lines if not is_prose(line) or (is_code(block.text) and line[0].isspace()) or assigns(line)
-        ]
+        kept = [line for line in lines if not is_prose(line) or line[0].isspace() or assigns(line)]
         return [replace(block, text="\n".join(kept))]
     continuing = continuing or bool(
         re.search(r"\w\)? ?[-+*&|^] ?\(?\w+\)?$| <= ", block.text) and len(block.text.split()) < 12

@@ -86,5 +86,12 @@ class Outline:
     def trail(self, index: int) -> list[str]:
         return [unnumbered(self._blocks[at].text) for at in self.ancestors(index) if self._blocks[at].text]
 
+    def is_in_example(self, index: int) -> bool:
+        return any(re.search(r"\bexamples?\b", title, re.IGNORECASE) for title in self.trail(index))
+
+    def next_title(self, start: int, limit: int) -> int:
+        """The first title from `start` on, or else `limit`."""
+        return next((at for at in range(start, limit) if self.is_title(at)), limit)
+
     def is_about_instructions(self, index: int) -> bool:
         return any(ABOUT_INSTRUCTIONS.search(title) for title in (*self.trail(index), self._blocks[index].text[:200]))

@@ -39,7 +39,7 @@ def listed_syntax(blocks: Sequence[Block], outline: Outline) -> list[Draft]:
     lines = [line for listing in listings.values() for line in listing]
     placeholders = placeholders_of(lines)
     plain = [line for line in lines if not any(map(_ILLUSTRATION.search, line.remarks))]
-    plain = [line for line in plain if not re.search(r"\bexamples?\b", " ".join(outline.trail(line.block)), re.I)]
+    plain = [line for line in plain if not outline.is_in_example(line.block)]
     formal = [line for line in plain if is_formal(line, placeholders)]
     defined = {line.name for line in formal}
     # A family may be shown with real registers. Unlike a program, its lines all look alike.
@@ -120,7 +120,7 @@ def _is_parallel(listing: list[_Line]) -> bool:
 
 def _draft(line: _Line, blocks: Sequence[Block], outline: Outline) -> Draft:
     start = (outline.ancestors(line.block) or [0])[-1]
-    end = next((at for at in range(line.block, len(blocks)) if outline.is_title(at)), len(blocks))
+    end = outline.next_title(line.block, len(blocks))
     formulas = [formula for remark in line.remarks if (formula := _formula(remark, line.operands))]
     remarks = [Block("prose", remark, line.source) for remark in line.remarks if remark not in formulas]
     around = [block for block in blocks[start + 1 : end] if block.kind in ("prose", "table")]

@@ -53,13 +53,12 @@ def unwrap(cell: str) -> str:
 
 def holds_names(table: Block, column: int) -> bool:
     cells = [row[column] for row, _ in islice(body(table), SAMPLE - 1) if row[column].strip()]
-    named = [names for cell in cells if (names := cell_names(cell))]
-    plain = sum(
-        not is_distinctive(names[0]) and len(cell.split()) > 1 and "," not in cell
+    named = [
+        cell
         for cell in cells
-        if (names := cell_names(cell))
-    )
-    return bool(cells) and len(named) - plain >= MOSTLY * len(cells)
+        if (names := cell_names(cell)) and (is_distinctive(names[0]) or len(cell.split()) <= 1 or "," in cell)
+    ]
+    return bool(cells) and len(named) >= MOSTLY * len(cells)
 
 
 def name_column(table: Block) -> int | None:

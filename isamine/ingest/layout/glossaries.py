@@ -44,7 +44,7 @@ def defined_terms(blocks: Sequence[Block], labels: Labels, outline: Outline) -> 
     placeholders = placeholders_of([term.call for terms in lists.values() for term in terms])
     chosen: list[_Term] = []
     for (parent, *_), terms in lists.items():
-        if re.search(r"\bexamples?\b", " ".join(outline.trail(terms[0].index)), re.IGNORECASE):
+        if outline.is_in_example(terms[0].index):
             continue
         formal = sum(is_formal(term.call, placeholders) or bool(declaration(term.text)) for term in terms)
         if formal * 2 >= len(terms) or _is_announced(terms, blocks, parent):
@@ -95,7 +95,7 @@ def _drafts(terms: list[_Term], blocks: Sequence[Block], labels: Labels, outline
         group.append(term)
         if limit == term.index:
             continue
-        end = next((at for at in range(term.index + 1, limit) if outline.is_title(at)), limit)
+        end = outline.next_title(term.index + 1, limit)
         opening = blocks[term.index]
         own = [replace(opening, kind="prose", text=tidy(term.rest), lead="")] if term.rest else []
         own += blocks[term.index + 1 : end]

@@ -4,9 +4,10 @@ import re
 
 from isamine.ingest.layout.chapters import Chapters
 from isamine.ingest.layout.drafts import Draft, flow, text_of
-from isamine.ingest.layout.encodings import OpcodeTables, encodings_of
+from isamine.ingest.layout.encodings import encodings_of
 from isamine.ingest.layout.labels import Labels
 from isamine.ingest.layout.names import declarations, unnumbered
+from isamine.ingest.layout.opcodes import OpcodeTables
 from isamine.ingest.layout.operations import pseudocode
 from isamine.ingest.layout.tables import body
 from isamine.ingest.listings import is_code, is_prose

@@ -1,0 +1,88 @@
+"""Chooses among the layouts that each found some entries: one prevails, and others may only add to it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+
+from isamine.ingest.layout.drafts import Draft
+from isamine.ingest.layout.hints import Layout
+from isamine.knowledge.documents import Block
+
+_WEIGHTS: dict[Layout, float] = {"sections": 1, "records": 0.9, "rows": 0.6, "terms": 0.55, "listings": 0.5}
+"""A summary table or a listing repeats the names of the sections that define them, so it has to do much better."""
+MINORITY = 0.25
+"""A second layout counts only if it adds this share of new names. Fewer are summaries and stray mentions."""
+RARE = 0.02
+CHAPTER = 3
+"""Sections are chapters, and no entries, if they list this many instructions of other names for each of their own."""
+FEWEST = {"rows": 2, "listings": 4}
+
+
+def _names(drafts: Sequence[Draft]) -> set[str]:
+    return {name for draft in drafts for name in draft.names}
+
+
+def _unless_quoted(drafts: list[Draft], sections: list[Draft]) -> list[Draft]:
+    """Syntax that mostly stands inside sections belongs to those, unless they are far too few to account for it."""
+    owners = {index: section for section in sections for index in section.span}
+    loose = [draft for draft in drafts if draft.span.start not in owners]
+    foreign = {
+        name
+        for draft in drafts
+        if (owner := owners.get(draft.span.start))
+        for name in draft.names
+        if not any(stem in name.lower() for stem in _stems([owner]))
+    }
+    return drafts if len(loose) * 2 >= len(drafts) or len(foreign) >= CHAPTER * len(_names(sections)) else loose
+
+
+def prevailing(layouts: dict[Layout, list[Draft]]) -> list[Draft]:
+    layouts = {
+        layout: _unless_quoted(drafts, layouts["sections"]) if layout in ("terms", "listings") else drafts
+        for layout, drafts in layouts.items()
+    }
+    ranked = sorted(layouts, key=lambda layout: -len({draft.names for draft in layouts[layout]}) * _WEIGHTS[layout])
+    fuller = next(layout for layout in ranked if layout in ("sections", "records"))
+    if ranked[0] == "rows" and len(_names(layouts[fuller])) >= MINORITY * len(_names(layouts["rows"])):
+        # Rows may only sum up the sections, or add to them.
+        ranked.sort(key=lambda layout: layout != fuller)
+    chosen: list[Draft] = []
+    for layout in ranked:
+        new = _additions(layouts[layout], chosen) if chosen else layouts[layout]
+        if len(_names(new)) >= max(FEWEST.get(layout, 1), MINORITY * len(_names(chosen))):
+            chosen += new
+    return sorted(chosen, key=lambda draft: draft.span.start)
+
+
+def defining_rows(drafts: list[Draft], blocks: Sequence[Block]) -> list[Draft]:
+    """The commonest kind of table defines instructions. Other kinds may only add to it."""
+    kinds: dict[tuple[str, ...], list[Draft]] = defaultdict(list)
+    for draft in drafts:
+        kinds[blocks[draft.span.start].rows[0]].append(draft)
+    main = max(kinds.values(), key=len, default=[])
+    others = [draft for kind in kinds.values() if kind is not main for draft in kind]
+    return sorted(main + _additions(others, main), key=lambda draft: draft.span.start)
+
+
+def _stems(drafts: Sequence[Draft]) -> set[str]:
+    return {name.lower().partition(".")[0] for name in _names(drafts)}
+
+
+def _spelling(name: str) -> tuple[bool, bool, bool]:
+    return name.isupper(), name[0].isalpha(), "_" in name
+
+
+def _additions(drafts: list[Draft], chosen: list[Draft]) -> list[Draft]:
+    """The drafts of a second layout, but for tables that sum up others, and names that are spelt unlike theirs."""
+    known = _stems(chosen)
+    taken = {index for draft in chosen for index in draft.span}
+    counts = Counter(map(_spelling, _names(chosen)))
+    spellings = {spelling for spelling, count in counts.items() if count >= RARE * counts.total()}
+    additions: list[Draft] = []
+    for _, run in groupby(drafts, lambda draft: draft.span):
+        group = list(run)
+        new = [draft for draft in group if known.isdisjoint(_stems([draft]))]
+        alike = [draft for draft in new if spellings.issuperset(map(_spelling, draft.names))]
+        if taken.isdisjoint(group[0].span) and len({draft.names for draft in alike}) >= 0.8 * len(group):
+            additions += alike
+    return additions
