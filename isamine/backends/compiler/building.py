@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from isamine.backends.compiler import addresses, graph
 from isamine.backends.compiler.addresses import index
-from isamine.backends.compiler.emission import INDEX_OPERATIONS
+from isamine.backends.compiler.flow import INDEX_OPERATIONS
 from isamine.backends.compiler.graph import COMPARISONS, LOGIC, Node, make, stored
 from isamine.backends.compiler.program import Buffer, Carried, Function, Load, Loop, Run, Statement, Store
 from isamine.backends.compiler.selection import NoPattern, Selector

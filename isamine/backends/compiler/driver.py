@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from isamine.backends.compiler import objects, patterns, program, reading, vectorizing
+from isamine.backends.compiler import generators, patterns, program, reading, vectorizing
 from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 1 << 26
 ALLOWANCES = ("fast-math", "departures", "untested")
-SUFFIXES = (".so", ".o", ".s", ".c")
 Place = str | PathLike[str]
 
 
@@ -48,7 +47,7 @@ def compile_kernel(directory: Place, text: str, *, allow: Collection[str] = ()) 
 
     known = patterns.read(Path(directory))
     with TemporaryDirectory(prefix="isamine-") as scratch:
-        out = Path(scratch, "kernel.so" if known.target.device.get("driver") == "host" else "kernel.o")
+        out = Path(scratch, f"kernel{generators.needed(known).suffixes[0]}")
         _compile(known, text, "<text>", out, allow)
         return Kernel(directory, out)
 
@@ -58,12 +57,12 @@ def select(known: Patterns, text: str, name: str, allow: Collection[str] = ()) -
     if unknown := [word for word in allow if word not in ALLOWANCES]:
         raise InputError(f"--allow takes {', '.join(ALLOWANCES)}, not {unknown[0]}.")
     selector = Selector(known, Options(*(word in allow for word in ALLOWANCES)))
-    register, functions = known.register, []
+    generator, functions = generators.needed(known), []
     try:
         for function in reading.read(text, selector):
-            body = vectorizing.vectorize(vectorizing.pruned(function.body), register, selector.options.fast_math)
             try:
-                functions.append(replace(function, body=program.mapped(body, selector.select)))
+                arranged = generator.arrange(replace(function, body=vectorizing.pruned(function.body)), selector)
+                functions.append(replace(arranged, body=program.mapped(arranged.body, selector.select)))
             except NoPattern as lacking:
                 raise InputError(f"-: @{function.name}: {selector.explain(str(lacking))}") from None
     except InputError as error:
@@ -74,27 +73,19 @@ def select(known: Patterns, text: str, name: str, allow: Collection[str] = ()) -
 
 
 def _compile(known: Patterns, text: str, name: str, out: Path, allow: Collection[str]) -> None:
-    if out.suffix not in SUFFIXES:
-        raise InputError(f"The output's name must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}.")
+    generator = generators.needed(known)
+    if out.suffix not in generator.suffixes:
+        *others, last = generator.suffixes
+        raise InputError(f"The output's name must end in {', '.join(others)}{' or ' * bool(others)}{last}.")
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"{out} must be a file in a folder that exists.")
-    if any(not each.code and not each.identity for each in known.patterns):
-        raise InputError(
-            "No code is generated for this target: only for one that is reached by intrinsics or assembly."
-        )
     functions = select(known, text, name, allow)
     entries = tuple(map(Entry.of, functions))
-    source = objects.source(
-        functions, known, Manifest(triple=known.target.toolchain.triple, device=known.device, entries=entries)
-    )
+    manifest = Manifest(triple=known.target.toolchain.triple, device=generator.machine(known.device), entries=entries)
     with TemporaryDirectory(prefix=".isamine-", dir=out.parent) as scratch:
-        made = Path(scratch, "made")
-        if out.suffix == ".c":
-            made.write_text(objects.prelude(known) + source)
-        elif (
-            failure := objects.compiler(known, 2).run(source, "-S" if out.suffix == ".s" else "-c", "-o", made).failure
-        ):
-            raise IsamineError(f"The toolchain cannot compile {name}: {failure}")
-        if out.suffix == ".so":
-            objects.link("-shared", "-z", "noexecstack", "-o", made, made.rename(made.with_suffix(".o")))
+        made = Path(scratch, f"made{out.suffix}")
+        try:
+            generator.write(functions, made, manifest)
+        except generators.Refused as refusal:
+            raise IsamineError(f"The toolchain cannot compile {name}: {refusal}") from None
         made.replace(out)

@@ -1,48 +1,15 @@
 """Writes selected functions as C, in which each instruction is a call or a line of assembly that LLVM cannot alter."""
 
 import re
-from collections import ChainMap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from isamine.backends.compiler import graph, registers
+from isamine.backends.compiler.flow import Flow
 from isamine.backends.compiler.graph import BITS, Node
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
-from isamine.backends.compiler.program import Block, Branch, Buffer, Function, Load, Loop, Run, Store
+from isamine.backends.compiler.program import Buffer, Function, Load, Run, Store
 from isamine.backends.compiler.registers import Held, Piece, Writer, room
 from isamine.backends.compiler.selection import Routine
-
-_INDEX = {
-    "addi": "(long long)({ua} + {ub})",
-    "subi": "(long long)({ua} - {ub})",
-    "muli": "(long long)({ua} * {ub})",
-    "divsi": "{a} / {b}",
-    "divui": "{ua} / {ub}",
-    "remsi": "{a} % {b}",
-    "remui": "{ua} % {ub}",
-    "floordivsi": "{a} / {b} - ({a} % {b} && ({a} ^ {b}) < 0)",
-    "ceildivsi": "{a} / {b} + ({a} % {b} && ({a} ^ {b}) >= 0)",
-    "ceildivui": "{ua} / {ub} + ({ua} % {ub} != 0)",
-    "andi": "{a} & {b}",
-    "ori": "{a} | {b}",
-    "xori": "{a} ^ {b}",
-    "shli": "{ua} << {b}",
-    "shrsi": "{a} >> {b}",
-    "shrui": "{ua} >> {b}",
-    "minsi": "{a} < {b} ? {a} : {b}",
-    "maxsi": "{a} > {b} ? {a} : {b}",
-    "minui": "{ua} < {ub} ? {a} : {b}",
-    "maxui": "{ua} > {ub} ? {a} : {b}",
-    "select": "{a} ? {b} : {c}",
-    "eq": "{a} == {b}",
-    "ne": "{a} != {b}",
-} | {
-    f"{kind}{name}": f"{{{u}a}} {sign} {{{u}b}}"
-    for kind, u in (("s", ""), ("u", "u"))
-    for name, sign in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="))
-}
-INDEX_OPERATIONS = frozenset(_INDEX)
 
 
 @dataclass(frozen=True)
@@ -84,40 +51,14 @@ def _size(node: Node) -> int:
     return room(node.lanes * node.bits)
 
 
-class _Emitter:
+class _Emitter(Flow[Held]):
+    """Holds values in C vectors. A constant is written out wherever it is used."""
+
+    out: Writer
+
     def __init__(self, unit: Unit, names: dict[Buffer, str]) -> None:
+        super().__init__(Writer(unit.register, unit.sizes))
         self.unit, self.patterns, self.names = unit, unit.patterns, names
-        self.out = Writer(unit.register, unit.sizes)
-        self.held: ChainMap[Node, Held | str] = ChainMap()
-        """What is in scope. An index is a C expression, and a constant is written out wherever it is used."""
-
-    @contextmanager
-    def scope(self, opening: str) -> Iterator[None]:
-        self.out.line(f"{opening} {{")
-        self.held, self.out.depth = self.held.new_child(), self.out.depth + 1
-        yield
-        self.held, self.out.depth = self.held.parents, self.out.depth - 1
-        self.out.line("}")
-
-    def block(self, block: Block) -> None:
-        for statement in block:
-            match statement:
-                case Load():
-                    self.load(statement)
-                case Store():
-                    self.store(statement)
-                case Loop():
-                    self.loop(statement)
-                case Branch():
-                    self.branch(statement)
-
-    def compute(self, root: Node) -> Held | str:
-        for node in graph.postorder([root], self.held):
-            self.held[node] = self._index(node) if node.type == "index" else self._pieces(node)
-        return self.held[root]
-
-    def index(self, node: Node) -> str:
-        return str(self.compute(node))
 
     def take(self, node: Node, first: int, lanes: int, size: int) -> str:
         """Some of a value's lanes, in a vector of `size` bytes."""
@@ -149,21 +90,7 @@ class _Emitter:
         layout = self.out.layout(node.type, node.lanes)
         return tuple(self.out.piece(size, lanes, self.take(node, first, lanes, size)) for first, lanes, size in layout)
 
-    def _index(self, node: Node) -> str:
-        if node.value is not None:
-            return f"(long long){node.value}ull" if node.value >> 63 else f"{node.value}ll"
-        if node.op.startswith("index_cast"):
-            source = node.args[0]
-            kind = f"{'u' * (node.op == 'index_castui')}int{source.bits}_t"
-            text = f"__builtin_bit_cast({kind}, {self.take(source, 0, 1, source.bits // 8)})"
-        else:
-            args = {letter: self.held[arg] for letter, arg in zip("abc", node.args, strict=False)}
-            text = _INDEX[node.op].format(**args, **{f"u{x}": f"(unsigned long long){y}" for x, y in args.items()})
-        name = self.out.fresh("i")
-        self.out.line(f"long long {name} = {text};")
-        return name
-
-    def _pieces(self, node: Node) -> Held:
+    def value(self, node: Node) -> Held:
         if node.op in ("const", "table", "shuffle"):
             return ()
         if node.op == "bitcast" and node.lanes == node.args[0].lanes:
@@ -233,42 +160,8 @@ class _Emitter:
         value = store.value
         self._transfer(store, value.type, self.copied(value) if value.type == "i1" else self._held(value))
 
-    def declare(self, value: Node) -> Held | str:
-        """New variables that start as a value."""
-        if value.type != "index":
-            return self.copied(value)
-        text, name = self.index(value), self.out.fresh("i")
-        self.out.line(f"long long {name} = {text};")
-        return name
+    def scalar(self, node: Node, kind: str) -> str:
+        return f"__builtin_bit_cast({kind}, {self.take(node, 0, 1, node.bits // 8)})"
 
-    def assign(self, variables: Sequence[Held | str], values: Sequence[Node]) -> None:
-        """All values are taken before any variable changes."""
-        for variable, value in zip(variables, [self.declare(each) for each in values], strict=True):
-            for to, source in zip(_names(variable), _names(value), strict=True):
-                self.out.line(f"{to} = {source};")
-
-    def loop(self, loop: Loop) -> None:
-        variables = [self.declare(each.start) for each in loop.carried]
-        start, stop, step, name = *map(self.index, (loop.start, loop.stop, loop.step)), self.out.fresh("i")
-        with self.scope(f"for (long long {name} = {start}; {name} < {stop}; {name} += {step})"):
-            self.held.update(zip([each.variable for each in loop.carried], variables, strict=True))
-            self.held[loop.index] = name
-            self.block(loop.body)
-            test = self.declare(loop.test) if loop.test else None
-            self.assign(variables, [each.next for each in loop.carried])
-            if test:
-                self.out.line(f"if (!{test}) break;")
-        self.held.update(zip([each.result for each in loop.carried], variables, strict=True))
-
-    def branch(self, branch: Branch) -> None:
-        variables = [self.declare(graph.const(0, each.type, each.lanes)) for each in branch.results]
-        openings = f"if ({self.index(branch.test)})", "else"
-        for opening, body, values in zip(openings, branch.bodies, branch.values, strict=True):
-            with self.scope(opening):
-                self.block(body)
-                self.assign(variables, values)
-        self.held.update(zip(branch.results, variables, strict=True))
-
-
-def _names(held: Held | str) -> list[str]:
-    return [held] if isinstance(held, str) else [piece.name for piece in held]
+    def variables(self, held: Held) -> list[str]:
+        return [piece.name for piece in held]

@@ -1,5 +1,6 @@
 """Turns selected functions into C, and C into code for the target, with the toolchain."""
 
+import re
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -75,10 +76,15 @@ class Manifest(Record):
     device: str
     entries: tuple[Entry, ...]
 
+    @property
+    def mark(self) -> str:
+        """The text by which it is found in a file of any kind. What follows it must be no hexadecimal digit."""
+        return _MARK.decode() + self.model_dump_json().encode().hex()
+
     @classmethod
     def find(cls, path: Path) -> "Manifest":
         try:
-            text = path.read_bytes().partition(_MARK)[2].partition(b"\0")[0]
+            text = re.split(b"[^0-9a-f]", path.read_bytes().partition(_MARK)[2], maxsplit=1)[0]
             return cls.model_validate_json(bytes.fromhex(text.decode()))
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from None
@@ -94,7 +100,7 @@ def source(functions: Sequence[Function], patterns: Patterns, manifest: Manifest
         functions=emitted,
         routines=unit.definitions,
         sizes=sorted(unit.sizes),
-        manifest=manifest and _MARK.decode() + manifest.model_dump_json().encode().hex(),
+        manifest=manifest and manifest.mark,
         packed=PACKED,
         stack=STACK,
         scalars=_SCALARS,
@@ -133,6 +139,10 @@ def compiler(patterns: Patterns, level: int) -> Compiler:
 def link(*arguments: str | Path) -> None:
     if error := first_error(zig("ld.lld", *arguments)):
         raise IsamineError(f"The kernel cannot be linked: {error}")
+
+
+def is_shared(path: Path) -> bool:
+    return path.read_bytes()[16:18] == b"\x03\x00"  # An ELF file's type.
 
 
 def executable(code: Path, entries: Sequence[Entry], patterns: Patterns, folder: Path) -> Path:

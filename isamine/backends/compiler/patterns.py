@@ -41,7 +41,7 @@ class Pattern(Record):
     operation: str
     """Such as `addi(i32, i32) -> i32`."""
     instructions: tuple[str, ...]
-    """The key of each instruction that it comes down to."""
+    """The key of each instruction that it comes down to. With none it only renames or moves bits in registers."""
     cost: float
     """Of the instruction, or of one lane of the sequence."""
     proof: Proof
@@ -60,6 +60,8 @@ class Pattern(Record):
     code: str = ""
     """C that sets `$result` from `$0`, `$1`, ..., one for each slot. It is empty where no code can be generated."""
     identity: Identity | None = None
+    private: bool = False
+    """Whether it holds only as our own generator keeps values. It then stays out of the files for MLIR and LLVM."""
 
 
 class Coverage(Record):
@@ -82,6 +84,10 @@ class Patterns(Record):
     device_flags: tuple[Annotated[str, StringConstraints(pattern=DEVICE_FLAG)], ...]
     constraints: dict[int, str] = Field(default_factory=dict)
     """By a value's bytes, the constraint of inline assembly that holds it in a register."""
+    registers: int = 0
+    """How many of the widest vector registers there are, where that is known."""
+    machine: str = ""
+    """What else the route's generator must know, in a form of its own."""
     patterns: tuple[Pattern, ...] = ()
     spellings: tuple[Identity, ...] = ()
     """How programs write the fused operations that have an instruction."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 
+from isamine.backends.compiler.flow import Lines
 from isamine.backends.compiler.graph import BITS
 
 
@@ -25,24 +25,14 @@ def room(bits: int) -> int:
     return 1 << ((bits + 7) // 8 - 1).bit_length()
 
 
-class Writer:
-    """The lines of one C function."""
-
+class Writer(Lines):
     def __init__(self, register: int, sizes: set[int]) -> None:
+        super().__init__()
         self.register = register
         """The bytes of the target's widest register."""
-        self.lines: list[str] = []
         self.sizes = sizes
         """Gathers the sizes of the vectors that it uses."""
         self.constants: dict[tuple[tuple[int, ...], int, int], str] = {}
-        self.depth = 1
-        self._numbers = count()
-
-    def line(self, text: str) -> None:
-        self.lines.append("  " * self.depth + text)
-
-    def fresh(self, prefix: str = "t") -> str:
-        return f"{prefix}{next(self._numbers)}"
 
     def piece(self, size: int, lanes: int, value: str = "{0}") -> Piece:
         self.sizes.add(size)

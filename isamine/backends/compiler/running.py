@@ -1,6 +1,5 @@
-"""Calls compiled functions on NumPy arrays: in this process on the host, and through the driver on another device."""
+"""Calls compiled functions on NumPy arrays, with checks, on the target's device."""
 
-import ctypes
 import shutil
 import weakref
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from tempfile import mkdtemp
 import numpy as np
 from numpy.typing import NDArray
 
-from isamine.backends.compiler import objects, patterns
+from isamine.backends.compiler import generators, patterns
 from isamine.backends.compiler.objects import Argument, Entry, Manifest
 from isamine.errors import InputError, IsamineError
 from isamine.ir import types
@@ -24,8 +23,6 @@ from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction, Probe
 
 Array = NDArray[np.generic]
-_SHARED = b"\x03\x00"
-"""An ELF file's type, at byte 16."""
 
 
 def dtype(type: str) -> np.dtype[np.generic]:
@@ -45,6 +42,13 @@ def on_device(device: Device, image: Path, slot: int, entry: Entry, data: Sequen
     return [after[start : start + each.size] for start, each in zip(offsets, entry.arguments, strict=False)]
 
 
+def update(entry: Entry, arrays: Sequence[Array], after: Sequence[bytes]) -> None:
+    """Puts each argument's bytes after a call into its array, unless that is only read."""
+    for array, data, argument in zip(arrays, after, entry.arguments, strict=True):
+        if argument.role != "read":
+            array[...] = np.frombuffer(data, array.dtype).reshape(array.shape)
+
+
 class Kernel:
     """Compiled functions. Calling it calls the only one, and `kernel.call(NAME, ...)` any other.
 
@@ -56,18 +60,14 @@ class Kernel:
         self._device = devices.connect(known.target)
         if self._device.absence:
             raise IsamineError(self._device.absence)
-        if (self.manifest.triple, self.manifest.device) != (known.target.toolchain.triple, self._device.name):
+        generator = generators.needed(known)
+        here = known.target.toolchain.triple, generator.machine(self._device.name)
+        if (self.manifest.triple, self.manifest.device) != here:
             raise InputError(f"{path} was compiled for {self.manifest.device}, not for {self._device.name}.")
         folder = Path(mkdtemp(prefix="isamine-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         # The loader knows a library by its path, and would go on running one that has since been replaced.
-        self._image, self._library = Path(shutil.copy(path, folder / "kernel")), None
-        if self._image.read_bytes()[16:18] != _SHARED:
-            self._image = objects.executable(self._image, self.manifest.entries, known, folder)
-        elif known.target.device.get("driver") == "host":
-            self._library = ctypes.CDLL(str(self._image))
-        else:
-            raise InputError(f"{path} is a shared library, which only the host can load. Compile to a .o file.")
+        self._runner = generator.load(Path(shutil.copy(path, folder / "kernel")), self.manifest.entries, self._device)
 
     def entry(self, name: str | None = None) -> Entry:
         found = [each for each in self.manifest.entries if name in (None, each.name)]
@@ -81,23 +81,12 @@ class Kernel:
     def call(self, name: str | None, *values: object) -> object:
         entry = self.entry(name)
         arrays = _arrays(entry, values)
-        if self._library:
-            addresses = (ctypes.c_void_p * len(arrays))(*(each.ctypes.data for each in arrays))
-            self._library[entry.name + objects.PACKED](addresses)
-        else:
-            self._send(entry, arrays)
-        results = [a[()] for a, each in zip(arrays, entry.arguments, strict=True) if each.role == "returned"]
-        return tuple(results) if len(results) > 1 else next(iter(results), None)
-
-    def _send(self, entry: Entry, arrays: Sequence[Array]) -> None:
-        slot = self.manifest.entries.index(entry)
         try:
-            after = on_device(self._device, self._image, slot, entry, [each.tobytes() for each in arrays])
+            self._runner(self.manifest.entries.index(entry), arrays)
         except DeviceFault as fault:
             raise IsamineError(f"{entry.name} did not run to its end on {self._device.name}. {fault}") from None
-        for array, data, argument in zip(arrays, after, entry.arguments, strict=True):
-            if argument.role != "read":
-                array[...] = np.frombuffer(data, array.dtype).reshape(array.shape)
+        results = [a[()] for a, each in zip(arrays, entry.arguments, strict=True) if each.role == "returned"]
+        return tuple(results) if len(results) > 1 else next(iter(results), None)
 
 
 def _arrays(entry: Entry, values: Sequence[object]) -> list[Array]:

@@ -8,6 +8,7 @@ from isamine.backends.compiler import addresses, graph, program, reductions
 from isamine.backends.compiler.addresses import index, known, plus, times
 from isamine.backends.compiler.graph import Node, make, shuffle, splat
 from isamine.backends.compiler.program import Block, Branch, Carried, Load, Loop, Run, Statement, Store, walk
+from isamine.backends.compiler.selection import Selector
 
 MAX_LANES = 64
 _REGISTERS = 4
@@ -25,19 +26,20 @@ def pruned(block: Block) -> Block:
     return kept(block)
 
 
-def vectorize(block: Block, register: int, reassociate: bool) -> Block:
-    """`register` is the bytes of one. In a nest, the loop that walks memory most evenly is the one that is widened."""
+def vectorize(block: Block, selector: Selector) -> Block:
+    """In a nest, the loop that walks memory most evenly is the one that is widened."""
+    register, reassociate = selector.register, selector.options.fast_math
     result: list[Statement] = []
     for each in block:
         if isinstance(each, Branch):
-            yes, no = (vectorize(body, register, reassociate) for body in each.bodies)
+            yes, no = (vectorize(body, selector) for body in each.bodies)
             result.append(replace(each, bodies=(yes, no)))
         elif isinstance(each, Loop):
             own, *inner = (_price(loop, register, reassociate) for loop in walk([each]) if isinstance(loop, Loop))
             if own < min([1, *inner]):
                 result += _widened(each, register)
             else:
-                result.append(replace(each, body=vectorize(each.body, register, reassociate)))
+                result.append(replace(each, body=vectorize(each.body, selector)))
         else:
             result.append(each)
     return tuple(result)

@@ -29,9 +29,10 @@ def write(out: Path, mined: Isa, patterns: Patterns) -> None:
     )
     templates.filters["inert"] = _inert
     mined = mined.model_copy(update={"instructions": tuple(map(operands.written, mined.instructions))})
+    public = patterns.model_copy(update={"patterns": tuple(each for each in patterns.patterns if not each.private)})
     spelled = names.unique(each.key for each in mined.instructions)
     prefix = names.identifier(f"isa {mined.target}")
-    rules = dialect.Rules(patterns, {key: f"{prefix}.{name}" for key, name in spelled.items()})
+    rules = dialect.Rules(public, {key: f"{prefix}.{name}" for key, name in spelled.items()})
     records = {key: f"I_{name.upper()}" for key, name in spelled.items()}
     context = {
         "isa": mined,
@@ -40,7 +41,7 @@ def write(out: Path, mined: Isa, patterns: Patterns) -> None:
         "definitions": {each.key: each for each in mined.instructions},
         "rules": rules.every(),
         "operations": [dialect.operation(each, spelled[each.key], rules.types) for each in mined.instructions],
-        "target": tablegen.target(mined, patterns, records),
+        "target": tablegen.target(mined, public, records),
         "schedule": sched_model(out, records),
     }
     for path in PATHS:

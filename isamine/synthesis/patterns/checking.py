@@ -1,14 +1,16 @@
 """Compiles patterns with the compiler's own code generator, and compares what the device makes of them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from isamine.backends.compiler import graph, objects, running
+from isamine.backends.compiler import generators, graph, running
+from isamine.backends.compiler.generators import Refused
 from isamine.backends.compiler.graph import BITS, Node
 from isamine.backends.compiler.objects import Entry
 from isamine.backends.compiler.patterns import Patterns
@@ -36,8 +38,6 @@ class _Group:
 
 def failures(patterns: Patterns, numbers: Sequence[int], device: Device) -> dict[int, str]:
     """Why each of these patterns fails, for those that do."""
-    # Nothing is optimized here, so no result needs a barrier, and those take a third of the time.
-    patterns = patterns.model_copy(update={"constraints": {}})
     grouped: dict[tuple[tuple[str, ...], int], list[int]] = defaultdict(list)
     for number in numbers:
         pattern = patterns.patterns[number]
@@ -57,26 +57,28 @@ def _run(patterns: Patterns, groups: Sequence[_Group], device: Device) -> dict[i
     entries = [Entry.of(function) for function in functions]
     found: dict[int, str] = {}
     faults: dict[_Group, str] = {}
+    generator, unplaced = generators.find(patterns), False
+    assert generator
     with TemporaryDirectory(prefix="isamine-") as scratch:
-        code = Path(scratch, "patterns.o")
-        outcome = objects.compiler(patterns, 0).run(objects.source(functions, patterns), "-c", "-o", code)
-        if outcome.failure:
-            errors = {groups[int(part)]: error for part, error in outcome.errors.items()}
-            errors = errors or dict.fromkeys(groups, outcome.failure)
-            faults = {group: f"the toolchain cannot compile it: {error}" for group, error in errors.items()}
+        code = Path(scratch, f"patterns{generator.suffixes[0]}")
+        try:
+            generator.write(functions, code, None)
+        except Refused as refusal:
+            errors, unplaced = refusal.errors or dict.fromkeys(range(len(groups)), str(refusal)), not refusal.errors
+            faults = {groups[slot]: f"the toolchain cannot compile it: {error}" for slot, error in errors.items()}
             found = _run(patterns, [group for group in groups if group not in faults], device)
         else:
-            image = objects.executable(code, entries, patterns, Path(scratch))
+            runner = generator.load(code, entries, device)
             for slot, group in enumerate(groups):
                 try:
-                    found |= _compared(patterns, group, image, slot, entries[slot], device)
+                    found |= _compared(patterns, group, partial(runner, slot), entries[slot])
                 except DeviceFault as fault:
                     faults[group] = str(fault).rstrip(".").lower()
     parts = [_Group(g.types, g.lanes, (n,)) for g in faults if len(g.numbers) > 1 for n in g.numbers]
-    if len(parts) > 1 and outcome.failure and not outcome.errors:  # The error names no function, so halve them.
+    if len(parts) > 1 and unplaced:  # The error names no function, so halve them.
         parts = [_Group(g.types, g.lanes, half) for g in faults for half in (g.numbers[::2], g.numbers[1::2]) if half]
         return _run(patterns, parts[::2], device) | _run(patterns, parts[1::2], device)
-    if len(faults) > 1 and outcome.failure and not outcome.errors:
+    if len(faults) > 1 and unplaced:
         return _run(patterns, groups[::2], device) | _run(patterns, groups[1::2], device)
     return (
         found | {g.numbers[0]: why for g, why in faults.items() if len(g.numbers) == 1} | _run(patterns, parts, device)
@@ -84,9 +86,9 @@ def _run(patterns: Patterns, groups: Sequence[_Group], device: Device) -> dict[i
 
 
 def _buffer(type: str, lanes: int) -> tuple[Buffer, int]:
-    """Room for the samples, and the bytes of each turn. Bits are packed, and each turn starts on a byte."""
-    step = (lanes * BITS[type] + 7) // 8
-    return Buffer("i8", (SAMPLES // lanes * step,)), step
+    """Room for the samples, and the elements of each turn. Bits are packed, and each turn starts on a byte."""
+    type, step = ("i8", (lanes + 7) // 8) if type == "i1" else (type, lanes)
+    return Buffer(type, (SAMPLES // lanes * step,)), step
 
 
 def _function(name: str, group: _Group, patterns: Patterns, selectors: dict[tuple[bool, bool], Selector]) -> Function:
@@ -123,18 +125,20 @@ def _unpacked(data: bytes, node: Node, lanes: int) -> Array:
 
 
 def _compared(
-    patterns: Patterns, group: _Group, image: Path, slot: int, entry: Entry, device: Device
+    patterns: Patterns, group: _Group, call: Callable[[Sequence[running.Array]], None], entry: Entry
 ) -> dict[int, str]:
     columns = proofs.samples(tuple(BITS[type] for type in group.types), SAMPLES)
     data = [_packed(column, type, group.lanes) for column, type in zip(columns, group.types, strict=True)]
-    after = running.on_device(device, image, slot, entry, data + [b""] * len(group.numbers))
+    data += [bytes(each.size) for each in entry.arguments[len(data) :]]
+    arrays = [np.frombuffer(d, running.dtype(each.type)).copy() for d, each in zip(data, entry.arguments, strict=True)]
+    call(arrays)
     found = {}
-    for number, answer in zip(group.numbers, after[len(data) :], strict=True):
+    for number, answer in zip(group.numbers, arrays[len(columns) :], strict=True):
         pattern = patterns.patterns[number]
         node = operations()[pattern.operation]
         given = [columns[0], columns[1] * 0 + _COUNT] if node.counted else columns
         expected, counts = proofs.expected(pattern.operation, given, bool(pattern.departure))
-        results = _unpacked(answer, node, group.lanes)
+        results = _unpacked(answer.tobytes(), node, group.lanes)
         wrong = (results != expected) & counts
         if proofs.any_nan(node):
             wrong &= ~(proofs.is_nan(results, node.type) & proofs.is_nan(expected, node.type))

@@ -77,6 +77,7 @@ def _cheapest(single: Sequence[Pattern], barred: Collection[Identity]) -> Iterat
                 untested=any(part.untested for part in parts),
                 steps=sum(part.steps * times for part, times in zip(parts, needs.values(), strict=True)),
                 identity=identity,
+                private=any(part.private for part in parts),
             )
         return best[key]
 

@@ -1,0 +1,60 @@
+"""Code for a CPU: C in which each selected instruction is a call of its intrinsic, or a line of assembly."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from isamine.backends.compiler import objects
+from isamine.backends.compiler.generators import Generator, Refused, Runner
+from isamine.backends.compiler.objects import Entry, Manifest
+from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.compiler.program import Function
+from isamine.errors import InputError
+
+if TYPE_CHECKING:
+    from isamine.backends.compiler.running import Array
+    from isamine.verify.devices import Device
+
+
+class Native(Generator):
+    def __init__(self, patterns: Patterns) -> None:
+        super().__init__(patterns)
+        self.is_host = patterns.target.device.get("driver") == "host"
+        self.suffixes = (".so", ".o", ".s", ".c") if self.is_host else (".o", ".so", ".s", ".c")
+
+    def write(self, functions: Sequence[Function], out: Path, manifest: Manifest | None) -> None:
+        # What is not optimized needs no barrier after each result, and those take a third of the time.
+        patterns = self.patterns if manifest else self.patterns.model_copy(update={"constraints": {}})
+        source = objects.source(functions, patterns, manifest)
+        if out.suffix == ".c":
+            out.write_text(objects.prelude(patterns) + source)
+            return
+        compiler = objects.compiler(patterns, 2 if manifest else 0)
+        outcome = compiler.run(source, "-S" if out.suffix == ".s" else "-c", "-o", out)
+        if outcome.failure:
+            raise Refused(outcome.failure, {int(part): error for part, error in outcome.errors.items()})
+        if out.suffix == ".so" and manifest:
+            objects.link("-shared", "-z", "noexecstack", "-o", out, out.rename(out.with_suffix(".o")))
+
+    def load(self, path: Path, entries: Sequence[Entry], device: "Device") -> Runner:
+        if not objects.is_shared(path):
+            return partial(_send, device, objects.executable(path, entries, self.patterns, path.parent), entries)
+        if not self.is_host:
+            raise InputError("The kernel is a shared library, which only the host can load. Compile to a .o file.")
+        return partial(_call, ctypes.CDLL(str(path)), entries)
+
+
+def _call(library: ctypes.CDLL, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]) -> None:
+    library[entries[slot].name + objects.PACKED]((ctypes.c_void_p * len(arrays))(*(a.ctypes.data for a in arrays)))
+
+
+def _send(device: "Device", image: Path, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]) -> None:
+    from isamine.backends.compiler import running
+
+    after = running.on_device(device, image, slot, entries[slot], [each.tobytes() for each in arrays])
+    running.update(entries[slot], arrays, after)
+
+
+generator = Native

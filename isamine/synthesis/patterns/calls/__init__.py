@@ -1,0 +1,22 @@
+"""The patterns of one instruction, with the code that performs each.
+
+How a route's instructions are written is one module here, named as the route is, with a function like `offer`.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
+
+from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.isa import Isa
+from isamine.progress import Progress
+from isamine.synthesis.patterns import calling
+
+
+def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
+    """`empty` with the patterns that are no sequences. A route with no module gets them without code."""
+    route = str(empty.target.probe.get("route"))
+    if not route.isidentifier() or not find_spec(f"{__name__}.{route}"):
+        return calling.offered(empty, [calling.Caller(each) for each in mined.instructions], costs, progress)
+    found: Patterns = import_module(f"{__name__}.{route}").offer(mined, empty, costs, progress)
+    return found
