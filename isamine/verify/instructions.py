@@ -51,7 +51,7 @@ class Instruction:
     layouts: Callable[[Mapping[str, str]], tuple[Layout, ...]] | None = None
     """Where its matrices lie, under a reading."""
     syntax: str = ""
-    """The line of the manual that its assembly text is made from."""
+    """The line of the manual that its assembly text is made from. A GPU's is that text, with operands in braces."""
     encoding: Encoding | None = None
     """This form's word."""
     fixed: Mapping[str, int] = field(default_factory=dict)

@@ -37,11 +37,14 @@ class Launched:
         probe, signature = instruction.probe, instruction.signature
         assert probe and signature
         call = Call(probe.slot, len(rows), signature.writes.size)
+        answers = self.launch(probe.image.read_bytes(), call, rows.tobytes())
+        return np.frombuffer(answers, np.uint8).reshape(call.rows, call.writes)
+
+    def launch(self, image: bytes, call: Call, rows: bytes) -> bytes:
         try:
-            answers = _worker(self.settings, self.timeout).run(probe.image.read_bytes(), call, rows.tobytes())
+            return _worker(self.settings, self.timeout).run(image, call, rows)
         except (Absent, Fault) as fault:
             raise DeviceFault(str(fault)) from None
-        return np.frombuffer(answers, np.uint8).reshape(call.rows, call.writes)
 
 
 def connect(settings: Settings, timeout: float, wanted: str) -> Launched:

@@ -4,7 +4,7 @@ So it imports only the standard library, NumPy, a device's own binding and, rela
 module here, named as its driver is, with a function `start(settings) -> Launcher`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 Settings = Mapping[str, object]
@@ -34,6 +34,8 @@ class Call(NamedTuple):
     rows: int
     writes: int
     """The bytes in a row of results."""
+    stages: Sequence[int] = ()
+    """For a compiled kernel on a GPU, the waves of each launch. They all work on one row, which is the result."""
 
 
 class Launcher(Protocol):

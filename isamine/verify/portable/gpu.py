@@ -157,7 +157,21 @@ class Card:
             self.modules[image] = self.runtime.call("load", image)[0]
         return self.modules[image]
 
+    def _staged(self, image: bytes, call: Call, row: bytes) -> bytes:
+        runtime, data = self.runtime, np.frombuffer(row, np.uint8).copy()
+        (buffer,) = runtime.call("allocate", data.nbytes)
+        runtime.call("send", buffer, data, data.nbytes)
+        for number, waves in enumerate(call.stages):
+            (kernel,) = runtime.call("kernel", self._module(image), f"probe{call.slot}_{number}".encode())
+            runtime.launch(kernel, waves, self.lanes, [int(buffer)])
+        runtime.call("wait")
+        runtime.call("fetch", data, buffer, call.writes)
+        runtime.call("free", buffer)
+        return data[: call.writes].tobytes()
+
     def run(self, image: bytes, call: Call, rows: bytes) -> bytes:
+        if call.stages:
+            return self._staged(image, call, rows)
         runtime, blocks = self.runtime, -(-call.rows // self.lanes)
         if not blocks:
             return b""

@@ -75,6 +75,7 @@ def _forms(name: str, entry: Entry, settings: Settings, request: Request) -> Ite
                     name,
                     _bare(entry, spelling, settings),
                     form=spelling.text,
+                    syntax=_line(spelling),
                     limits=limits,
                     remarks=remarks,
                     compiled=True,
@@ -84,6 +85,11 @@ def _forms(name: str, entry: Entry, settings: Settings, request: Request) -> Ite
             except NotUnderstood:
                 continue
             yield _probed(instruction, spelling, is_matrix, settings, request)
+
+
+def _line(spelling: Spelling) -> str:
+    results, sources = ([f"{{{name}}}" for name in side] for side in (spelling.results, spelling.sources))
+    return f"{spelling.text} {', '.join(['|'.join(results), *sources])}"
 
 
 def _is_plain(spelling: Spelling, name: str, settings: Settings) -> bool:

@@ -104,6 +104,8 @@ def _with_accuracy(entry: Entry) -> str:
 
 def _described(bare: Instruction, form: Form) -> Instruction:
     known = replace(bare, signature=form.signature, limits=form.limits, understand=form.understand or bare.understand)
+    places = (*form.reads.items(), *form.writes.items())
+    known = replace(known, syntax=form.syntax.line({at: f"{{{name}:{form.syntax.kinds[at]}}}" for name, at in places}))
     if not isinstance(product := form.understand, Product):
         return known
     fields = {**vars(known), "layouts": product.layouts}
