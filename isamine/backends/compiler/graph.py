@@ -202,6 +202,8 @@ def _simpler(op: str, type: str, first: Node, *rest: Node) -> Node | None:
         return make("bitcast", type, make(op, bits, first, *(make("bitcast", bits, each) for each in rest)))
     if op in _FOLDS and first.value is not None and rest[0].value is not None:
         return const(_FOLDS[op](first.value, rest[0].value), type, first.lanes)
+    if (op in ("xori", "subi") and first is rest[0]) or (op == "andi" and rest[0].value == 0):
+        return const(0, type, first.lanes)
     if op in SHIFTS and (rest[0].value or 0) >= BITS[type]:
         return const(0, type, first.lanes)  # MLIR gives it no value, and no immediate may be able to say it.
     return first if op in _NEUTRAL and rest[0].value == _NEUTRAL[op] else None

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from inspect import cleandoc
 from itertools import product
 from pathlib import Path
+from string import Template
 
 from isamine.backends.compiler import graph, masks
 from isamine.backends.compiler.graph import BITS, COMPARISONS, FRACTIONS, Node, integer, make, number
@@ -63,11 +64,14 @@ class Identity:
 
 
 def every() -> Iterator[Identity]:
-    for group in tomllib.loads(Path(__file__).with_suffix(".toml").read_text())["group"]:
+    files = (Path(__file__).with_name(name) for name in ("identities.toml", "software.toml"))
+    for group in (group for file in files for group in tomllib.loads(file.read_text())["group"]):
         for kind in ("contracted", "fused", "rules"):
             for text, type, other in product(group.get(kind, ()), group["T"], group.get("U", [""])):
                 if ("(x" in text and type == "i8") or (len(group.get("U", ())) == 3 and BITS[other] <= BITS[type]):
                     continue
+                while "$" in text:
+                    text = Template(text).substitute({name: steps.strip() for name, steps in group["shared"].items()})
                 has_masks = any(f"{name}(" in text for name in (*COMPARISONS, "select"))
                 for wide in (False, True)[: 1 + has_masks]:
                     yield Identity(cleandoc(text), type, other, wide, kind)

@@ -11,7 +11,7 @@ from isamine.ir.parser import parse
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import TermError
 from isamine.progress import Progress
-from isamine.synthesis.patterns import matching, proofs
+from isamine.synthesis.patterns import matching
 from isamine.synthesis.patterns.matching import Match
 from isamine.synthesis.patterns.meanings import operations
 from isamine.verify.trial import APPROXIMATES
@@ -99,7 +99,7 @@ def _pattern(caller: Caller, match: Match, cost: float) -> Pattern:
         instructions=(definition.key,),
         cost=(cost + spare / 64) * (1 if definition.verdict == "accepted" else _LAST_RESORT),
         proof=match.proof,
-        departure=proofs.DEPARTURE * match.departs,
+        departure=match.departure,
         untested=definition.verdict != "accepted",
         lanes=match.lanes,
         slots=tuple(slots),

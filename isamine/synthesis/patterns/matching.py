@@ -11,12 +11,12 @@ from isamine.backends.compiler.graph import FRACTIONS, INTEGERS, Node
 from isamine.backends.compiler.patterns import Proof
 from isamine.ir import floats
 from isamine.ir.floats import NanRule
-from isamine.ir.integers import SELECT
+from isamine.ir.integers import BIT_LENGTH, SELECT
 from isamine.ir.operands import Operand
 from isamine.ir.semantics import Semantics
 from isamine.ir.terms import CONST, HOLE, Term, postorder
 from isamine.ir.types import Array
-from isamine.synthesis.patterns import lanes, proofs
+from isamine.synthesis.patterns import departures, lanes, proofs
 from isamine.synthesis.patterns.lanes import Function
 from isamine.synthesis.patterns.meanings import BITWISE, hole, operations
 
@@ -34,7 +34,7 @@ class Match:
     fixed: Mapping[str, int]
     lanes: int
     proof: Proof
-    departs: bool = False
+    departure: str = ""
 
 
 @dataclass(frozen=True)
@@ -79,13 +79,14 @@ def _matches(
         chosen = function.fixing(choices[choice])
         if key in done or (term := chosen.lane(0)) is None:
             continue
-        mistake = proofs.wrong(key, tuple(holes[n] for n in order), term, departs)
-        if proof := proofs.refute(mistake, semantics.nan):
+        args = tuple(holes[n] for n in order)
+        if proof := proofs.refute(proofs.wrong(key, args, term, departs), semantics.nan):
             done.add(key)
             count = chosen.lanes({operand.name: operand for operand in semantics.signature.inputs})
             # One that works on the low lane of a long register has a sibling that works on all.
             if count > 1 or function.output.operand.bits <= 64:
-                yield Match(key, tuple(names[n] for n in order), chosen.fixed, count, proof, departs)
+                departure = departures.describe(key, args, term, semantics.nan) if departs else ""
+                yield Match(key, tuple(names[n] for n in order), chosen.fixed, count, proof, departure)
 
 
 @cache
@@ -106,7 +107,10 @@ def _suspects(
         if part.format
     )
     widths = tuple(hole.width - 1 for hole in holes)
-    if not (candidates := _candidates(holes, bits, counted, formats, False)):
+    kinds = [formats]
+    if not formats and any(each.op is BIT_LENGTH for each in postorder([term])):
+        kinds.append(frozenset(FRACTIONS))  # A model that normalizes may be spelling out a float in integers.
+    if not (candidates := [each for kind in kinds for each in _candidates(holes, bits, counted, kind, False)]):
         return []
     known = dict(zip(holes, proofs.samples(widths, SAMPLES), strict=True))
     known |= {hole: np.array(values)[:, None] for hole, values in immediates}
@@ -114,8 +118,8 @@ def _suspects(
         return []
     results = np.atleast_2d(proofs.low_bits(term, bits, known, nan))
     found = []
-    for departs in (False, True) if formats else (False,):
-        for each in _candidates(holes, bits, counted, formats, True) if departs else candidates:
+    for departs in (False, True) if kinds[-1] else (False,):
+        for each in _candidates(holes, bits, counted, kinds[-1], True) if departs else candidates:
             right = (results == each.expected) | ~each.counts
             if each.nan.any():
                 right |= each.nan & proofs.is_nan(results, operations()[each.key].type)
@@ -172,5 +176,5 @@ def _retyped(match: Match) -> Iterator[Match]:
     for type in kinds:
         if count := total // int(type.lstrip("bfi")):
             yield Match(
-                match.key.replace(node.type, type), match.operands, match.fixed, count, match.proof, match.departs
+                match.key.replace(node.type, type), match.operands, match.fixed, count, match.proof, match.departure
             )

@@ -119,7 +119,15 @@ _CASTS = {
     "fptosi": "R(a); trunc(f64(a)) >= -LIMIT and f64(a) < LIMIT",
     "fptoui": "U(a); f64(a) > -1.0 and f64(a) < f64(LIMIT) * 2.0",
 }
+# What a unit that is made for f32 does to 32 bits: products of fractions, and integers as a sign and a magnitude.
+_BESIDE_F32 = {
+    "mullow23": "A * B & 0x7fffff",
+    "mulhigh23": "(A & 0x7fffff) * (B & 0x7fffff) >> 23",
+    "below": "-((A if a >= 0 else 0x7fffffff - A) < (B if b >= 0 else 0x7fffffff - B))",
+    "smtofp": "R(A) if a >= 0 else -R(A & 0x7fffffff)",
+}
 _TEXTS = _INTEGER | _BITWISE | _MASKED | _COMPARING | _FLOAT_COMPARING | _FLOAT | _WIDENING | _NARROWING | _CASTS
+_TEXTS |= _BESIDE_F32
 BITWISE = frozenset(_BITWISE)
 EXACT_ON_NAN = frozenset(("negf", "absf", "copysign", "greater", "lesser"))
 """Any other operation may give any NaN where it gives one."""
@@ -145,6 +153,7 @@ def _signatures() -> Iterator[tuple[str, Sequence[str], str]]:
             if kinds is INTEGERS and BITS[large] == 2 * BITS[small]:
                 yield from ((op, [small, small], large) for op in _WIDENING)
                 yield from ((op, [large], small) for op in _NARROWING)
+    yield from ((op, ["i32"] * _arity(op), "f32" if op.endswith("fp") else "i32") for op in _BESIDE_F32)
     for whole, real in product(INTEGERS, FRACTIONS):
         yield from ((op, [whole], real) for op in ("sitofp", "uitofp"))
         yield from ((op, [real], whole) for op in ("fptosi", "fptoui"))

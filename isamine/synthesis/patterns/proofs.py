@@ -24,7 +24,6 @@ EFFORT = 300_000
 """The solver's budget for one instruction's pattern."""
 TESTS = 8192
 _MOST_TERMS = 400
-DEPARTURE = "It may differ from IEEE arithmetic where an operand or the result is zero, subnormal, infinite or a NaN."
 
 
 @cache

@@ -11,6 +11,7 @@ from isamine.backends.compiler import graph, identities
 from isamine.backends.compiler.identities import Identity
 from isamine.backends.compiler.patterns import Pattern
 from isamine.backends.compiler.selection import Options, general, lane_cost
+from isamine.synthesis.patterns import departures
 from isamine.synthesis.patterns.meanings import operations
 
 PROVED = Path(identities.__file__).with_name("proved.json")
@@ -73,7 +74,7 @@ def _cheapest(single: Sequence[Pattern], barred: Collection[Identity]) -> Iterat
                 instructions=tuple(sorted({name for part in parts for name in part.instructions})),
                 cost=costs[key],
                 proof="proved" if sound else "tested",
-                departure=max(part.departure for part in parts),
+                departure=departures.joined(part.departure for part in parts),
                 untested=any(part.untested for part in parts),
                 steps=sum(part.steps * times for part, times in zip(parts, needs.values(), strict=True)),
                 identity=identity,
