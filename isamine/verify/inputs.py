@@ -67,6 +67,13 @@ def _pool(type: Type) -> Words:
     return np.concatenate([np.resize(each, max(map(len, classes))) for each in classes])
 
 
+def corners(type: Type, depths: NDArray[np.int64], constants: Collection[int], rng: Generator) -> Words:
+    """A value for each depth: at 0 an extreme, at 1 that or one near a constant, and at 2 any edge value too."""
+    type = type if isinstance(type, Float) else Int(type.bits)
+    pools = _edges(type)[0], _words(_near([0, *constants])), _pool(type)
+    return np.asarray(np.choose(rng.integers(depths + 1), [rng.choice(pool, len(depths)) for pool in pools]))
+
+
 def _lanes(rng: Generator, type: Type, rows: int, count: int, constants: Words) -> Words:
     """Lane values. Rows differ in their share of edge values and of zeros, and some repeat one value."""
     shape, pool = (rows, count), _pool(type)

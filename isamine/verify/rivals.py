@@ -1,13 +1,14 @@
 """Makes sure that the inputs take both sides of each condition, in a way that shows in the result.
 
 A rival is the term with one condition forced or its boundary moved. Inputs that cannot tell the term from a rival
-have not tested that condition, so the solver is asked for one that can.
+have not tested that condition. Then the cheapest means come first: a small proof that no input can, a search by
+running both, and only then the solver on the whole question.
 """
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -17,13 +18,15 @@ from isamine.ir.operands import READ, View, scatter
 from isamine.ir.semantics import Lanes, Semantics
 from isamine.ir.terms import Term, const, postorder, substitute
 from isamine.ir.types import Rows
+from isamine.verify import proofs
 from isamine.verify.inputs import combinations
+from isamine.verify.witnesses import Hunt
 
 _ORDERINGS = (integers.LT, integers.LE, integers.GT, integers.GE)
 _AT_EQUALITY = {floats.FLT: floats.FLE, floats.FLE: floats.FLT, floats.FGT: floats.FGE, floats.FGE: floats.FGT}
 MAX_SECONDS = 120
 """Processor time for one output. A condition that is still open after that makes the verdict inconclusive."""
-_MOST = 4096
+_STEP = 4096
 _GLANCE = 256
 """Most rivals fall to this many rows, so the rest are evaluated only for those that do not."""
 
@@ -97,10 +100,13 @@ def cover(semantics: Semantics, rows: Rows, coverage: Coverage | None = None) ->
 class _Checker:
     def __init__(self, semantics: Semantics, output: Lanes, rows: Rows, coverage: Coverage) -> None:
         self.signature, self.nan, self.output, self.coverage = semantics.signature, semantics.nan, output, coverage
-        self.batches = [rows[:_GLANCE], rows[_GLANCE:_MOST]]
+        # The last rows are where a bundle keeps those that were made for conditions.
+        self.batches = [rows[:_GLANCE], rows[_GLANCE:_STEP], rows[_STEP:][-_GLANCE:]]
         self.lane = cache(output.lane)
         self.results: dict[int, Rows] = {}
         self.classes = lane_classes(output)
+        self.hunt = Hunt(self.signature, rows, self.nan)
+        self.is_hard = len(rows) > 0 and any(map(proofs.is_hard, dynamic(output)))
         self.deadline = time.process_time() + MAX_SECONDS
 
     def lanes(self, output: Lanes, rows: Rows) -> Rows:
@@ -110,42 +116,84 @@ class _Checker:
     def check(self, term: Term, rival: Term) -> None:
         output = self.output
         changed = Lanes(output.operand, output.type, substitute(output.body, {term: rival}))
+        untold = self.untold(changed)
+        everywhere = len(untold) == len(self.classes)
+        if not untold or (everywhere and self.is_futile(term, rival, hard=False)):
+            return
+        while self.is_hard and untold and self.hunted(term, changed, untold[0][0]):
+            untold, everywhere = untold[1:], False
+        if everywhere and self.is_futile(term, rival, hard=True):
+            return
+        if everywhere and len(untold) > 2 and smt.separate_lanes(self.signature, output, changed, self.nan) == "never":
+            return
+        for number, (lane, *_) in enumerate(untold):
+            if time.process_time() > self.deadline:
+                self.coverage.unreached.append(term)
+            elif not (number and self.is_hard and self.hunted(term, changed, lane)):
+                self.solve(term, rival, changed, lane)
+            if self.coverage.unreached:
+                return
+
+    def untold(self, changed: Lanes) -> list[list[int]]:
+        """The classes of lanes in which no row so far tells a rival apart."""
         untold = self.classes
         for number, rows in enumerate(self.batches):
             if untold and len(rows):
                 if number not in self.results:
-                    self.results[number] = self.lanes(output, rows)
+                    self.results[number] = self.lanes(self.output, rows)
                 told = (self.results[number] != self.lanes(changed, rows)).any(axis=(0, 2))
                 untold = [lanes for lanes in untold if not told[lanes].any()]
             if number == 0 and len(untold) <= 2:
                 untold = [lanes for lanes in untold if self.lane(lanes[0]) is not changed.lane(lanes[0])]
-        if (
-            len(untold) == len(self.classes) > 2
-            and smt.separate_lanes(self.signature, output, changed, self.nan) == "never"
-        ):
+        return untold
+
+    def is_futile(self, term: Term, rival: Term, hard: bool) -> bool:
+        """Whether the rival's effect is proved to end at a gate before any hard work, or else at the first after."""
+        gates = [gate for gate, beyond in proofs.gates(self.output.body, term) if beyond == hard]
+        if not hard:
+            return any(self.ends_at(gate, term, rival) for gate in dict.fromkeys([*gates[:1], *gates[-1:]]))
+        # A moved boundary matters for a value or two. With those put in, the hard work is mostly on constants.
+        cases = proofs.exceptions(term, rival) if gates else None
+        if cases is not None:
+            return all(self.ends_at(self.output.body, term, rival, case) for case in cases)
+        return bool(gates) and self.ends_at(gates[0], term, rival)
+
+    def ends_at(self, gate: Term, term: Term, rival: Term, case: Mapping[Term, Term] | None = None) -> bool:
+        ours, theirs = (substitute(side, case or {}) for side in (gate, substitute(gate, {term: rival})))
+        bits = self.output.type.bits if gate is self.output.body else max(ours.width, theirs.width)
+        return proofs.are_equal(ours, theirs, bits, self.nan)
+
+    def hunted(self, term: Term, changed: Lanes, lane: int) -> bool:
+        condition = substitute(term, {self.output.index: const(lane)})
+        row = self.hunt.separate(self.lane(lane), changed.lane(lane), self.output.type.bits, condition)
+        return row is not None and self.added(tuple(self.signature.reads.unpack(row[0]).values()), changed)
+
+    def solve(self, term: Term, rival: Term, changed: Lanes, lane: int) -> None:
+        # A condition that the limits already name is still reached in each lane, which is the cheaper question.
+        answer: smt.Answer = "unknown"
+        if term not in self.coverage.unobserved:
+            answer = _separated(self.signature, self.lane(lane), changed.lane(lane), self.output.type.bits, self.nan)
+        if answer == "never" or (answer != "unknown" and self.added(answer, changed)):
             return
-        for lane, *_ in untold:
-            if time.process_time() > self.deadline:
-                self.coverage.unreached.append(term)
-                return
-            # A condition that the limits already name is still reached in each lane, which is the cheaper question.
-            answer: smt.Answer = "unknown"
-            if term not in self.coverage.unobserved:
-                ours, theirs = self.lane(lane), changed.lane(lane)
-                answer = smt.separate_terms(self.signature, ours, theirs, output.type.bits, self.nan)
-            if answer == "never" or (answer != "unknown" and self.added(answer, changed)):
-                continue
-            sides = [substitute(side, {output.index: const(lane)}) for side in (term, rival)]
-            answer = smt.separate_terms(self.signature, sides[0], sides[1], max(side.width for side in sides), self.nan)
-            if answer == "unknown":
-                self.coverage.unreached.append(term)
-                return
-            if answer != "never" and not self.added(answer, changed):
-                self.coverage.unobserved.append(term)
+        ours, theirs = (substitute(side, {self.output.index: const(lane)}) for side in (term, rival))
+        bits = max(ours.width, theirs.width)
+        row = self.hunt.separate(ours, theirs, bits, ours) if self.is_hard else None
+        if row is None:
+            answer = _separated(self.signature, ours, theirs, bits, self.nan)
+        else:
+            answer = tuple(self.signature.reads.unpack(row[0]).values())
+        if answer == "unknown":
+            self.coverage.unreached.append(term)
+        elif answer != "never" and not self.added(answer, changed):
+            self.coverage.unobserved.append(term)
 
     def added(self, operands: tuple[int, ...], changed: Lanes) -> bool:
         """Keeps an input, and tells whether it really separates the rival: the solver's floats may be opaque."""
         self.coverage.inputs.append(operands)
         row = self.signature.reads.pack([operands])
-        self.batches.append(row)
+        self.batches[-1] = np.concatenate([self.batches[-1], row])
+        self.results.pop(len(self.batches) - 1, None)
         return bool((self.lanes(self.output, row) != self.lanes(changed, row)).any())
+
+
+_separated = lru_cache(1 << 10)(smt.separate_terms)
