@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,6 +44,8 @@ class Exchange:
         self.target, self.device, self.bundle, self.record = target, device, bundle, record
         self.files = [Answers(path) for path in answers]
         self.tapes: dict[str, Path] = {}
+        self.timed: list[Work] = []
+        """The timing stage's probes. Those that were not run go into the bundle, and the others into the record."""
         self._scratch = TemporaryDirectory(prefix="isamine-")
         if bundle and not Path(portable.__file__).with_name(f"{target.device.get('driver')}.py").is_file():
             raise InputError(f"The driver of {target.name} cannot run a bundle.")
@@ -127,14 +129,16 @@ class Exchange:
         if self.bundle:
             timeout = self.target.device.get("timeout", _TIMEOUT)
             asking = header.model_copy(update={"settings": self.target.device, "timeout": timeout})
-            count = bundles.write(self.bundle, asking, _open_work(cases, seed, progress))
+            untimed = [work for work in self.timed if work.answers is None]
+            count = bundles.write(self.bundle, asking, chain(_open_work(cases, seed, progress), untimed))
             name = self.bundle.name
             advice = f"Run it beside the device: python {name} ANSWERS" if count else "Nothing is left to ask."
             notices.append(f"{name} holds {count:,} probes. {advice}")
         if self.record:
             live = Identity(name=self.device.name, driver="", evidence=self.device.evidence)
             identity = self.files[0].manifest.device if self.files else live
-            bundles.write(self.record, header.model_copy(update={"device": identity}), _compact(cases))
+            timed = [work for work in self.timed if work.answers is not None]
+            bundles.write(self.record, header.model_copy(update={"device": identity}), chain(_compact(cases), timed))
         return notices
 
 

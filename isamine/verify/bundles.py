@@ -57,6 +57,8 @@ class Job(Record):
     """How many of the last rows belong to an exhaustive sweep, which a trial asks for by itself."""
     fault: str = ""
     accepted: Accepted | None = None
+    timed: bool = False
+    """Whether it answers with a clock's ticks, which a second run need not repeat."""
 
 
 class Manifest(Record):
@@ -82,6 +84,7 @@ class Work:
     fault: str = ""
     accepted: Accepted | None = None
     swept: int = 0
+    timed: bool = False
 
 
 def fingerprint(instruction: Instruction) -> str:
@@ -136,6 +139,7 @@ def _job(work: Work, image: str, slot: int) -> Job:
         swept=work.swept,
         fault=work.fault,
         accepted=work.accepted,
+        timed=work.timed,
     )
 
 

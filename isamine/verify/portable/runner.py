@@ -37,7 +37,8 @@ def run(bundle: Path, out: Path) -> str:
             for number, job in enumerate(manifest["jobs"]):
                 rows, call = given.read(f"inputs/{number}"), Call(job["slot"], job["rows"], job["writes"])
                 try:
-                    answers = _answer(worker, given.read(f"images/{job['image']}"), call, rows)
+                    image = given.read(f"images/{job['image']}")
+                    answers = worker.run(image, call, rows) if job["timed"] else _answer(worker, image, call, rows)
                 except Fault as fault:
                     rows, answers, job = b"", b"", {**job, "rows": 0, "examples": 0, "swept": 0, "fault": str(fault)}
                 archive.put(written, f"inputs/{number}", rows)
