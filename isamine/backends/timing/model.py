@@ -54,6 +54,14 @@ class Form(Record):
     source: Source | None = None
 
 
+class Level(Record):
+    """A level of cache."""
+
+    bytes: int
+    """The largest working set that it held."""
+    latency: float
+
+
 class Contention(Record):
     """A small network from how full a loop keeps the units to the logarithm of its time over its bound."""
 
@@ -116,6 +124,10 @@ class TimingModel(Record):
     """The least cycles of an iteration that ends in a taken branch, by the issue slots before the branch."""
     caches: tuple[tuple[int, float], ...] = ()
     """The latency of a load, by the bytes of the working set."""
+    levels: tuple[Level, ...] = ()
+    """The levels of cache, the nearest first."""
+    registers: dict[str, int] = Field(default_factory=dict)
+    """How many there are in each file, such as `vector`."""
     contention: Contention | None = None
     checks: tuple[Check, ...] = ()
     comparisons: tuple[Comparison, ...] = ()

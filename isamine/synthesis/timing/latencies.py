@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 
 from isamine.verify.timing.clock import Figure, Loop, Stopwatch
 from isamine.verify.timing.forms import Form
-from isamine.verify.timing.loops import Writer
+from isamine.verify.timing.loops import Writer, snapped
 from isamine.verify.timing.syntax import FLAGS, MEMORY
 
 _A, _B = 3, 4
@@ -65,15 +65,6 @@ class Timed:
     def note(self, figure: Figure) -> float:
         self.spread = max(self.spread, figure.spread)
         return figure.cycles
-
-
-def snapped(cycles: float) -> float:
-    """The nearest simple fraction that lies within the noise, so that like forms get equal figures."""
-    for denominator in (1, 2, 4, 3, 6, 8, 5, 12):
-        near = round(cycles * denominator) / denominator
-        if abs(near - cycles) <= 0.035 * cycles:
-            return round(near, 3)
-    return round(cycles, 2)
 
 
 class Experiments:
@@ -211,7 +202,7 @@ class Latencies:
             )
             for name in moved
         ]
-        load, *figures = (snapped(each.cycles) for each in self.stopwatch.time([chase(self.writer, 6), *trips]))
+        load, *figures = (snapped(each.cycles) for each in self.stopwatch.time([self.writer.chase(64), *trips]))
         forwarding = {name: cycles if cycles > _ELIMINATED else 0 for name, cycles in zip(moved, figures, strict=True)}
         by_text = {each.form.text: each for each in self.timed}
         for each in self.timed:
@@ -289,11 +280,3 @@ class Latencies:
 def _plainest(crossing: tuple[Timed, int]) -> tuple[object, ...]:
     each = crossing[0]
     return MEMORY in each.files, len(each.sources) > 2, each.throughput > 1, each.simplicity
-
-
-def chase(writer: Writer, lines: int) -> Loop:
-    """Follows pointers at random through 2 to the power `lines` lines of memory."""
-    dialect = writer.dialect
-    register = dialect.chase.split()[-1]
-    first = dialect.chase.replace(f"({register})", dialect.address(0))
-    return replace(Loop((dialect.chase,)), setup=(first,), working_set=lines)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from isamine.backends.timing import model
 from isamine.backends.timing.model import Class, TimingModel
 from isamine.progress import Progress
-from isamine.synthesis.timing import fitting, latencies, units
-from isamine.synthesis.timing.latencies import Latencies, Timed, snapped
-from isamine.verify.timing.clock import FAR, TOLERANCE, Stopwatch
+from isamine.synthesis.timing import caches, fitting, latencies, units
+from isamine.synthesis.timing.latencies import Latencies, Timed
+from isamine.verify.timing.clock import TOLERANCE, Stopwatch
 from isamine.verify.timing.forms import Form
 from isamine.verify.timing.loops import Writer
 from isamine.verify.timing.sampling import Sampler
@@ -35,8 +35,7 @@ def infer(
     timed = [each for each in timed if each.form.text not in stranded]
     inference = units.Units(stopwatch, writer, timed)
     found = inference.infer(lambda done: progress(STAGE, 4 + done, _STEPS))
-    sizes = range(6, FAR - 6 + 1)
-    caches = zip(sizes, stopwatch.time([latencies.chase(writer, size) for size in sizes]), strict=True)
+    swept = caches.sweep(stopwatch, writer)
 
     classes, members = _classes(timed)
     untimed = {form.text: "no chain could be closed through it" for form in forms if form.text not in members}
@@ -48,7 +47,8 @@ def infer(
         "omitted": blank.omitted | untimed,
         "bypass": tuple(map(tuple, bypass)),
         "turns": tuple(inference.turns()),
-        "caches": tuple((64 << size, snapped(figure.cycles)) for size, figure in caches if figure.spread <= 0.1),
+        "caches": swept,
+        "levels": caches.levels(swept),
     }
     progress(STAGE, _STEPS - 3, _STEPS)
     count = min(max(10 * len(timed), _FITTED[0]), _FITTED[-1])

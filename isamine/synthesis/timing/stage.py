@@ -110,7 +110,8 @@ def _measured(request: Request, mined: Isa, blank: TimingModel, spoken: Dialect,
         opcodes = forms.candidates(clock, seen, words, decorated=any(widest in each for each in (*seen, *stated)))
         runnable, omitted = forms.observed(clock, opcodes)
         clock.patience = min(max(len(runnable) // 8, _PATIENCE[0]), _PATIENCE[-1])
-        writer, blank = Writer(spoken, _fills(accepted, made)), blank.model_copy(update={"omitted": omitted})
+        writer = Writer(spoken, _fills(accepted, made))
+        blank = blank.model_copy(update={"omitted": omitted, "registers": clock.registers})
         floor = None
         # If the core turns out to be faster than it ever seemed, it was shared all along.
         while found is None or floor is None or clock.floor * CROWDED < floor:

@@ -27,13 +27,13 @@ from isamine.verify.toolchain import TEMPLATES, Compiler
 
 CELLS = 48
 """The lines of scratch memory."""
-FAR = 23
+FAR = 24
 """The largest working set is 2 to this power bytes."""
 ONES = 0x3F8000013F800001
 """Just above 1 as two f32, and a normal number in every other format."""
 TOLERANCE = 0.02
 """How far three samples may lie apart for their figure to have settled."""
-_CODE, _ROW = 2032, 2048
+_CODE, _ROW = 2024, 2048
 """Room for the setup and for the longest mix of the longest instructions."""
 _UNROLLED, _STEPS, _LONGER = 240, 16, 4
 _TICKS, _TURNS = 2500, 2
@@ -54,7 +54,7 @@ class Loop:
     """Otherwise each iteration ends in a count and a taken branch."""
     setup: tuple[str, ...] = ()
     working_set: int = 0
-    """If not 0, memory starts with the address of a random cycle through 2 to this power lines."""
+    """If not 0, memory starts with the address of a random cycle through so many lines."""
 
 
 class Figure(NamedTuple):
@@ -171,6 +171,16 @@ class Clock:
         ]
         return [name for name, cells in zip(kinds, self.watch(loads), strict=True) if cells is not None]
 
+    @property
+    def registers(self) -> dict[str, int]:
+        """How many registers this processor has in each file but the scalar one, where some are the harness's own."""
+        dialect, counts = self.dialect, {}
+        for name in self.kinds:
+            if (kind := dialect.syntax.kinds[name]).file != "scalar":
+                loads = [[kind.load.format(dialect.syntax.sigil + each, dialect.address(0))] for each in kind.registers]
+                counts[kind.file] = sum(cells is not None for cells in self.watch(loads))
+        return counts
+
     def _setup(self, loop: Loop) -> bytes:
         """Fills the registers, no wider than the loop uses them: idle upper halves slow some processors down."""
         text, kinds = "".join(loop.lines), self.dialect.syntax.kinds
@@ -260,7 +270,7 @@ def _wants_more(samples: Sequence[float]) -> bool:
 def _row(setup: bytes, body: bytes, copies: int, working_set: int = 0, fill: int = 0) -> bytes:
     if len(setup) + len(body) > _CODE:
         raise IsamineError(f"A loop of {len(body):,} bytes is too long to time.")
-    head = struct.pack("<3H2BQ", 0, len(setup), len(body), copies, working_set, fill)
+    head = struct.pack("<4H2Q", 0, len(setup), len(body), copies, working_set, fill)
     return (head + setup + body).ljust(_ROW, b"\0")
 
 

@@ -13,6 +13,15 @@ LOADED, STORED, LINES = 2, 16, 12
 """The first line of memory that loads use, the first that stores use, and how many each use."""
 
 
+def snapped(cycles: float) -> float:
+    """The nearest simple fraction that lies within the noise, so that like forms get equal figures."""
+    for denominator in (1, 2, 4, 3, 6, 8, 5, 12):
+        near = round(cycles * denominator) / denominator
+        if abs(near - cycles) <= 0.035 * cycles:
+            return round(near, 3)
+    return round(cycles, 2)
+
+
 class Writer:
     def __init__(self, dialect: Dialect, fills: Mapping[str, int]) -> None:
         self.dialect, self.fills = dialect, fills
@@ -66,6 +75,12 @@ class Writer:
             else:
                 numbers.append(files[:slot].count(file) % SOURCES)
         return self.line(form, numbers)
+
+    def chase(self, lines: int) -> Loop:
+        """Follows pointers at random through so many lines of memory."""
+        dialect = self.dialect
+        first = dialect.chase.replace(f"({dialect.chase.split()[-1]})", dialect.address(0))
+        return Loop((dialect.chase,), setup=(first,), working_set=lines)
 
     def mix(self, form: Form, count: int, other: Form, others: int) -> Loop:
         """Independent copies of two forms, evenly interleaved."""

@@ -42,7 +42,7 @@ def behaviour(line):
 
 def cycles(loop):
     if loop.working_set:
-        return LOAD if loop.working_set <= 9 else 20
+        return LOAD if loop.working_set <= 768 else 20 if loop.working_set <= 1 << 14 else 300
     lines = [behaviour(line) for line in loop.lines]
     ready, latest = {}, []
     for _ in range(18):
@@ -100,7 +100,8 @@ def test_width_bypass_and_caches_are_recovered(built):
     found = model.read(out)
     assert found.width == WIDTH
     assert found.bypass[costs(out, "vaddps ymm,ymm,ymm").domain][costs(out, "vpaddd ymm,ymm,ymm").domain] == 1
-    assert (dict(found.caches)[32 << 10], dict(found.caches)[64 << 10]) == (LOAD, 20)
+    assert [(level.bytes, level.latency) for level in found.levels] == [(48 << 10, LOAD), (1 << 20, 20)]
+    assert found.registers["vector"] in (16, 32)
 
 
 @pytest.mark.parametrize(
