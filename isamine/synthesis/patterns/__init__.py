@@ -60,7 +60,8 @@ def _settled(empty: Patterns, device: Device) -> Patterns:
     barred: set[Identity] = set()
     passed: set[Pattern] = set()
     failed: list[str] = []
-    single, runs = list(empty.patterns), not device.absence and generators.find(empty) is not None
+    generator = generators.find(empty)
+    single, runs = list(empty.patterns), not device.absence and generator is not None and not generator.lack
     while True:
         every = [*single, *sequences.sequences(single, barred)] if single else []
         draft = empty.model_copy(update={"patterns": tuple(every)})

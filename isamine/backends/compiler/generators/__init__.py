@@ -37,6 +37,8 @@ class Refused(Exception):
 class Generator(ABC):
     suffixes: tuple[str, ...]
     """Of the files that it writes. `load` takes the first."""
+    lack = ""
+    """Why it can make no code from this backend, if it cannot."""
 
     def __init__(self, patterns: Patterns) -> None:
         self.patterns = patterns
@@ -48,6 +50,10 @@ class Generator(ABC):
     def arrange(self, function: Function, selector: Selector) -> Function:
         """A function of generic operations in the shape that suits the machine, ready for selection."""
         return replace(function, body=vectorizing.vectorize(function.body, selector))
+
+    def entry(self, function: Function) -> Entry:
+        """How a selected function is called."""
+        return Entry.of(function)
 
     @abstractmethod
     def write(self, functions: Sequence[Function], out: Path, manifest: Manifest | None) -> None:
@@ -71,6 +77,8 @@ def find(patterns: Patterns) -> Generator | None:
 
 
 def needed(patterns: Patterns) -> Generator:
-    if generator := find(patterns):
-        return generator
-    raise InputError(f"No code is generated for a target of the route {patterns.target.probe.get('route')}.")
+    if not (generator := find(patterns)):
+        raise InputError(f"No code is generated for a target of the route {patterns.target.probe.get('route')}.")
+    if generator.lack:
+        raise InputError(generator.lack)
+    return generator
