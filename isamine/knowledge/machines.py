@@ -3,7 +3,7 @@
 from typing import Literal
 
 from isamine.knowledge.documents import Source
-from isamine.knowledge.entries import Record
+from isamine.knowledge.entries import Encoding, Record
 
 
 class Binding(Record):
@@ -59,3 +59,5 @@ class Facts(Record):
     latencies: tuple[Latency, ...] = ()
     trusted: tuple[str, ...] = ()
     """What its probes take on trust."""
+    encodings: tuple[tuple[str, Encoding], ...] = ()
+    """Of the instructions that move data to and from the device, even where a build leaves them out."""
