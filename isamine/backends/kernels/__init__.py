@@ -1,0 +1,1 @@
+"""Kernel templates: what a kernel computes, how it is judged, and how each kind of device does it."""

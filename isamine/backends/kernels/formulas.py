@@ -1,0 +1,172 @@
+"""Reads a formula: an expression of the term language in which operands are arrays."""
+
+import ast
+import tomllib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from isamine.backends.kernels.problems import Access, Formula, Shape, Tensor, dense, total
+from isamine.errors import InputError
+from isamine.ir import parser
+from isamine.ir.integers import SATURATE, WRAP
+from isamine.ir.simplify import linear_form, tidy
+from isamine.ir.terms import HOLE, Term, postorder
+from isamine.ir.types import Int, Type
+
+MAX_TEXT = 20_000
+MAX_STEPS = 1000
+COUNTERS = "ijkl"
+"""They count along the output's axes."""
+_AXES = {name: HOLE(attr=(name, Int(32))) for name in COUNTERS}
+
+_Index = tuple[tuple[tuple[int, int], ...], int]
+"""The multiple of each counter, by its number, and a constant."""
+_Read = tuple[Tensor, tuple[_Index, ...] | None]
+
+
+@cache
+def library() -> dict[str, dict[str, dict[str, str]]]:
+    """The `functions` that formulas can call, and the `kernels` that are formulas with a name."""
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+def read(text: str, tensors: Sequence[Tensor]) -> tuple[Formula, Shape]:
+    """A formula, and the largest shape over which all its reads stay inside their operands."""
+    term, reads = _parsed(text, tensors, {})
+    limits: dict[int, int] = {}
+    for tensor, indices in reads.values():
+        for (steps, start), size in zip(indices or (), tensor.shape, strict=False):
+            for axis, step in steps if len(steps) == 1 else ():
+                room = (size - 1 - start if step > 0 else start) // abs(step) + 1
+                limits[axis] = max(min(limits.get(axis, room), room), 0)
+    if sorted(limits) != list(range(len(limits))):
+        raise InputError(f"The formula must use the counters {', '.join(COUNTERS)} from the first on, with no gap.")
+    whole = [tensor.shape for tensor, indices in reads.values() if indices is None]
+    shape = tuple(limits[axis] for axis in sorted(limits)) if limits else _broadcast(whole)
+    return _bound(term, reads, shape), shape
+
+
+def epilogue(text: str, tensors: Sequence[Tensor], kind: Type, shape: Shape) -> Formula:
+    """A formula over an output of known shape, in which `y` is the total."""
+    return _bound(*_parsed(text or "y", tensors, {"y": total(kind)}), shape)
+
+
+def stored(term: Term) -> Type:
+    """The type that a formula's last cast names, or else the narrowest that holds its values."""
+    if term.format:
+        return term.format
+    named = term.detail(tuple)[1] if term.op is HOLE else term.attr if term.op in (WRAP, SATURATE) else None
+    for each in (named, *(Int(bits, signed) for bits in (8, 16, 32, 64) for signed in (False, True))):
+        if isinstance(each, Int) and each.bits in (8, 16, 32, 64) and each.low <= term.low and term.high <= each.high:
+            return each
+    raise InputError("The formula's value needs more than 64 bits. End it with a cast, such as i64(...).")
+
+
+def _parsed(text: str, tensors: Sequence[Tensor], given: Mapping[str, Term]) -> tuple[Term, dict[Term, _Read]]:
+    if len(text) > MAX_TEXT:
+        raise InputError(f"A formula may have {MAX_TEXT:,} characters.")
+    reader = _Reader(tensors, given)
+    try:
+        *steps, last = parser.tree(text).body or [None]
+        for step in steps:
+            match step:
+                case ast.Assign([ast.Name(name)], value) if name not in (*reader.tensors, *COUNTERS):
+                    reader.names[name] = reader.term(value)
+                case _:
+                    raise InputError("Each step of a formula but the last gives a value to a new name.")
+        if not isinstance(last, ast.Expr):
+            raise InputError("A formula ends with an expression, such as `max(a + b, 0)`.")
+        term = reader.term(last.value)
+    except RecursionError:
+        raise InputError("The formula is nested too deeply.") from None
+    used = set(postorder([term]))
+    if len(used) > MAX_STEPS:
+        raise InputError(f"A formula may have {MAX_STEPS:,} steps.")
+    if unused := [each.name for each in tensors if all(each is not tensor for tensor, _ in reader.reads.values())]:
+        raise InputError(f"The formula does not use the operand {unused[0]}.")
+    return term, {hole: each for hole, each in reader.reads.items() if hole in used}
+
+
+class _Reader(ast.NodeTransformer):
+    """Puts names in the place of reads and of the library's functions, and leaves the rest to the term parser."""
+
+    def __init__(self, tensors: Sequence[Tensor], given: Mapping[str, Term]) -> None:
+        self.tensors, self.names = {each.name: each for each in tensors}, dict(given)
+        self.reads: dict[Term, _Read] = {}
+
+    def term(self, node: ast.expr) -> Term:
+        return tidy(parser.parse_expression(ast.unparse(self.visit(node)), self.names))
+
+    def named(self, term: Term) -> ast.Name:
+        name = f"_{len(self.names)}"
+        self.names[name] = term
+        return ast.Name(name)
+
+    def hole(self, tensor: Tensor, indices: tuple[_Index, ...] | None) -> ast.Name:
+        hole = next((each for each, known in self.reads.items() if known == (tensor, indices)), None)
+        hole = hole or HOLE(attr=(f"{tensor.name}{len(self.reads)}", tensor.type))
+        self.reads[hole] = tensor, indices
+        return self.named(hole)
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return self.hole(self.tensors[node.id], None) if node.id in self.tensors else node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        if not (isinstance(node.value, ast.Name) and (tensor := self.tensors.get(node.value.id))):
+            return self.generic_visit(node)
+        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        if len(parts) != len(tensor.shape):
+            raise InputError(f"`{ast.unparse(node)[:60]}` needs an index for each axis of {tensor}.")
+        return self.hole(tensor, tuple(map(_index, parts)))
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name = node.func.id if isinstance(node.func, ast.Name) else ""
+        if (function := library()["functions"].get(name)) is None:
+            return self.generic_visit(node)
+        if len(node.args) != len(function["of"]) or node.keywords:
+            raise InputError(f"{name} is called as {name}({', '.join(function['of'])}).")
+        inner = _Reader((), {letter: self.term(arg) for letter, arg in zip(function["of"], node.args, strict=True)})
+        return self.named(inner.term(ast.parse(function["is"], mode="eval").body))
+
+
+def _index(node: ast.expr) -> _Index:
+    factors, start = linear_form(parser.parse_expression(ast.unparse(node), _AXES))
+    axes = list(_AXES.values())
+    if not factors.keys() <= set(axes):
+        raise InputError(f"The index `{ast.unparse(node)[:60]}` must be multiples of counters, plus a constant.")
+    return tuple(sorted((axes.index(hole), step) for hole, step in factors.items())), start
+
+
+def _broadcast(shapes: Sequence[Shape]) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise InputError(f"The shapes {' and '.join(map(str, dict.fromkeys(shapes)))} do not broadcast.") from None
+
+
+def _bound(term: Term, reads: Mapping[Term, _Read], shape: Shape) -> Formula:
+    return Formula(term, tuple((hole, _access(*each, shape)) for hole, each in reads.items()))
+
+
+def _access(tensor: Tensor, indices: tuple[_Index, ...] | None, shape: Shape) -> Access:
+    if indices is None:
+        if _broadcast([shape, tensor.shape]) != shape:
+            raise InputError(f"{tensor.name} has the shape {tensor.shape}, which does not broadcast to {shape}.")
+        first = len(shape) - len(tensor.shape)
+        indices = tuple((((first + axis, 1),) * (size != 1), 0) for axis, size in enumerate(tensor.shape))
+    strides, offset = Counter[int](), 0
+    for (steps, start), size, stride in zip(indices, tensor.shape, dense(tensor.shape), strict=True):
+        if any(axis >= len(shape) for axis, _ in steps):
+            raise InputError(f"The formula reads {tensor.name} by a counter that no axis of the result has.")
+        reach = [step * (shape[axis] - 1) for axis, step in steps]
+        low, high = start + sum(min(each, 0) for each in reach), start + sum(max(each, 0) for each in reach)
+        if all(shape) and (low < 0 or high >= size):
+            raise InputError(f"The formula reads outside {tensor.name}. Each counter starts at 0.")
+        offset += start * stride
+        for axis, step in steps:
+            strides[axis] += step * stride
+    return Access(tensor, tuple(strides[axis] for axis in range(len(shape))), offset)

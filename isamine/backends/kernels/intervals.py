@@ -1,0 +1,80 @@
+"""Evaluates a formula on intervals. Where no input is uncertain and nothing is approximated, the result is exact."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from isamine.backends.kernels.problems import Array
+from isamine.ir import floats, integers, rounding, types
+from isamine.ir.evaluate import values
+from isamine.ir.terms import Term, postorder
+from isamine.ir.types import Float
+
+RELATIVE = 2.0**-21
+"""The error that an approximated function may have."""
+ABSOLUTE = {floats.FUNCTIONS["exp2"]: 2.0**-125, floats.FUNCTIONS["log2"]: 2.0**-22, floats.FUNCTIONS["tanh"]: 2.0**-22}
+_CHUNK = 1 << 14
+
+Bounds = tuple[Array, Array]
+"""The least and the greatest right value of each element, as doubles or integers. One array twice is exact.
+
+NaN in both asks for a NaN, and from minus to plus infinity anything will do.
+"""
+
+
+def around(value: Array, error: Array | float) -> Bounds:
+    """An infinity or a NaN must be just that."""
+    spread = np.where(np.isfinite(value), error, 0)
+    return np.subtract(value, spread), np.add(value, spread)
+
+
+def evaluate(term: Term, known: Mapping[Term, Bounds], shape: Sequence[int]) -> Bounds:
+    """`known` has bounds for each hole, which broadcast to the shape."""
+    arrays = {id(each): np.broadcast_to(each, shape).reshape(-1) for pair in known.values() for each in pair}
+    size, parts = int(np.prod(shape)), []
+    for start in range(0, max(size, 1), _CHUNK):
+        found: dict[Term, Sequence[types.Array]] = {}
+        for hole, (low, high) in known.items():
+            ends = [arrays[id(each)][start : start + _CHUNK] for each in ((low,) if low is high else (low, high))]
+            found[hole] = [_carried(each, hole.format) for each in ends]
+        for each in postorder([term]):
+            found[each] = found.get(each) or _step(each, found)
+        count = min(_CHUNK, size - start)
+        parts.append([np.broadcast_to(_number(each, term.format).reshape(-1), count) for each in found[term]])
+    ends = [np.concatenate(some).reshape(shape) for some in zip(*parts, strict=True)]
+    return ends[0], ends[-1]
+
+
+def _carried(numbers: Array, format: Float | None) -> types.Array:
+    if format:
+        return rounding.patterns(numbers.astype(np.float64), format)
+    return numbers.astype(object if numbers.dtype in (np.uint64, object) else np.int64)
+
+
+def _number(carried: types.Array, format: Float | None) -> Array:
+    return rounding.reals(carried, format) if format else carried
+
+
+def _step(term: Term, found: Mapping[Term, Sequence[types.Array]]) -> Sequence[types.Array]:
+    """Every operator is monotonic in each argument, but for those that turn at 0."""
+    corners = {arg: list(found[arg]) for arg in term.args}
+    turns = term.op in (floats.FABS, integers.ABS) or len(corners) < len(term.args)
+    for arg, ends in corners.items():
+        if turns and len(ends) > 1:
+            ends.append(_carried(np.clip(0, *(_number(each, arg.format) for each in ends)), arg.format))
+    results = [values(term, known=dict(zip(corners, each, strict=True))) for each in product(*corners.values())]
+    if len(results) == 1 and term.op not in ABSOLUTE:
+        return results
+    numbers = [_number(each, term.format) for each in results]
+    low, high = reduce(np.minimum, numbers), reduce(np.maximum, numbers)
+    if term.format:
+        mixed = np.isnan(low) & ~np.isnan(reduce(np.fmin, numbers))
+        low, high = np.where(mixed, -np.inf, low), np.where(mixed, np.inf, high)
+        if term.op in ABSOLUTE:
+            relative = max(RELATIVE, 2.0**-term.format.fraction)
+            low, high = (
+                around(end, np.abs(end) * relative + ABSOLUTE[term.op])[n] for n, end in enumerate((low, high))
+            )
+    return [_carried(low, term.format), _carried(high, term.format)]

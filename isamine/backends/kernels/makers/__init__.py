@@ -1,0 +1,67 @@
+"""The ways to fill the templates for a kind of device.
+
+Each is one module here, named as its route is, with a function `maker(folder, patterns) -> Maker`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.kernels.problems import Array, Problem
+from isamine.backends.kernels.requests import Request
+from isamine.backends.kernels.schedules import Schedule, Space
+from isamine.errors import InputError
+from isamine.verify import devices
+
+Call = Callable[[Sequence[Array]], None]
+"""Runs a kernel on checked arrays: its inputs, and last its output, which it overwrites. Raises DeviceFault."""
+
+
+class Maker(ABC):
+    suffixes: tuple[str, ...]
+    """Of the files that it writes. `load` takes the first."""
+    kept: tuple[str, ...]
+    """Those of them that a build leaves in `backend/kernels/`."""
+    defaults: dict[str, Request]
+    """What a build makes, by name. One that the backend lacks instructions for is listed with the reason."""
+
+    def __init__(self, folder: Path, patterns: Patterns) -> None:
+        self.folder, self.patterns = folder, patterns
+        self.device = devices.connect(patterns.target)
+
+    def space(self, problem: Problem, threads: int) -> Space:
+        """Raises InputError for a problem, or a number of threads, that it has no template for."""
+        if threads != 1:
+            raise InputError("Threads are an option only on the host's processor.")
+        return Space(repr(problem))
+
+    @abstractmethod
+    def write(self, problem: Problem, schedule: Schedule, threads: int, name: str, out: Path) -> None:
+        """Writes a kernel as the suffix says. `name` is a C identifier, and the folder of `out` is for scratch.
+
+        Raises InputError where the backend lacks an instruction, or the device a template.
+        """
+
+    @abstractmethod
+    def load(self, problem: Problem, path: Path) -> Call:
+        """It is called only if the device is there. The folder of `path` lasts as long as the result."""
+
+    def run(self, call: Call, calls: Sequence[Sequence[Array]]) -> None:
+        """The `acceptance.Run` of a loaded kernel, with whatever guards the device offers."""
+        for arrays in calls:
+            call(arrays)
+
+    def clock(self, call: Call, arrays: Sequence[Array]) -> Callable[[int], float] | None:
+        """A function that runs a kernel so many times, and gives the seconds. None unless the device is silicon."""
+        return None
+
+
+def find(folder: Path, patterns: Patterns) -> Maker | None:
+    route = str(patterns.target.probe.get("route"))
+    if not route.isidentifier() or not find_spec(f"{__name__}.{route}"):
+        return None
+    found: Maker = import_module(f"{__name__}.{route}").maker(folder, patterns)
+    return found

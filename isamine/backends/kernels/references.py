@@ -1,0 +1,230 @@
+"""The right results of a problem: exact, or in double precision with the error that its type and length allow."""
+
+from collections.abc import Mapping, Sequence
+from math import prod, sqrt
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from isamine.backends.kernels import intervals
+from isamine.backends.kernels.intervals import Bounds, around
+from isamine.backends.kernels.problems import (
+    Access,
+    Array,
+    Attention,
+    Contraction,
+    Folded,
+    Formula,
+    Map,
+    Problem,
+    Reduction,
+    Rows,
+    Shape,
+    Sparse,
+    total,
+)
+from isamine.ir import rounding
+from isamine.ir.integers import wrapped
+from isamine.ir.terms import Term, postorder
+from isamine.ir.types import F32, Float, Int, Type
+
+Reals = NDArray[np.float64]
+_ROWS = 1 << 22
+"""Elements of a temporary."""
+
+
+def share(type: Type, length: int) -> float:
+    """How far a sum of so many values may be off, as a share of the sum of their magnitudes."""
+    return (4 + 2 * sqrt(length)) * 2.0**-type.fraction if isinstance(type, Float) else 0
+
+
+def tolerance(problem: Problem) -> str:
+    """What `expected` allows, in words."""
+    approximates = "Each exp2, log2 or tanh may be off by 2^-21."
+    if isinstance(problem, Map | Folded):
+        formulas = [getattr(problem, name) for name in ("formula", "epilogue") if hasattr(problem, name)]
+        if not any(each.op in intervals.ABSOLUTE for each in postorder([formula.term for formula in formulas])):
+            approximates = ""
+    match problem:
+        case Map() | Reduction(op="max" | "min") | Folded(kind=Int()):
+            return approximates or "Exact."
+        case Folded():
+            bound = share(problem.kind, problem.depth)
+            return f"A sum may be off by {bound:.1e} of its terms' magnitudes. {approximates}".strip()
+        case Sparse(semiring="min-plus" | "or-and"):
+            return "Exact."
+    return "A sum of n values may be off by 4 + 2 sqrt(n) units in the last place of their magnitudes' sum."
+
+
+def expected(problem: Problem, inputs: Sequence[Array]) -> Bounds:
+    with np.errstate(all="ignore"):
+        given = {tensor.name: each for tensor, each in zip(problem.inputs, inputs, strict=True)}
+        if isinstance(problem, Map):
+            return _formula(problem.formula, given, problem.output.shape)
+        if isinstance(problem, Folded):
+            return _folded(problem, given)
+        if isinstance(problem, Sparse):
+            low, high = _sparse(problem, *inputs)
+        elif isinstance(problem, Rows):
+            low, high = _rows(problem, *(each.astype(np.float64) for each in inputs))
+        else:
+            assert isinstance(problem, Attention)
+            low, high = _attention(problem, *(each.astype(np.float64) for each in inputs))
+        if isinstance(format := problem.output.type, Float):
+            low, high = (rounding.reals(rounding.patterns(e.astype(np.float64), format), format) for e in (low, high))
+        return low, high
+
+
+def _view(array: Array, access: Access, extents: Shape) -> Array:
+    """The elements that an access walks, with a size of 1 where it stands still."""
+    if not all(extents):
+        return np.zeros(extents, array.dtype)
+    sizes = [extent if stride else 1 for extent, stride in zip(extents, access.strides, strict=True)]
+    return as_strided(array.reshape(-1)[access.offset :], sizes, [each * array.itemsize for each in access.strides])
+
+
+def _formula(
+    formula: Formula, given: Mapping[str, Array], extents: Shape, known: Mapping[Term, Bounds] | None = None
+) -> Bounds:
+    views = {hole: _view(given[access.tensor.name], access, extents) for hole, access in formula.reads}
+    return intervals.evaluate(formula.term, {**(known or {}), **{h: (v, v) for h, v in views.items()}}, extents)
+
+
+def _folded(problem: Folded, given: dict[str, Array]) -> Bounds:
+    folded = tuple(loop for loop, stride in enumerate(problem.result.strides) if not stride)
+    kept = tuple(1 if loop in folded else extent for loop, extent in enumerate(problem.extents))
+    if isinstance(problem, Reduction):
+        low, high = _reduced(problem, _formula(problem.formula, given, problem.extents), folded)
+    else:
+        assert isinstance(problem, Contraction)
+        low, high = _contracted(problem, given, folded)
+    totals = (low.reshape(kept),) * 2 if low is high else (low.reshape(kept), high.reshape(kept))
+    low, high = _formula(problem.epilogue, given, kept, {total(problem.kind): (totals[0], totals[1])})
+    return low.reshape(problem.output.shape), high.reshape(problem.output.shape)
+
+
+def _is_whole(*arrays: Array) -> bool:
+    return all(np.array_equal(each, np.rint(each)) for each in arrays)
+
+
+def _error(type: Type, length: int, magnitude: Array, whole: bool) -> Array:
+    """Whole numbers add up exactly in any order, while they are small. So a missing term always shows on those."""
+    assert isinstance(type, Float)
+    return np.where(whole & np.less(magnitude, 2.0**type.fraction), 0, np.multiply(magnitude, share(type, length)))
+
+
+def _reduced(problem: Reduction, ends: Bounds, axes: tuple[int, ...]) -> Bounds:
+    if problem.op != "sum":
+        pick = np.max if problem.op == "max" else np.min
+        return np.asarray(pick(ends[0], axes)), np.asarray(pick(ends[1], axes))
+    low, high = (np.asarray(np.sum(each, axes)) for each in ends)
+    if isinstance(problem.kind, Int):
+        return (low,) * 2 if ends[0] is ends[1] else (low, high)
+    magnitude = np.maximum(*map(np.abs, ends)).sum(axes)
+    error = _error(problem.kind, problem.depth, magnitude, _is_whole(*ends))
+    error = np.add(error, np.greater(error, 0) * problem.depth * 2.0**problem.kind.lowest_exponent)
+    return around(low, error)[0], around(high, error)[1]
+
+
+def _contracted(problem: Contraction, given: Mapping[str, Array], folded: tuple[int, ...]) -> Bounds:
+    kind, extents = problem.kind, problem.extents
+    arrays = [given[each.tensor.name] for each in problem.factors]
+    if problem.padding:
+        arrays[0] = np.pad(arrays[0], [(each, each) for each in problem.padding])
+    kept = [loop for loop in range(len(extents)) if loop not in folded]
+
+    def contract(values: Sequence[Array]) -> Array:
+        views = [_view(each, access, extents) for each, access in zip(values, problem.factors, strict=True)]
+        lacking = [loop for loop, extent in enumerate(extents) if all(view.shape[loop] != extent for view in views)]
+        words: list[object] = [x for loop in lacking for x in (np.ones(extents[loop], values[0].dtype), [loop])]
+        for view in views:
+            moving = [loop for loop, extent in enumerate(extents) if view.shape[loop] == extent]
+            words += [view.reshape([extents[loop] for loop in moving]), moving]
+        # NumPy would sum an operand's own axes first, which turns a sum of infinities into another.
+        finite = all(np.isfinite(each).all() for each in values)
+        return np.asarray(np.einsum(*words, kept, optimize=finite or _is_plain(problem)))  # type: ignore[call-overload]
+
+    if isinstance(kind, Int):
+        fits = sum(each.tensor.type.bits for each in problem.factors) + problem.depth.bit_length() < 53
+        exact = contract([each.astype(np.float64 if fits else np.int64) for each in arrays]).astype(np.int64)
+        return (wrapped(exact.reshape(-1), kind),) * 2
+    reals = [each.astype(np.float64) for each in arrays]
+    sizes = [np.where(np.isfinite(each), np.abs(each), 0) for each in reals]
+    error = _error(kind, problem.depth, contract(sizes), _is_whole(*reals))
+    # An instruction for narrow products may take a subnormal for zero.
+    flushed = problem.depth * 2.0**kind.lowest_exponent * prod(1 + float(each.max(initial=0)) for each in sizes)
+    return around(contract(reals), np.add(error, 0 if _is_whole(*reals) else flushed))
+
+
+def _is_plain(problem: Contraction) -> bool:
+    """Whether there are two factors, and both move along every folded loop."""
+    walks = zip(problem.extents, problem.result.strides, *(each.strides for each in problem.factors), strict=True)
+    return len(problem.factors) == 2 and all(extent == 1 or kept or all(some) for extent, kept, *some in walks)
+
+
+def _softmax(scores: Reals) -> tuple[Reals, Reals]:
+    """The shares, and the relative error of each."""
+    shifted = scores - scores.max(-1, keepdims=True, initial=-np.inf)
+    powers = np.exp(shifted)
+    error = share(F32, scores.shape[-1]) + 2 * intervals.RELATIVE - np.maximum(shifted, -100) * 2.0**-22
+    return powers / powers.sum(-1, keepdims=True), error
+
+
+def _rows(problem: Rows, x: Reals, scale: Reals | float = 1.0, shift: Reals | float = 0.0) -> Bounds:
+    if problem.op == "softmax":
+        shares, error = _softmax(x)
+        return around(shares, shares * error + 2.0**-124)
+    length = x.shape[-1]
+    centres, bound = problem.op == "layernorm", share(F32, length)
+    drift = bound * np.abs(x).sum(-1, keepdims=True) / length if centres else 0
+    centred = x - x.sum(-1, keepdims=True) / length if centres else x
+    inverse = 1 / np.sqrt(np.square(centred).sum(-1, keepdims=True) / length + problem.epsilon)
+    normal = centred * inverse
+    error = drift * inverse + np.abs(normal) * (bound + np.square(drift * inverse))
+    return around(normal * scale + shift, error * np.abs(scale) + np.abs(shift) * 2.0**-23 + 2.0**-124)
+
+
+def _attention(problem: Attention, q: Reals, k: Reals, v: Reals) -> Bounds:
+    value, error = np.zeros(problem.output.shape), np.zeros(problem.output.shape)
+    keys, scale = k.shape[-2], 1 / sqrt(max(q.shape[-1], 1))
+    step = max(_ROWS // max(keys, 1), 1)
+    for head in np.ndindex(q.shape[:-2]):
+        for first in range(0, q.shape[-2], step):
+            rows = (*head, slice(first, first + step))
+            scores = q[rows] @ k[head].T * scale
+            if problem.causal:
+                scores[np.arange(keys) > np.arange(first, first + len(scores))[:, None]] = -np.inf
+            drift = (np.abs(q[rows]) @ np.abs(k[head]).T).max(-1, keepdims=True, initial=0) * scale
+            shares, relative = _softmax(scores)
+            relative = relative + np.expm1(2 * drift * share(F32, q.shape[-1])) + share(F32, keys)
+            # Matrix units take the shares in the values' own type.
+            format = problem.inputs[2].type
+            relative += 2.0**-format.fraction if isinstance(format, Float) else 0
+            value[rows], error[rows] = shares @ v[head], (shares * relative + 2.0**-100) @ np.abs(v[head])
+    return around(value, error)
+
+
+def _sparse(problem: Sparse, starts: Array, columns: Array, values: Array, other: Array) -> Bounds:
+    lengths = np.diff(starts)
+    filled, first = np.flatnonzero(lengths), starts[:-1][lengths > 0]
+    used = slice(int(starts[-1]))  # type: ignore[arg-type]
+    table = other.reshape(len(other), prod(other.shape[1:]))
+    result = np.full((len(lengths), table.shape[1]), np.inf if problem.semiring == "min-plus" else 0.0)
+    magnitude = np.zeros_like(result)
+    for column in range(table.shape[1] if len(filled) else 0):
+        left, right = values[used], table[:, column][columns[used]]  # type: ignore[index]
+        if problem.semiring == "min-plus":
+            result[filled, column] = np.fmin(np.fmin.reduceat(np.add(left, right), first), np.inf)
+        elif problem.semiring == "or-and":
+            result[filled, column] = np.logical_or.reduceat(np.logical_and(left, right), first)
+        else:
+            products = np.multiply(left, right, dtype=np.float64)
+            result[filled, column] = np.add.reduceat(products, first)
+            magnitude[filled, column] = np.add.reduceat(np.abs(products), first)
+    kind, longest = problem.output.type, int(lengths.max(initial=0))
+    if problem.semiring != "plus-times" or not isinstance(kind, Float):
+        return (result.reshape(problem.output.shape),) * 2
+    whole = _is_whole(values, other)
+    error = np.add(_error(kind, longest, magnitude, whole), 0 if whole else longest * 2.0**kind.lowest_exponent)
+    return around(result.reshape(problem.output.shape), error.reshape(problem.output.shape))

@@ -1,0 +1,267 @@
+"""Turns what a user asks for, a name or an einsum string with shapes, into a problem."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Literal
+
+from pydantic import Field
+
+from isamine.backends.kernels import einsums, formulas
+from isamine.backends.kernels.problems import (
+    I32,
+    Access,
+    Attention,
+    Contraction,
+    Formula,
+    Map,
+    Problem,
+    Reduction,
+    Rows,
+    Semiring,
+    Shape,
+    Sparse,
+    Tensor,
+    accumulator,
+    dense,
+)
+from isamine.errors import InputError, did_you_mean
+from isamine.ir import types
+from isamine.ir.types import F32, F64, Float, Int, Type
+from isamine.knowledge.entries import Record
+
+MAX_ELEMENTS = 1 << 28
+"""Of one operand. Its check needs a few copies in double precision."""
+MAX_OPERATIONS = 1 << 41
+MAX_AXES = 12
+NAMES = "abcdefgh"
+TYPES = ("f32", "f64", "bf16", "f16", *(f"{sign}{bits}" for bits in (8, 16, 32, 64) for sign in "iu"))
+
+
+class Request(Record):
+    what: str
+    """A template's name or an einsum string."""
+    operands: tuple[str, ...]
+    """Each as `512x256xf32`. The type may be left out."""
+    type: str = ""
+    formula: str = ""
+    epilogue: str = ""
+    axes: tuple[int, ...] | None = None
+    stride: int = Field(1, ge=1, le=1024)
+    padding: int = Field(0, ge=0, le=1024)
+    channels: Literal["last", "first"] = "last"
+    causal: bool = False
+    semiring: Semiring = "plus-times"
+    epsilon: float = Field(1e-5, ge=0, le=1)
+
+    @property
+    def options(self) -> dict[str, object]:
+        return self.model_dump(exclude={"what", "operands"}, exclude_defaults=True)
+
+    def __str__(self) -> str:
+        return " ".join((self.what, *self.operands, *(f"{name}={value}" for name, value in self.options.items())))
+
+
+def problem(request: Request) -> Problem:
+    """Raises InputError."""
+    preset = formulas.library()["kernels"].get(request.what, {})
+    template = preset.get("template", "elementwise") if preset else request.what
+    is_einsum = template not in _TEMPLATES and not re.fullmatch(r"[\w-]*", template)
+    if template not in _TEMPLATES and not is_einsum:
+        raise InputError(f"There is no kernel {template[:60]}.{did_you_mean(template, names())} {_known()}")
+    build, allowed = (_einsum, "epilogue") if is_einsum else _TEMPLATES[template]
+    for option in request.options:
+        if option not in ("type", *allowed.split()) or (preset and option == "formula"):
+            raise InputError(f"The option {option} does not go with {request.what[:60]}.")
+    usual = (request.type or preset.get("types", "f32")).split() or ["f32"]
+    usual = ["i32", "i32", *usual] if build is _sparse else usual
+    if request.semiring == "or-and" and not request.type:
+        usual[-1] = "u8"
+    if len(request.operands) > len(NAMES):
+        raise InputError(f"A kernel may have {len(NAMES)} operands.")
+    tensors = [_tensor(NAMES[n], text, usual[min(n, len(usual) - 1)]) for n, text in enumerate(request.operands)]
+    made = build(
+        request.model_copy(update={"what": template, "formula": preset.get("formula", request.formula)}), tensors
+    )
+    _limit(made.output)
+    if made.operations > MAX_OPERATIONS:
+        raise InputError(f"A kernel may take {MAX_OPERATIONS:,} operations.")
+    return made
+
+
+def names() -> list[str]:
+    return [*_TEMPLATES, *formulas.library()["kernels"]]
+
+
+def _known() -> str:
+    return f"Give an einsum string with ->, or one of: {', '.join(names())}."
+
+
+def _tensor(name: str, text: str, usual: str) -> Tensor:
+    *sizes, last = text.split("x")
+    sizes, kind = ([*sizes, last], usual) if last.isdigit() else (sizes, last or usual)
+    if not all(re.fullmatch(r"[0-9]{1,12}", each) for each in sizes) or not re.fullmatch(r"[a-z]+\d+", kind):
+        raise InputError(f"`{text[:60]}` is not a shape, such as 512x256 or 512x256xbf16.")
+    if kind not in TYPES or (type := types.named(kind)) is None:
+        raise InputError(f"{kind[:60]} is not one of the types {', '.join(TYPES)}.")
+    return _limit(Tensor(name, type, tuple(map(int, sizes))))
+
+
+def _limit(tensor: Tensor) -> Tensor:
+    if len(tensor.shape) > MAX_AXES or prod(filter(None, tensor.shape)) > MAX_ELEMENTS:
+        raise InputError(f"An operand or a result may have {MAX_AXES} axes and {MAX_ELEMENTS:,} elements.")
+    return tensor
+
+
+def _need(holds: bool, request: Request, what: str) -> None:
+    if not holds:
+        raise InputError(f"{request.what} takes {what}. It was given {', '.join(request.operands) or 'nothing'}.")
+
+
+def _map(formula: Formula, shape: Shape, tensors: Sequence[Tensor]) -> Map:
+    return Map(tuple(tensors), Tensor("out", formulas.stored(formula.term), shape), formula)
+
+
+def _elementwise(request: Request, tensors: list[Tensor]) -> Problem:
+    _need(bool(request.formula and tensors), request, "operands and a formula over them, such as `max(a + b, 0)`")
+    return _map(*formulas.read(request.formula, tensors), tensors)
+
+
+def _axes(request: Request, rank: int) -> list[int]:
+    given = request.axes if request.axes is not None else range(rank)[::-1]
+    if not all(-rank <= axis < rank for axis in given) or len({axis % rank for axis in given}) != len(given):
+        raise InputError(f"The axes must differ from one another, and each must be one of the {rank} that there are.")
+    return [axis % rank for axis in given]
+
+
+def _transpose(request: Request, tensors: list[Tensor]) -> Problem:
+    _need(len(tensors) == 1, request, "one operand")
+    formula, shape = formulas.read("a", tensors)
+    if len(axes := _axes(request, len(shape))) != len(shape):
+        raise InputError(f"transpose needs all {len(shape)} axes, in their new order.")
+    walk = Access(tensors[0], tuple(dense(shape)[axis] for axis in axes))
+    return _map(Formula(formula.term, ((formula.term, walk),)), tuple(shape[axis] for axis in axes), tensors)
+
+
+def _ending(
+    text: str, rest: Sequence[Tensor], kind: Type, extents: Shape, kept: Sequence[int]
+) -> tuple[Access, Formula]:
+    """The result of a nest whose `kept` loops are the output's axes, and the epilogue on that nest."""
+    shape = tuple(extents[loop] for loop in kept)
+    epilogue = formulas.epilogue(text, rest, kind, shape)
+
+    def spread(access: Access) -> Access:
+        strides = dict(zip(kept, access.strides, strict=True))
+        return replace(access, strides=tuple(strides.get(loop, 0) for loop in range(len(extents))))
+
+    # An empty axis would give the axes before it a stride of 0, which marks a loop as folded.
+    result = Access(Tensor("out", formulas.stored(epilogue.term), shape), dense([max(size, 1) for size in shape]))
+    return spread(result), Formula(epilogue.term, tuple((hole, spread(each)) for hole, each in epilogue.reads))
+
+
+def _reduction(request: Request, tensors: list[Tensor]) -> Problem:
+    text = request.formula or "a"
+    used = [each for each in tensors if re.search(rf"\b{each.name}\b", text)]
+    _need(bool(used), request, "an operand")
+    formula, extents = formulas.read(text, used)
+    folded = _axes(request, len(extents))
+    depth, kind = prod(extents[axis] for axis in folded), formulas.stored(formula.term)
+    op: Literal["sum", "max", "min"] = "sum" if request.what == "sum" else "max" if request.what == "max" else "min"
+    if op != "sum" and not depth:
+        raise InputError(f"An empty axis has no {op}.")
+    if isinstance(kind, Float):
+        kind = accumulator([kind]) if op == "sum" else kind
+    elif op == "sum":
+        fits = depth * formula.term.low >= I32.low and depth * formula.term.high <= I32.high
+        kind = I32 if fits else Int(64, signed=True)
+    kept = [axis for axis in range(len(extents)) if axis not in folded]
+    result, epilogue = _ending(request.epilogue, [t for t in tensors if t not in used], kind, extents, kept)
+    return Reduction(tuple(tensors), result.tensor, extents, result, kind, epilogue, op, formula)
+
+
+def _contraction(request: Request, tensors: list[Tensor], nest: einsums.Nest, padding: Shape = ()) -> Problem:
+    kinds = [each.tensor.type for each in nest.factors]
+    _need(len({isinstance(each, Float) for each in kinds}) == 1, request, "factors that are all floats or all integers")
+    kind, rest = accumulator(kinds), tensors[len(nest.factors) :]
+    if rest and not request.epilogue:
+        _need(False, request, f"{len(nest.factors)} operands, and more only with an epilogue that uses them")
+    result, epilogue = _ending(request.epilogue, rest, kind, nest.extents, nest.kept)
+    return Contraction(tuple(tensors), result.tensor, nest.extents, result, kind, epilogue, nest.factors, padding)
+
+
+def _einsum(request: Request, tensors: list[Tensor]) -> Problem:
+    nest = einsums.read(request.what, tensors)
+    if len(tensors) == 1 and len(nest.kept) == len(nest.extents) and not request.epilogue:
+        hole = formulas.read("a", tensors)[0].term
+        walk = Access(tensors[0], tuple(nest.factors[0].strides[loop] for loop in nest.kept))
+        return _map(Formula(hole, ((hole, walk),)), tuple(nest.extents[loop] for loop in nest.kept), tensors)
+    return _contraction(request, tensors, nest)
+
+
+def _gemm(request: Request, tensors: list[Tensor]) -> Problem:
+    _need(len(tensors) >= 2 and all(each.shape for each in tensors[:2]), request, "two matrices, or stacks of them")
+    m, n = ("m" if len(tensors[0].shape) > 1 else ""), ("n" if len(tensors[1].shape) > 1 else "")
+    depths = tensors[0].shape[-1], tensors[1].shape[-2 if n else -1]
+    _need(depths[0] == depths[1], request, "as many columns in a as there are rows in b")
+    return _contraction(request, tensors, einsums.read(f"...{m}k,...k{n}->...{m}{n}", tensors))
+
+
+def _convolution(request: Request, tensors: list[Tensor]) -> Problem:
+    ranks = [len(each.shape) for each in tensors[:2]]
+    _need(
+        ranks in ([1, 1], [2, 2], [3, 3], [4, 4], [5, 5]), request, "an image and a filter with as many axes, up to 5"
+    )
+    nest, padding = einsums.convolution(*tensors[:2], request.stride, request.padding, request.channels == "last")
+    _limit(nest.factors[0].tensor)
+    return _contraction(request, tensors, nest, padding if request.padding else ())
+
+
+def _is_narrow_float(tensors: Sequence[Tensor]) -> bool:
+    return all(isinstance(each.type, Float) and each.type is not F64 for each in tensors)
+
+
+def _rows(request: Request, tensors: list[Tensor]) -> Problem:
+    op: Literal["softmax", "layernorm", "rmsnorm"]
+    op = "softmax" if request.what == "softmax" else "layernorm" if request.what == "layernorm" else "rmsnorm"
+    wanted = "one array" if op == "softmax" else "an array, and then perhaps a scale and a shift as long as its rows"
+    _need(1 <= len(tensors) <= (1 if op == "softmax" else 3) and bool(tensors[0].shape), request, wanted)
+    _need(all(each.shape == tensors[0].shape[-1:] for each in tensors[1:]), request, wanted)
+    _need(_is_narrow_float(tensors), request, "f32, bf16 or f16")
+    return Rows(tuple(tensors), replace(tensors[0], name="out"), op, request.epsilon)
+
+
+def _attention(request: Request, tensors: list[Tensor]) -> Problem:
+    wanted = "queries, keys and values, of the shapes ...xLxD, ...xSxD and ...xSxE"
+    _need(len(tensors) == 3 and all(len(each.shape) >= 2 for each in tensors), request, wanted)
+    q, k, v = (each.shape for each in tensors)
+    _need(q[:-2] == k[:-2] and k[:-1] == v[:-1] and q[-1] == k[-1], request, wanted)
+    _need(_is_narrow_float(tensors), request, "f32, bf16 or f16")
+    return Attention(tuple(tensors), Tensor("out", tensors[0].type, (*q[:-1], v[-1])), request.causal)
+
+
+def _sparse(request: Request, tensors: list[Tensor]) -> Problem:
+    rank = 1 if request.what == "spmv" else 2
+    wanted = f"a CSR matrix's row starts, columns and values, and then a {'vector' if rank == 1 else 'matrix'}"
+    _need([len(each.shape) for each in tensors] == [1, 1, 1, rank], request, wanted)
+    starts, columns, values, other = tensors
+    _need(starts.shape[0] > 0 and columns.shape == values.shape, request, wanted)
+    _need({starts.type, columns.type} <= {I32, Int(64, signed=True)}, request, "row starts and columns of i32 or i64")
+    allowed = [Int(8)] if request.semiring == "or-and" else [F32, F64]
+    listed = " or ".join(map(str, allowed))
+    _need(values.type == other.type and values.type in allowed, request, f"values and a dense operand both of {listed}")
+    return Sparse(tuple(tensors), Tensor("out", values.type, (starts.shape[0] - 1, *other.shape[1:])), request.semiring)
+
+
+_TEMPLATES: dict[str, tuple[Callable[[Request, list[Tensor]], Problem], str]] = {
+    "elementwise": (_elementwise, "formula"),
+    **dict.fromkeys(("sum", "max", "min"), (_reduction, "formula axes epilogue")),
+    "softmax": (_rows, ""),
+    **dict.fromkeys(("layernorm", "rmsnorm"), (_rows, "epsilon")),
+    "transpose": (_transpose, "axes"),
+    "gemm": (_gemm, "epilogue"),
+    "conv": (_convolution, "epilogue stride padding channels"),
+    "attention": (_attention, "causal"),
+    **dict.fromkeys(("spmv", "spmm"), (_sparse, "semiring")),
+}
+"""Each with the options that it takes."""

@@ -1,0 +1,78 @@
+"""Inputs on which a kernel is checked and timed."""
+
+from math import prod
+from typing import Literal, get_args
+
+import numpy as np
+
+from isamine.backends.kernels.problems import Array, Attention, Map, Problem, Rows, Sparse, Tensor
+from isamine.ir import rounding
+from isamine.ir.types import F16, Float, Int
+
+Kind = Literal["ordinary", "whole", "extreme", "special"]
+"""`whole` has small integers, whose sums are exact. `special` has a few infinities, NaNs and subnormals."""
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+def inputs(problem: Problem, kind: Kind, rng: np.random.Generator) -> list[Array]:
+    made = []
+    for number, tensor in enumerate(problem.inputs):
+        if isinstance(tensor.type, Float):
+            # A scale that is infinite, or a key that is a NaN and masked, has no one right result.
+            plain = isinstance(problem, Attention) or (isinstance(problem, Rows) and number > 0)
+            numbers = _floats(problem, tensor, tensor.type, "extreme" if plain and kind == "special" else kind, rng)
+        else:
+            numbers = _integers(tensor, tensor.type, kind, rng)
+        made.append(numbers.astype(tensor.dtype).reshape(tensor.shape))
+    if isinstance(problem, Sparse):
+        made[:2] = _structure(problem, kind, rng)
+        if problem.semiring == "or-and":
+            made[2:] = [np.multiply(each, rng.random(each.shape) < 0.3) for each in made[2:]]
+    return made
+
+
+def _integers(tensor: Tensor, type: Int, kind: Kind, rng: np.random.Generator) -> Array:
+    size = prod(tensor.shape)
+    if kind == "whole":
+        return rng.integers(-3 * type.signed, 4, size)
+    if kind == "extreme":
+        edges = [type.low, type.low, type.high, type.high, type.high - 1, type.high // 2 + 1, 0, 1, -type.signed]
+        return rng.choice(np.array(edges, tensor.dtype), size)
+    if kind == "special":
+        return np.full(size, type.low or type.high, tensor.dtype)
+    return np.frombuffer(rng.bytes(tensor.bytes), tensor.dtype)
+
+
+def _floats(problem: Problem, tensor: Tensor, format: Float, kind: Kind, rng: np.random.Generator) -> Array:
+    size = prod(tensor.shape)
+    if kind == "whole":
+        return rng.integers(-3, 4, size).astype(np.float32)
+    numbers = rng.standard_normal(size, np.float64 if format.bits == 64 else np.float32)
+    if kind == "extreme":
+        # Sums stay finite, since the order of the terms decides whether one overflows.
+        reach = 2 if format is F16 or isinstance(problem, Attention) else 16 // max(len(problem.inputs) - 1, 1)
+        numbers = np.ldexp(numbers, rng.integers(-reach, reach + 1, size, np.int8)) * (rng.random(size) < 0.9)
+    if kind == "special" and size:
+        patterns = [format.infinity, format.infinity | format.pattern.low, format.nan, 1, format.pattern.low]
+        count = min(len(patterns), size // 8 + 1)
+        if isinstance(problem, Map):
+            patterns += [format.infinity - 1, format.infinity - 1 | format.pattern.low, 2 * format.quiet]
+            count = size // 4 + 1
+            numbers = np.ldexp(numbers, rng.integers(-4, 8, size, np.int8))
+        chosen = np.resize(rng.permutation(np.array(patterns, np.int64)), count)
+        numbers[rng.integers(size, size=count)] = rounding.reals(chosen, format)
+    return numbers
+
+
+def _structure(problem: Sparse, kind: Kind, rng: np.random.Generator) -> list[Array]:
+    """Rows of uneven lengths. The extremes have empty rows, a long one, and the first and last columns."""
+    starts, columns, _, other = problem.inputs
+    rows, width = starts.shape[0] - 1, other.shape[0]
+    entries = columns.shape[0] if rows and width else 0
+    owners = rng.integers(max(rows, 1), size=entries)
+    chosen = rng.integers(max(width, 1), size=columns.shape)
+    if kind == "extreme":
+        owners, chosen = owners * (owners % 3 != 1), np.where(chosen % 2, chosen, (chosen % 4 == 0) * max(width - 1, 0))
+    chosen[:entries] = chosen[:entries][np.lexsort((chosen[:entries], owners))]
+    ends = np.cumsum(np.bincount(owners, minlength=rows))
+    return [np.concatenate([[0], ends]).astype(starts.dtype), chosen.astype(columns.dtype)]
