@@ -17,12 +17,13 @@ from isamine.ir.printer import show
 from isamine.ir.semantics import Semantics
 from isamine.progress import Progress
 from isamine.synthesis.case import Case
-from isamine.verify import bundles, inputs, portable, workers
+from isamine.verify import bundles, exhaustive, inputs, portable, rivals, workers
 from isamine.verify.bundles import Accepted, Answers, Identity, Manifest, Work
+from isamine.verify.confined import allowed
 from isamine.verify.devices import Device
 from isamine.verify.instructions import Instruction, Obstacle
-from isamine.verify.recorded import Recorded, Rehearsal, Tape, draw, unseen
-from isamine.verify.trial import DECIDING, Trial
+from isamine.verify.recorded import Recorded, Tape, unseen
+from isamine.verify.trial import DECIDING, EXAMPLES, deciding_inputs
 
 MAX_CANDIDATES = 8
 """The readings of one instruction that a bundle is made to decide between."""
@@ -152,7 +153,7 @@ def _open_work(cases: Sequence[Case], seed: int, progress: Progress) -> Iterator
         if rows is not None and (case.chosen is None or case.refutation):
             yield Work(case.instruction, rows, 0)
     new = [case for case in probed if case.instruction.obstacle and case.instruction.obstacle.verdict == "untested"]
-    tasks = [partial(_rehearsed, case, seed) for case in new]
+    tasks = [partial(_prepared, case, seed) for case in new]
     for done, (_, work) in enumerate(workers.run(tasks, parallel=len(tasks) >= workers.FEW), 1):
         progress("Choosing the bundle's inputs", done, len(new))
         yield work
@@ -166,18 +167,26 @@ def _candidates(case: Case) -> list[Semantics]:
     return list(dict.fromkeys(found))[:MAX_CANDIDATES]
 
 
-def _rehearsed(case: Case, seed: int) -> Work:
-    """The examples, a deciding run, and the rows that the solver makes for each candidate."""
-    device = Rehearsal()
-    trial = Trial(case.instruction, device, seed)
-    for device.semantics in _candidates(case):
-        Trial(case.instruction, device, seed).judge(device.semantics)
-    plain = partial(inputs.generate, case.signature, DECIDING, trial.random("bundle"))
-    deciding = draw(device, case.instruction, "deciding", plain)
-    rows = np.concatenate([trial.inputs, deciding])
-    solved = unseen(np.concatenate([rows[:0], *(each for each in device.asked if len(each) < len(deciding))]), rows)
-    swept = unseen(np.concatenate(device.asked), np.concatenate([rows, solved]))
-    return Work(case.instruction, np.concatenate([rows, solved, swept]), len(trial.inputs), swept=len(swept))
+def _prepared(case: Case, seed: int) -> Work:
+    """The examples, a deciding run, and what a trial of each candidate would add to that.
+
+    The draws depend on the operands and not on the name, so forms that are alike share their rows in the file.
+    """
+    instruction, signature, candidates = case.instruction, case.signature, _candidates(case)
+    shape = [(each.bits, str(each.element), each.values) for each in signature.inputs]
+    examples = allowed(instruction, inputs.generate(signature, EXAMPLES, inputs.generator(seed, shape, "examples")))
+    rng = inputs.generator(seed, shape, "deciding")
+    drawn = deciding_inputs(candidates[0], rng) if candidates else inputs.generate(signature, DECIDING, rng)
+    drawn = allowed(instruction, drawn)
+    solved = swept = drawn[:0]
+    for semantics in candidates:
+        if (sweep := exhaustive.sweep(semantics)) is None:
+            coverage = rivals.cover(semantics, np.concatenate([drawn, solved]))
+            solved = np.concatenate([solved, unseen(signature.reads.pack(coverage.inputs), solved)])
+        else:
+            swept = np.concatenate([swept, unseen(sweep, swept)])
+    rows = np.concatenate([examples, drawn, solved, swept])
+    return Work(instruction, rows, len(examples), swept=len(swept), solved=len(solved))
 
 
 def _compact(cases: Sequence[Case]) -> Iterator[Work]:

@@ -55,6 +55,9 @@ class Job(Record):
     """How many of the first rows proposers may see. The others are kept for deciding runs."""
     swept: Count = 0
     """How many of the last rows belong to an exhaustive sweep, which a trial asks for by itself."""
+    inputs: tuple[str, ...] = ()
+    """The members of the archive that hold its rows, one run after another."""
+    answers: tuple[str, ...] = ()
     fault: str = ""
     accepted: Accepted | None = None
     timed: bool = False
@@ -84,6 +87,8 @@ class Work:
     fault: str = ""
     accepted: Accepted | None = None
     swept: int = 0
+    solved: int = 0
+    """How many rows before the sweep were made for this instruction alone. The others may be shared."""
     timed: bool = False
 
 
@@ -106,13 +111,10 @@ def write(path: Path, header: Manifest, works: Iterable[Work]) -> int:
             for work in works:
                 probe = work.instruction.probe
                 assert probe
-                archive.put(written, f"inputs/{len(jobs)}", work.inputs.tobytes())
-                if work.answers is not None:
-                    archive.put(written, f"answers/{len(jobs)}", work.answers.tobytes())
-                elif probe.image not in images:
+                if work.answers is None and probe.image not in images:
                     images[probe.image] = str(len(images))
                     archive.put(written, f"images/{images[probe.image]}", probe.image.read_bytes())
-                jobs.append(_job(work, images.get(probe.image, ""), probe.slot))
+                jobs.append(_job(written, work, images.get(probe.image, ""), probe.slot))
             manifest = header.model_copy(update={"jobs": tuple(jobs)})
             archive.put(written, archive.MANIFEST, manifest.model_dump_json().encode())
             if header.device is None:
@@ -124,9 +126,10 @@ def write(path: Path, header: Manifest, works: Iterable[Work]) -> int:
     return len(jobs)
 
 
-def _job(work: Work, image: str, slot: int) -> Job:
+def _job(written: zipfile.ZipFile, work: Work, image: str, slot: int) -> Job:
     signature = work.instruction.signature
     assert signature
+    sweep = len(work.inputs) - work.swept
     return Job(
         key=work.instruction.key,
         probe=fingerprint(work.instruction),
@@ -137,6 +140,8 @@ def _job(work: Work, image: str, slot: int) -> Job:
         rows=len(work.inputs),
         examples=work.examples,
         swept=work.swept,
+        inputs=tuple(archive.put_rows(written, np.split(work.inputs, [work.examples, sweep - work.solved, sweep]))),
+        answers=tuple(archive.put_rows(written, [] if work.answers is None else [work.answers])),
         fault=work.fault,
         accepted=work.accepted,
         timed=work.timed,
@@ -169,15 +174,18 @@ class Answers:
         manifest = Manifest.model_validate(fields)
         if manifest.device is None:
             raise InputError(f"{self.path} is a bundle. Run it beside the device first: python {self.path} ANSWERS")
-        for number, job in enumerate(manifest.jobs):
-            if (sizes[f"inputs/{number}"], sizes[f"answers/{number}"]) != (job.rows * job.reads, job.rows * job.writes):
-                raise ValueError
+        for job in manifest.jobs:
+            for names, width in ((job.inputs, job.reads), (job.answers, job.writes)):
+                lengths = [sizes[f"rows/{name}"] for name in names]
+                if not MAX_MEMBER >= sum(lengths) == job.rows * width or any(not width or n % width for n in lengths):
+                    raise ValueError
         return manifest
 
     def rows(self, number: int) -> tuple[Rows, Rows]:
         """The inputs of a job, and their answers."""
         job = self.manifest.jobs[number]
         inputs, answers = (
-            np.frombuffer(self._zip.read(f"{part}/{number}"), np.uint8) for part in ("inputs", "answers")
+            archive.joined(archive.parts(self._zip, names, width), job.rows, width)
+            for names, width in ((job.inputs, job.reads), (job.answers, job.writes))
         )
-        return inputs.reshape(job.rows, job.reads), answers.reshape(job.rows, job.writes)
+        return inputs, answers

@@ -31,6 +31,10 @@ class Confined(Instruction):
     """From the rows that a trial would use to those that it may."""
 
 
+def allowed(instruction: Instruction, rows: Rows) -> Rows:
+    return instruction.confine(rows) if isinstance(instruction, Confined) else rows
+
+
 def exact_matrices(product: Product, rows: Rows) -> Rows:
     """In a quarter of the rows, the first factor has a single element set; in another quarter, the second has."""
     rng, count = inputs.generator(rows[:16].tobytes()), max(len(rows) // _FEWER, 8)

@@ -14,12 +14,13 @@ MAX_BITS = 16
 _MAX_ROWS = 1 << 17
 
 
-def sweep(semantics: Semantics, rng: Generator) -> Rows | None:
+def sweep(semantics: Semantics) -> Rows | None:
     """Rows in which every lane function meets every value of its inputs, or None if they are too many.
 
-    Lanes that compute one function share the values out among them.
+    Lanes that compute one function share the values out among them. The rows are always the same, so that a bundle
+    can hold them.
     """
-    signature = semantics.signature
+    signature, rng = semantics.signature, inputs.generator("sweep")
     batches: list[Rows] = []
     for output in semantics.outputs:
         if _bits_read(signature, output, 0) is None:

@@ -1,20 +1,21 @@
-"""Devices that are not there: one that replays recorded answers, and one that rehearses a trial to learn its inputs."""
+"""A device that is not there: it replays recorded answers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 from uuid import uuid4
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isamine.ir.evaluate import evaluate
 from isamine.ir.parser import parse
-from isamine.ir.semantics import Semantics
 from isamine.ir.types import Rows
 from isamine.knowledge.results import Evidence
 from isamine.verify.bundles import Job
-from isamine.verify.confined import Confined
+from isamine.verify.confined import allowed
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction
 
@@ -35,12 +36,36 @@ class Tape:
     inputs: Rows
     answers: Rows
 
+    @cached_property
+    def _sorted(self) -> tuple[NDArray[np.void], NDArray[np.intp]]:
+        return np.unique(_keys(self.inputs), return_index=True)
+
+    def places(self, rows: Rows) -> NDArray[np.intp]:
+        """The number of each row among the inputs, or -1."""
+        known, numbers = self._sorted
+        if not len(known):
+            return np.full(len(rows), -1)
+        nearest = np.searchsorted(known, keys := _keys(rows)) % len(known)
+        return np.where(known[nearest] == keys, numbers[nearest], -1)
+
+
+def _keys(rows: Rows) -> NDArray[np.void]:
+    """Each row as one value that sorts. Most rows fit a number, which sorts fastest."""
+    padded = np.zeros((len(rows), max(rows.shape[1], 8)), np.uint8)
+    padded[:, : rows.shape[1]] = rows
+    return padded.view("<u8" if rows.shape[1] <= 8 else f"V{rows.shape[1]}")[:, 0]
+
+
+@lru_cache(4)
+def _loaded(path: Path) -> Tape:
+    with np.load(path) as kept:
+        return Tape(Job.model_validate_json(kept["job"].tobytes()), kept["inputs"], kept["answers"])
+
 
 def unseen(rows: Rows, seen: Rows) -> Rows:
     """The rows that are not among those seen, each once."""
-    known = {row.tobytes() for row in seen}
-    first = {key: number for number, row in enumerate(rows) if (key := row.tobytes()) not in known}
-    return rows[np.array(sorted(first.values()), np.int64)]
+    first = np.unique(_keys(np.concatenate([seen, rows])), return_index=True)[1] - len(seen)
+    return rows[np.sort(first[first >= 0])]
 
 
 @dataclass(frozen=True)
@@ -62,8 +87,7 @@ class Recorded:
         return path
 
     def tape(self, key: str) -> Tape:
-        with np.load(self.tapes[key]) as kept:
-            return Tape(Job.model_validate_json(kept["job"].tobytes()), kept["inputs"], kept["answers"])
+        return _loaded(self.tapes[key])
 
     def wanted(self, key: str) -> Rows | None:
         """The rows that any worker has asked for in vain."""
@@ -77,13 +101,12 @@ class Recorded:
             raise DeviceFault(tape.job.fault)
         examples, deciding, _ = np.split(tape.inputs, [tape.job.examples, len(tape.inputs) - tape.job.swept])
         rows = examples if purpose == "examples" else deciding
-        return np.concatenate([rows, fresh()]) if tape.job.accepted or not len(rows) else rows
+        return np.concatenate([rows, fresh()]) if tape.job.accepted or not len(rows) else rows.copy()
 
     def run(self, instruction: Instruction, rows: Rows) -> Rows:
         assert instruction.signature
         tape = self.tape(instruction.key)
-        places = {row.tobytes(): number for number, row in enumerate(tape.inputs)}
-        found = np.array([places.get(row.tobytes(), -1) for row in rows], np.int64)
+        found = tape.places(rows)
         answers, missing = np.zeros((len(rows), tape.job.writes), np.uint8), found < 0
         answers[~missing] = tape.answers[found[~missing]]
         if missing.any() and tape.job.accepted:
@@ -94,36 +117,8 @@ class Recorded:
         return answers
 
 
-@dataclass
-class Rehearsal:
-    """Answers as if some semantics were right, and keeps the rows that a trial of them asks for."""
-
-    semantics: Semantics | None = None
-    drawn: dict[Purpose, Rows] = field(default_factory=dict)
-    asked: list[Rows] = field(default_factory=list)
-    name: str = "rehearsal"
-    evidence: Evidence = "none"
-    absence: str | None = None
-    flags: tuple[str, ...] = ()
-
-    def draw(self, instruction: Instruction, purpose: Purpose, fresh: Callable[[], Rows]) -> Rows:
-        """Candidates share one deciding run, as they will when it is replayed."""
-        if purpose not in self.drawn:
-            self.drawn[purpose] = fresh()
-        return self.drawn[purpose]
-
-    def run(self, instruction: Instruction, rows: Rows) -> Rows:
-        assert instruction.signature
-        self.asked.append(rows)
-        if self.semantics is None:
-            return np.zeros((len(rows), instruction.signature.writes.size), np.uint8)
-        return evaluate(self.semantics, rows)
-
-
 def draw(device: Device, instruction: Instruction, purpose: Purpose, fresh: Callable[[], Rows]) -> Rows:
     """The inputs for a trial: fresh ones, unless the device can answer only those that it has."""
-
-    def allowed() -> Rows:
-        return instruction.confine(fresh()) if isinstance(instruction, Confined) else fresh()
-
-    return device.draw(instruction, purpose, allowed) if isinstance(device, Recorded | Rehearsal) else allowed()
+    if isinstance(device, Recorded):
+        return device.draw(instruction, purpose, lambda: allowed(instruction, fresh()))
+    return allowed(instruction, fresh())

@@ -169,10 +169,14 @@ class _Checker:
         return row is not None and self.added(tuple(self.signature.reads.unpack(row[0]).values()), changed)
 
     def solve(self, term: Term, rival: Term, changed: Lanes, lane: int) -> None:
+        whole = self.lane(lane), changed.lane(lane), self.output.type.bits, self.nan
+        beside = self.is_hard and not any(hard for _, hard in proofs.gates(self.output.body, term))
+        if beside and proofs.are_equal(*whole):  # As for a mask, which only chooses whether the hard work counts.
+            return
         # A condition that the limits already name is still reached in each lane, which is the cheaper question.
         answer: smt.Answer = "unknown"
         if term not in self.coverage.unobserved:
-            answer = _separated(self.signature, self.lane(lane), changed.lane(lane), self.output.type.bits, self.nan)
+            answer = _separated(self.signature, *whole)
         if answer == "never" or (answer != "unknown" and self.added(answer, changed)):
             return
         ours, theirs = (substitute(side, {self.output.index: const(lane)}) for side in (term, rival))

@@ -106,7 +106,7 @@ class Trial:
         self.decisions += 1
         fresh = partial(deciding_inputs, semantics, self.random("deciding", self.decisions))
         drawn = draw(self.device, self.instruction, "deciding", fresh)
-        swept = exhaustive.sweep(semantics, self.random("sweep"))
+        swept = exhaustive.sweep(semantics)
         coverage = rivals.Coverage()
 
         def batches() -> Iterator[Rows]:

@@ -60,11 +60,11 @@ def test_a_condition_that_the_solver_has_no_time_for_is_never_accepted(monkeypat
 
 
 def test_a_lane_of_sixteen_input_bits_meets_every_value():
-    rows = exhaustive.sweep(parse("r.u8[i] = a.u8[i] * b.u8[15 - i]", PAIR), np.random.default_rng(0))
+    rows = exhaustive.sweep(parse("r.u8[i] = a.u8[i] * b.u8[15 - i]", PAIR))
     assert len(np.unique(rows[:, :16].astype(int) << 8 | rows[:, :15:-1])) == 1 << 16
     assert len(rows) == 4096
 
 
 @pytest.mark.parametrize("term", ["r.u16[i] = a.u16[i] + b.u1[i]", "r.u8[i] = a.u8[b.u4[i]]"])
 def test_a_wider_or_data_dependent_lane_is_not_called_exhausted(term):
-    assert exhaustive.sweep(parse(term, PAIR), np.random.default_rng(0)) is None
+    assert exhaustive.sweep(parse(term, PAIR)) is None

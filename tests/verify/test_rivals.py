@@ -25,6 +25,7 @@ def covered(text):
         "d.f32[i] = flush(flush(a.f32[i]) / flush(b.f32[i]))",
         "d.f32[i] = flush(fma(a.f32[i], b.f32[i], c.f32[i]))",
         "d.f64[i] = 1.0 if fma(a.f64[i], b.f64[i], c.f64[i]) > 1.0 else fma(a.f64[i], b.f64[i], c.f64[i])",
+        "d.f64[i] = a.f64[i] / b.f64[i] if i < c.u2[0] else 1.0 if c.u1[9] & (c.u2[0] != 0) else a.f64[i]",
         "d.i64[i] = sat_i64((a.i64[i] * b.i64[0] + (1 << 62)) >> 63) if c.u1[i] & c.u1[i + 2] else 0",
     ],
 )

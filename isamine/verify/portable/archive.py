@@ -3,9 +3,12 @@
 import hashlib
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -46,4 +49,26 @@ def writing(path: Path) -> Iterator[zipfile.ZipFile]:
 
 def put(archive: zipfile.ZipFile, name: str, data: bytes) -> None:
     """Members carry no date, so that the same contents make the same file."""
-    archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 1 if len(data) > 1 << 14 else 9)
+    archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 4 if len(data) > 1 << 14 else 9)
+
+
+def put_rows(archive: zipfile.ZipFile, parts: Iterable[NDArray[np.uint8]]) -> list[str]:
+    """The names of some runs of rows. A name is a hash, so what many probes share is stored once.
+
+    Rows are stored column by column, in which order exponents, flags and counters shrink to little.
+    """
+    names = []
+    for data in (part.T.tobytes() for part in parts if part.size):
+        names.append(hashlib.sha256(data).hexdigest()[:20])
+        if f"rows/{names[-1]}" not in archive.NameToInfo:
+            put(archive, f"rows/{names[-1]}", data)
+    return names
+
+
+def parts(archive: zipfile.ZipFile, names: Sequence[str], width: int) -> list[NDArray[np.uint8]]:
+    return [np.frombuffer(archive.read(f"rows/{name}"), np.uint8).reshape(width, -1).T for name in names]
+
+
+def joined(runs: Sequence[NDArray[np.uint8]], count: int, width: int) -> NDArray[np.uint8]:
+    """Rows of no width are not stored, so their number has to be told."""
+    return np.ascontiguousarray(np.concatenate(runs)) if runs else np.zeros((count, width), np.uint8)

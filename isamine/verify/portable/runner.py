@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import signal
 import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import Absent, Call, Fault, archive
 from .worker import Worker
@@ -15,14 +17,10 @@ _REPEATED = 512
 """Rows that run a second time, in reverse, to show that a result depends on its own operands alone."""
 
 
-def _reversed(rows: bytes, count: int, kept: int) -> bytes:
-    return np.frombuffer(rows, np.uint8).reshape(count, len(rows) // count)[:kept][::-1].tobytes()
-
-
-def _answer(worker: Worker, image: bytes, call: Call, rows: bytes) -> bytes:
-    answers, kept = worker.run(image, call, rows), min(call.rows, _REPEATED)
-    again = worker.run(image, call._replace(rows=kept), _reversed(rows, call.rows, kept))
-    if again != _reversed(answers, call.rows, kept):
+def _answer(worker: Worker, image: bytes, call: Call, rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    answers = np.frombuffer(worker.run(image, call, rows.tobytes()), np.uint8).reshape(call.rows, call.writes)
+    kept = min(call.rows, _REPEATED)
+    if worker.run(image, call._replace(rows=kept), rows[:kept][::-1].tobytes()) != answers[:kept][::-1].tobytes():
         raise Fault("The device gives different results for the same operands.")
     return answers
 
@@ -34,15 +32,19 @@ def run(bundle: Path, out: Path) -> str:
         worker = Worker(manifest["settings"], manifest["timeout"])
         identity, done, lost = worker.open(), [], ""
         try:
-            for number, job in enumerate(manifest["jobs"]):
-                rows, call = given.read(f"inputs/{number}"), Call(job["slot"], job["rows"], job["writes"])
+            for job in manifest["jobs"]:
+                parts = archive.parts(given, job["inputs"], job["reads"])
+                rows, call = (
+                    archive.joined(parts, job["rows"], job["reads"]),
+                    Call(job["slot"], job["rows"], job["writes"]),
+                )
                 try:
                     image = given.read(f"images/{job['image']}")
                     answers = worker.run(image, call, rows) if job["timed"] else _answer(worker, image, call, rows)
                 except Fault as fault:
-                    rows, answers, job = b"", b"", {**job, "rows": 0, "examples": 0, "swept": 0, "fault": str(fault)}
-                archive.put(written, f"inputs/{number}", rows)
-                archive.put(written, f"answers/{number}", answers)
+                    job |= {"rows": 0, "examples": 0, "swept": 0, "inputs": [], "fault": str(fault)}
+                else:
+                    job |= {"inputs": archive.put_rows(written, parts), "answers": archive.put_rows(written, [answers])}
                 done.append(job)
                 if sys.stderr.isatty():
                     print(f"\r{len(done):,} of {len(manifest['jobs']):,}", end=" ", file=sys.stderr)
@@ -64,6 +66,7 @@ def main() -> None:
         parser.exit(2, f"{bundle} is truncated or altered. Copy it again.\n")
     if out.exists():
         parser.exit(2, f"{out} exists already. Name a new file.\n")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A job that meets its time limit keeps its answers.
     try:
         print(run(bundle, out), f"Answers: {out}", sep="\n")
     except (Absent, OSError) as error:
