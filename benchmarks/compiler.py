@@ -104,7 +104,7 @@ def report_patterns(options: argparse.Namespace) -> None:
     for (kind, proof, ran), count in sorted(kinds.items()):
         print(f"{count:5} {kind}, {proof}, {'run' if ran else 'not run'} on {known.device}")
     for each in known.coverage:
-        print(f"{each.type:>5}: {len(each.covered)} of {len(each.covered) + len(each.missing)}", *each.missing)
+        print(f"{each.type:>5}: {len(each.covered)} of {each.total}", *each.missing, *(f"({n})" for n in each.untested))
 
 
 def prove(options: argparse.Namespace) -> None:

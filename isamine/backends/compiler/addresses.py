@@ -52,6 +52,16 @@ def linear(root: Node) -> dict[Node, int]:
     return {node: factor for node, factor in result.items() if factor}
 
 
+def is_one_to_one(dimensions: Sequence[tuple[int, int]]) -> bool:
+    """Whether each dimension, given as its stride and its extent, steps over all that the finer ones span."""
+    span = 0
+    for stride, extent in sorted(each for each in dimensions if each[1] > 1):
+        if stride <= span:
+            return False
+        span += stride * (extent - 1)
+    return True
+
+
 def dense(shape: Sequence[int]) -> tuple[Node, ...]:
     return tuple(index(prod(shape[axis + 1 :])) for axis in range(len(shape)))
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from isamine.backends.compiler import generators, patterns, program, reading, vectorizing
-from isamine.backends.compiler.objects import Entry, Manifest
+from isamine.backends.compiler.objects import Manifest
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
 from isamine.backends.compiler.selection import NoPattern, Options, Selector
@@ -80,7 +80,7 @@ def _compile(known: Patterns, text: str, name: str, out: Path, allow: Collection
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"{out} must be a file in a folder that exists.")
     functions = select(known, text, name, allow)
-    entries = tuple(map(Entry.of, functions))
+    entries = tuple(map(generator.entry, functions))
     manifest = Manifest(triple=known.target.toolchain.triple, device=generator.machine(known.device), entries=entries)
     with TemporaryDirectory(prefix=".isamine-", dir=out.parent) as scratch:
         made = Path(scratch, f"made{out.suffix}")

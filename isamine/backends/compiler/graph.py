@@ -185,7 +185,9 @@ def make(op: str, type: str, *args: Node, attr: Hashable = None) -> Node:
 
 
 def _simpler(op: str, type: str, first: Node, *rest: Node) -> Node | None:
-    if op in ("bitcast", "extsi", "extui", "trunci", "index_cast", "index_castui"):
+    if op == "upper" and first.value is not None:
+        return const(first.value >> BITS[type], type, first.lanes)
+    if op in ("bitcast", "extsi", "extui", "anyext", "trunci", "index_cast", "index_castui"):
         if first.type == type:
             return first
         if first.value is not None:
@@ -193,7 +195,7 @@ def _simpler(op: str, type: str, first: Node, *rest: Node) -> Node | None:
             return const(value, type, first.lanes)
         if op == first.op == "bitcast" and first.lanes == first.args[0].lanes:
             return make(op, type, first.args[0])
-        if op == "trunci" and first.op in ("extsi", "extui") and first.args[0].type == type:
+        if op == "trunci" and first.op in ("extsi", "extui", "anyext") and first.args[0].type == type:
             return first.args[0]
     if op == "select" and first.value is not None:
         return rest[0] if first.value else rest[1]

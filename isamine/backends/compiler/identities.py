@@ -67,7 +67,10 @@ def every() -> Iterator[Identity]:
     files = (Path(__file__).with_name(name) for name in ("identities.toml", "software.toml"))
     for group in (group for file in files for group in tomllib.loads(file.read_text())["group"]):
         for kind in ("contracted", "fused", "rules"):
-            for text, type, other in product(group.get(kind, ()), group["T"], group.get("U", [""])):
+            own = [
+                (text, type, "") for type, texts in group.get("only", {}).items() for text in texts if kind == "rules"
+            ]
+            for text, type, other in (*product(group.get(kind, ()), group["T"], group.get("U", [""])), *own):
                 if ("(x" in text and type == "i8") or (len(group.get("U", ())) == 3 and BITS[other] <= BITS[type]):
                     continue
                 while "$" in text:

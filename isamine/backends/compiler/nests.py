@@ -63,16 +63,10 @@ def build(
 
 
 def _is_one_to_one(address: Node, extents: dict[Node, Node]) -> bool:
-    """Whether each dimension that moves an address steps over all that the finer ones span."""
     form = addresses.linear(address)
     if any(part not in extents and extents.keys() & set(graph.postorder([part])) for part in form):
         return False
-    span = 0
-    for factor, extent in sorted((abs(form[each]), known(extents[each]) or 2) for each in extents if each in form):
-        if factor <= span:
-            return False
-        span += factor * max(extent - 1, 0)
-    return True
+    return addresses.is_one_to_one([(abs(form[each]), known(extents[each]) or 2) for each in extents if each in form])
 
 
 def _merged(extents: dict[Node, Node], accesses: Sequence[Access]) -> dict[Node, Node]:

@@ -46,6 +46,8 @@ class Entry(Record):
     name: str
     arguments: tuple[Argument, ...]
     heap: int
+    stages: tuple[int, ...] = ()
+    """On a GPU, the waves of each launch."""
 
     @classmethod
     def of(cls, function: Function) -> "Entry":
@@ -66,6 +68,14 @@ class Entry(Record):
     def offsets(self) -> list[int]:
         """Where each argument starts in a row, and where the row ends."""
         return list(accumulate((-(-each.size // 64) * 64 for each in self.arguments), initial=0))
+
+    def row(self, data: Sequence[bytes]) -> bytes:
+        """The arguments' bytes, as they travel to another device."""
+        offsets = self.offsets
+        return b"".join(each.ljust(end - start) for each, start, end in zip(data, offsets, offsets[1:], strict=False))
+
+    def parts(self, row: bytes) -> list[bytes]:
+        return [row[start : start + each.size] for start, each in zip(self.offsets, self.arguments, strict=False)]
 
 
 class Manifest(Record):

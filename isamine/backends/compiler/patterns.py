@@ -69,7 +69,13 @@ class Coverage(Record):
 
     type: str
     covered: tuple[str, ...]
+    untested: tuple[str, ...] = ()
+    """Those whose patterns rest on semantics that nothing has judged."""
     missing: tuple[str, ...]
+
+    @property
+    def total(self) -> int:
+        return len(self.covered) + len(self.untested) + len(self.missing)
 
 
 class Patterns(Record):

@@ -33,13 +33,11 @@ def dtype(type: str) -> np.dtype[np.generic]:
 
 def on_device(device: Device, image: Path, slot: int, entry: Entry, data: Sequence[bytes]) -> list[bytes]:
     """Each argument's bytes after a call. Raises DeviceFault."""
-    offsets = entry.offsets
-    row = b"".join(each.ljust(end - start) for each, start, end in zip(data, offsets, offsets[1:], strict=False))
+    row = entry.row(data)
     whole = (Operand("row", 8 * len(row)),)
     nowhere = entries.Entry(names=(entry.name,), source=Source(file=image.name, line=1))
     call = Instruction(entry.name, nowhere, Signature(whole, whole), Probe(image, slot))
-    after = device.run(call, np.frombuffer(row, np.uint8)[None]).tobytes()
-    return [after[start : start + each.size] for start, each in zip(offsets, entry.arguments, strict=False)]
+    return entry.parts(device.run(call, np.frombuffer(row, np.uint8)[None]).tobytes())
 
 
 def update(entry: Entry, arrays: Sequence[Array], after: Sequence[bytes]) -> None:

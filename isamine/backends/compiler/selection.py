@@ -38,7 +38,7 @@ class Options:
 
 
 def lane_cost(pattern: Pattern) -> float:
-    return pattern.cost if pattern.identity else (pattern.cost + SPLIT) / pattern.lanes
+    return pattern.cost if pattern.identity else (pattern.cost + SPLIT * bool(pattern.instructions)) / pattern.lanes
 
 
 def general(key: str) -> str:
@@ -149,6 +149,7 @@ class Selector:
         if self.patterns[number].steps <= LONG or "i1" in kinds or node.counted:
             return self._expand(identity, node)
         lanes = min(node.lanes, max(self.register * 8 // max(BITS[each] for each in kinds), 1))
+        lanes = lanes if self.register > 8 else 1  # A thread of a GPU has no wide registers to gain from.
         if (number, lanes) not in self._routines:
             parameters = tuple(graph.variable(arg.type, lanes) for arg in node.args)
             result = self._expand(identity, graph.raw(node.op, node.type, lanes, parameters))

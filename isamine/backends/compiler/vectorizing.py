@@ -45,7 +45,7 @@ def vectorize(block: Block, selector: Selector) -> Block:
     return tuple(result)
 
 
-def _turns(loop: Loop) -> int | None:
+def turns(loop: Loop) -> int | None:
     form = addresses.linear(make("subi", "index", loop.stop, loop.start))
     step = known(loop.step) or 1
     return max(-(-form.get(index(1), 0) // step), 0) if form.keys() <= {index(1)} else None
@@ -75,16 +75,16 @@ def _stride(address: Node, loop: Loop, varying: set[Node]) -> int | None:
     return form.get(loop.index, 0) * (known(loop.step) or 0)
 
 
-def _addend(carried: Carried, loop: Loop, reassociate: bool) -> Node | None:
+def addend(carried: Carried, loop: Loop, reassociate: bool) -> Node | None:
     """What a turn adds to a carried value, if that is all that happens to it and any order will do."""
     step = carried.next
     if step.args.count(carried.variable) != 1 or reductions.neutral(step.op, step.type) is None:
         return None
     if step.op in reductions.ORDERED and not (reassociate or step.allows("reassoc")):
         return None
-    addend = step.args[step.args[0] is carried.variable]
-    others = [addend, *program.used(loop.body), *(each.next for each in loop.carried if each is not carried)]
-    return None if carried.variable in graph.postorder(others) else addend
+    added = step.args[step.args[0] is carried.variable]
+    others = [added, *program.used(loop.body), *(each.next for each in loop.carried if each is not carried)]
+    return None if carried.variable in graph.postorder(others) else added
 
 
 def _lanes(loop: Loop, register: int) -> int:
@@ -93,7 +93,7 @@ def _lanes(loop: Loop, register: int) -> int:
     carries = any(isinstance(each, Loop) and each.carried for each in walk([loop]))
     filled = min(_REGISTERS, _REGISTERS if carries else max(widths) // min(widths))
     lanes = min(register * 8 * filled // max(widths), MAX_LANES)
-    return min(lanes, turns) if (turns := _turns(loop)) is not None else lanes
+    return min(lanes, count) if (count := turns(loop)) is not None else lanes
 
 
 def _price(loop: Loop, register: int, reassociate: bool) -> float:
@@ -112,7 +112,7 @@ def _price(loop: Loop, register: int, reassociate: bool) -> float:
         return 1
     if any(carried.variable.type == "index" for each in loops for carried in each.carried):
         return 1
-    if not all(_addend(each, loop, reassociate) for each in loop.carried):
+    if not all(addend(each, loop, reassociate) for each in loop.carried):
         return 1
     if not all(_is_private(each, accesses, loops, varying) for each in accesses if isinstance(each, Store)):
         return 1
@@ -137,17 +137,17 @@ def _is_private(store: Store, accesses: Sequence[Load | Store], loops: Sequence[
 
 def _widened(loop: Loop, register: int) -> list[Statement]:
     """Whole vectors, and then the turns that are left: as a shorter vector if their number is known, or one by one."""
-    lanes, turns, step = _lanes(loop, register), _turns(loop), known(loop.step) or 1
-    if turns is None:
+    lanes, count, step = _lanes(loop, register), turns(loop), known(loop.step) or 1
+    if count is None:
         span = make("maxsi", "index", make("subi", "index", loop.stop, loop.start), index(0))
         middle = plus(loop.start, times(make("divui", "index", span, index(lanes * step)), lanes * step))
         statements, totals = _part(loop, lanes, loop.start, middle, [each.start for each in loop.carried])
         carried = tuple(replace(each, start=total) for each, total in zip(loop.carried, totals, strict=True))
         return [*statements, replace(loop, start=middle, carried=carried)]
-    middle = plus(loop.start, turns // lanes * lanes * step)
+    middle = plus(loop.start, count // lanes * lanes * step)
     statements, totals = _part(loop, lanes, loop.start, middle, [each.start for each in loop.carried])
-    if turns % lanes:
-        tail, totals = _part(loop, turns % lanes, middle, plus(middle, 1), totals)
+    if count % lanes:
+        tail, totals = _part(loop, count % lanes, middle, plus(middle, 1), totals)
         statements += tail
     # A loop of no turns names the totals as the results that later statements know.
     named = tuple(

@@ -36,8 +36,8 @@ function patternsView() {
   const { patterns, coverage = [], failed = [], missing = [] } = PATTERNS;
   const row = (each) => [
     h("code", each.type),
-    `${each.covered.length} of ${each.covered.length + each.missing.length}`,
-    each.missing.join(", "),
+    `${each.covered.length} of ${each.covered.length + (each.untested?.length ?? 0) + each.missing.length}`,
+    [...each.missing, ...(each.untested ?? []).map((name) => `${name} (untested)`)].join(", "),
   ];
   return [
     h("h1", { tabindex: -1 }, "Selection patterns", h("small", number(patterns.length))),

@@ -18,7 +18,7 @@ from isamine.backends.compiler.program import Buffer, Function, Load, Loop, Run,
 from isamine.backends.compiler.selection import Options, Selector
 from isamine.ir.types import Array
 from isamine.synthesis.patterns import proofs
-from isamine.synthesis.patterns.meanings import operations
+from isamine.synthesis.patterns.meanings import free, operations
 from isamine.verify.devices import Device, DeviceFault
 
 SAMPLES = 256
@@ -54,11 +54,10 @@ def _run(patterns: Patterns, groups: Sequence[_Group], device: Device) -> dict[i
         for departs, untested in {(bool(each.departure), each.untested) for each in patterns.patterns}
     }
     functions = [_function(f"check{slot}", group, patterns, selectors) for slot, group in enumerate(groups)]
-    entries = [Entry.of(function) for function in functions]
+    generator, unplaced = generators.needed(patterns), False
+    entries = list(map(generator.entry, functions))
     found: dict[int, str] = {}
     faults: dict[_Group, str] = {}
-    generator, unplaced = generators.find(patterns), False
-    assert generator
     with TemporaryDirectory(prefix="isamine-") as scratch:
         code = Path(scratch, f"patterns{generator.suffixes[0]}")
         try:
@@ -139,7 +138,7 @@ def _compared(
         given = [columns[0], columns[1] * 0 + _COUNT] if node.counted else columns
         expected, counts = proofs.expected(pattern.operation, given, bool(pattern.departure))
         results = _unpacked(answer.tobytes(), node, group.lanes)
-        wrong = (results != expected) & counts
+        wrong = ((results ^ expected) & ~np.uint64(free(node)).astype(np.int64) != 0) & counts
         if proofs.any_nan(node):
             wrong &= ~(proofs.is_nan(results, node.type) & proofs.is_nan(expected, node.type))
         if wrong.any():

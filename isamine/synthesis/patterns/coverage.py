@@ -22,6 +22,7 @@ def coverage(patterns: Sequence[Pattern]) -> tuple[list[Coverage], list[str]]:
     added = {each.operation.split()[-1] for each in patterns if each.lanes and each.operation[:4] in ("addi", "addf")}
     types = [type for type in (*INTEGERS, *FRACTIONS) if type in added]
     have = {_plain(operations()[each.operation]) for each in patterns}
+    judged = {_plain(operations()[each.operation]) for each in patterns if not each.untested}
     wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
     missing = []
     for key, node in operations().items():
@@ -40,18 +41,19 @@ def coverage(patterns: Sequence[Pattern]) -> tuple[list[Coverage], list[str]]:
         bits = graph.integer(type)
         if type in FRACTIONS:
             wanted[type, "select"] = {f"select(i1, {bits}, {bits}) -> {bits}"}
-            wanted[type, "remf"] = {f"remf({type}, {type}) -> {type}"}
-            missing += wanted[type, "remf"]
         else:
             wanted[type, "addui_extended"] = {f"addi({type}, {type}) -> {type}", f"ult({type}, {type}) -> i1"}
-    counts = [
-        Coverage(
-            type=type,
-            covered=tuple(sorted(name for (at, name), keys in wanted.items() if at == type and keys <= have)),
-            missing=tuple(sorted(name for (at, name), keys in wanted.items() if at == type and not keys <= have)),
+    counts = []
+    for type in types:
+        own = sorted((name, keys) for (at, name), keys in wanted.items() if at == type)
+        counts.append(
+            Coverage(
+                type=type,
+                covered=tuple(name for name, keys in own if keys <= judged),
+                untested=tuple(name for name, keys in own if keys <= have and not keys <= judged),
+                missing=tuple(name for name, keys in own if not keys <= have),
+            )
         )
-        for type in types
-    ]
     return counts, missing
 
 

@@ -50,7 +50,7 @@ class Function:
         if not all(term.op is READ and term.detail(View).stride == self.strides.get(_name(term)) for term in users):
             first = self.lane(0)
             most = next((number for number in range(1, most) if self.lane(number) is not first), most)
-        return 1 << most.bit_length() - 1
+        return 1 << max(most, 1).bit_length() - 1
 
     def fixing(self, immediates: Mapping[str, int]) -> "Function":
         return Function(fixed(self.output, immediates), self.strides, self.holes, {**self.fixed, **immediates})
@@ -134,6 +134,11 @@ def functions(semantics: Semantics, rest: Mapping[str, int]) -> Iterator[Functio
         holes[name] = hole(f"x{len(holes)}", strides[name] or output.type.bits)
     if 0 < sum(map(bool, strides.values())) <= MAX_OPERANDS:
         yield Function(output, strides, holes, chosen)
+        # With one lane nothing shows an operand's width. A shift reads a few bits of a count as wide as its value.
+        bits = output.type.bits
+        if output.count == 1 and len(strides) == 2 and 1 < min(strides.values()) < bits == max(strides.values()):
+            wide = {name: hole(f"x{number}", bits) for number, name in enumerate(holes)}
+            yield Function(output, dict.fromkeys(strides, bits), wide, chosen)
 
 
 def _even_lanes(output: Lanes, immediates: list[Operand]) -> dict[str, int]:

@@ -18,7 +18,7 @@ from isamine.ir.terms import CONST, HOLE, Term, postorder
 from isamine.ir.types import Array
 from isamine.synthesis.patterns import departures, lanes, proofs
 from isamine.synthesis.patterns.lanes import Function
-from isamine.synthesis.patterns.meanings import BITWISE, hole, operations
+from isamine.synthesis.patterns.meanings import BITWISE, free, hole, operations
 
 SAMPLES = 256
 _ENOUGH = 8
@@ -158,7 +158,8 @@ def _candidate(key: str, order: tuple[int, ...], widths: tuple[int, ...], depart
 @cache
 def _by_shape() -> dict[tuple[int, bool, tuple[int, ...]], dict[str, Node]]:
     shapes: dict[tuple[int, bool, tuple[int, ...]], dict[str, Node]] = {}
-    for key, node in operations().items():
+    # Where the new bits may be any, an extension that takes an instruction gains nothing.
+    for key, node in ((key, node) for key, node in operations().items() if not free(node)):
         shapes.setdefault((node.bits, node.counted, tuple(sorted(arg.bits for arg in node.args))), {})[key] = node
     return shapes
 

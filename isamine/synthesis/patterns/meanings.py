@@ -75,7 +75,14 @@ _FLOAT_COMPARING |= {f"fu{name}": f"-({text} or isnan(a) or isnan(b))" for name,
 _FLOAT_COMPARING |= {"ford": "-(not (isnan(a) or isnan(b)))", "funo": "-(isnan(a) or isnan(b))"}
 _LARGER = "a if a > b else b if b > a else as_R(A & B)"
 _SMALLER = "a if a < b else b if b < a else as_R(A | B)"
+# A remainder is exact. In f64 a magnitude is an integer M times a power E of two.
+_EA, _EB = (f"max(as_u64(abs(f64({each}))) >> 52, 1)" for each in "ab")
+_MA, _MB = (f"(as_u64(abs(f64({each}))) - ({power} - 1 << 52))" for each, power in (("a", _EA), ("b", _EB)))
+_APART = f"max({_EA} - {_EB}, 0)"
+_LEFT = f"f64(({_MA} << {_APART} // 2 << ({_APART} + 1) // 2) % max({_MB}, 1)) * {2.0**-52} * as_f64({_EB} << 52)"
+_REMAINDER = f"R({_LEFT} * (f64(-1.0) if A >> N - 1 else f64(1.0)))"
 _FLOAT = {
+    "remf": f"a if abs(a) < abs(b) else {_REMAINDER} if abs(b) > a - a else as_R((1 << N - 1) - 1)",
     "addf": "a + b",
     "subf": "a - b",
     "mulf": "a * b",
@@ -107,10 +114,11 @@ _WIDENING = {
     "addwide_u": "A + B",
     "join": "A | B << N",
 }
-_NARROWING = {"narrow_s": "sat_R(a)", "narrow_su": "sat_U(a)", "narrow_u": "sat_U(A)"}
+_NARROWING = {"upper": "A >> N // 2", "narrow_s": "sat_R(a)", "narrow_su": "sat_U(a)", "narrow_u": "sat_U(A)"}
 _CASTS = {
     "extsi": "a",
     "extui": "A",
+    "anyext": "A",  # The new bits may be any: see `free`.
     "trunci": "a",
     "sitofp": "R(a)",
     "uitofp": "R(A)",
@@ -146,7 +154,10 @@ def _signatures() -> Iterator[tuple[str, Sequence[str], str]]:
         yield from ((op, [mask, *[type] * (_arity(op) - 1)], type) for mask in ("i1", type))
     for op, type in (*product(_COMPARING, INTEGERS), *product(_FLOAT_COMPARING, FRACTIONS)):
         yield from ((op, [type, type], mask) for mask in ("i1", graph.integer(type)))
-    for kinds, growing, shrinking in ((INTEGERS, ("extsi", "extui"), "trunci"), (FRACTIONS, ("extf",), "truncf")):
+    for kinds, growing, shrinking in (
+        (INTEGERS, ("extsi", "extui", "anyext"), "trunci"),
+        (FRACTIONS, ("extf",), "truncf"),
+    ):
         for small, large in (pair for pair in product(kinds, kinds) if BITS[pair[0]] < BITS[pair[1]]):
             yield from ((op, [small], large) for op in growing)
             yield shrinking, [large], small
@@ -164,6 +175,11 @@ def operations() -> dict[str, Node]:
     """Every generic operation at every type, by its key, applied to variables."""
     keys = (f"{op}({', '.join(args)}) -> {result}" for op, args, result in _signatures())
     return {key: graph.of_key(key) for key in keys}
+
+
+def free(node: Node) -> int:
+    """The bits of an operation's result that may be anything."""
+    return (1 << node.bits) - (1 << node.args[0].bits) if node.op == "anyext" else 0
 
 
 def hole(name: str, bits: int) -> Term:

@@ -17,7 +17,7 @@ from isamine.ir.floats import NanRule
 from isamine.ir.operands import Operand, Signature, narrowed
 from isamine.ir.terms import HOLE, Term, const, postorder
 from isamine.ir.types import Array, Int
-from isamine.synthesis.patterns.meanings import EXACT_ON_NAN, hole, meaning, operations, typed
+from isamine.synthesis.patterns.meanings import EXACT_ON_NAN, free, hole, meaning, operations, typed
 from isamine.verify import inputs
 
 EFFORT = 300_000
@@ -147,4 +147,6 @@ def _step(node: Node, args: Sequence[Term], number: int) -> Term:
     if any_nan(node):
         format = types.FLOATS[node.type]
         value = build.select(floats.IS_NAN(typed(value, node.type)), build.binary("|", anything, format.nan), value)
+    if free(node):
+        value = build.binary("|", value, build.binary("&", anything, free(node)))
     return build.select(defined, value, anything)
