@@ -11,12 +11,12 @@ from isamine.ir.evaluate import values
 from isamine.ir.operands import Signature, scatter
 from isamine.ir.rounding import patterns
 from isamine.ir.terms import INDEX
-from isamine.ir.types import Array, Float, Rows
+from isamine.ir.types import Array, Float, Int, Rows
 from isamine.verify import inputs
 from isamine.verify.instructions import Instruction
 
 EXACT_ONLY = (
-    "It was probed on one-hot matrices and small whole numbers, whose sums are exact. "
+    "It was probed on one-hot matrices and whole numbers whose sums are exact. "
     "Rounding, overflow and the order of the sum were not probed."
 )
 _FEWER = 8
@@ -42,7 +42,9 @@ def exact_matrices(product: Product, rows: Rows) -> Rows:
     made = np.zeros((count, layout.size), np.uint8)
     for turn, matrix in enumerate(product.placed(Reading())[:3]):
         size, signed = matrix.rows * matrix.columns, isinstance(matrix.type, Float) or matrix.type.signed
-        numbers = rng.integers(-2 * signed, 3, (count, size))
+        # Sums of narrow integers are exact over their whole range, and only that shows whether they have a sign.
+        narrow = matrix.type if isinstance(matrix.type, Int) and matrix.type.bits <= 8 else None
+        numbers = rng.integers(*((narrow.low, narrow.high + 1) if narrow else (-2 * signed, 3)), (count, size))
         if turn < 2:
             hot = numbers[turn::4]
             hot[:] = np.resize(rng.permutation(size), len(hot))[:, None] == np.arange(size)
