@@ -7,6 +7,7 @@ STAND_IN_CARD gives the card's architecture, and STAND_IN_FAULT makes every laun
 import contextlib
 import ctypes
 import enum
+import functools
 import os
 import struct
 import sys
@@ -98,6 +99,32 @@ def hipDeviceSynchronize():
     return (hipError_t.hipErrorLaunchFailure if os.environ.get("STAND_IN_FAULT") == "fail" else OK,)
 
 
+@functools.cache
+def _add_calls(emu):
+    """The emulator lacks the instructions that read and set the program counter, which calls and constants need."""
+    compiled = emu._get_runner
+
+    @functools.cache
+    def runner(code, family):
+        instruction = emu.decode_inst(code, family)
+        name = getattr(getattr(instruction, "op", None), "name", "")
+        if name not in ("S_GETPC_B64", "S_SETPC_B64", "S_SWAPPC_B64"):
+            return compiled(code, family)
+
+        def run(registers):
+            def pair(number):
+                return ctypes.c_uint64.from_address(registers.value + 4 * number)
+
+            after = pair(emu.PC_LO_IDX).value + 4
+            pair(emu.PC_LO_IDX).value = after if "GET" in name else pair(instruction.ssrc0.offset).value
+            if "SET" not in name:
+                pair(instruction.sdst.offset).value = after
+
+        return SimpleNamespace(arg=SimpleNamespace(globals=[0])), SimpleNamespace(fxn=run)
+
+    emu._get_runner = runner
+
+
 def hipModuleLaunchKernel(kernel, x, y, z, width, height, depth, shared, stream, parameters, extra):
     match os.environ.get("STAND_IN_FAULT"):
         case "hang":
@@ -114,6 +141,7 @@ def hipModuleLaunchKernel(kernel, x, y, z, width, height, depth, shared, stream,
     from test.mockgpu.amd import emu
 
     emu._MXCSRContext = contextlib.nullcontext  # It would flush subnormals, which the kernels ask to keep.
+    _add_calls(emu)
     memory, at = kernel.module.memory, kernel.descriptor
     _, scratch, _, entry, _, resources, enabled = struct.unpack_from("<III4xq24xIIH", memory, at)
     arguments = (ctypes.c_void_p * len(extra))(*extra)
