@@ -55,7 +55,8 @@ class Identity:
             return left, right
         condition = {graph.variable("i1", name="c"): graph.variable(integer(self.type), name="c")}
         left, right = (graph.rewrite(side, masks.as_lanes, dict(condition)) for side in self.written)
-        return left, right
+        # A comparison of narrow values may be done on wide ones, whose mask is wide.
+        return left, right if right.type == left.type else masks.resized(right, left.type)
 
     @cached_property
     def written(self) -> tuple[Node, Node]:

@@ -24,11 +24,11 @@ def as_lanes(node: Node, args: list[Node]) -> Node:
     if node.type == "i1" and node.op == "trunci":
         return make("subi", args[0].type, const(0, args[0].type, node.lanes), _low_bit(args[0]))
     if node.type == "i1" and node.op in (*LOGIC, "andnot"):
-        return make(node.op, args[0].type, args[0], _resized(args[1], args[0].type))
+        return make(node.op, args[0].type, args[0], resized(args[1], args[0].type))
     if node.op.startswith(("select", "masked_")) and node.type != "index":
-        return make(node.op, node.type, _resized(args[0], node.type), *args[1:])
+        return make(node.op, node.type, resized(args[0], node.type), *args[1:])
     if node.op in ("extsi", "extui") and node.args[0].type == "i1":
-        mask = _resized(args[0], node.type)
+        mask = resized(args[0], node.type)
         return mask if node.op == "extsi" else _low_bit(mask)
     return remade(node, args)
 
@@ -37,5 +37,5 @@ def _low_bit(node: Node) -> Node:
     return make("andi", node.type, node, const(1, node.type, node.lanes))
 
 
-def _resized(mask: Node, type: str) -> Node:
+def resized(mask: Node, type: str) -> Node:
     return make("extsi" if BITS[type] > mask.bits else "trunci", type, mask)
