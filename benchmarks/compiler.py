@@ -99,7 +99,7 @@ def report_patterns(options: argparse.Namespace) -> None:
     (options.directory / patterns.PATH).unlink()
     start = cpu_seconds()
     known = derive(options.directory, target)
-    print(f"Derived in {cpu_seconds() - start:.1f} CPU-seconds; {len(known.failed)} dropped")
+    print(f"Derived in {cpu_seconds() - start:.1f} CPU-seconds; {len(known.failed)} dropped", *known.failed, sep="\n")
     kinds = Counter(("sequences" if each.identity else "single", each.proof, each.ran) for each in known.patterns)
     for (kind, proof, ran), count in sorted(kinds.items()):
         print(f"{count:5} {kind}, {proof}, {'run' if ran else 'not run'} on {known.device}")

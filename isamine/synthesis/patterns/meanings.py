@@ -134,8 +134,20 @@ _BESIDE_F32 = {
     "below": "-((A if a >= 0 else 0x7fffffff - A) < (B if b >= 0 else 0x7fffffff - B))",
     "smtofp": "R(A) if a >= 0 else -R(A & 0x7fffffff)",
 }
+# Sums of products of the parts of 32-bit lanes. The letters are the signs of the two factors.
+_HALVES = [f"as_f32({each} {part})" for part in ("<< 16", "& 0xffff0000") for each in "BC"]
+_INNER = "fma({2}, {3}, a)".format(*_HALVES)
+_NORMAL = " and ".join(f"0 < as_u32({each}) >> 23 & 255 < 255" for each in (*_HALVES, _INNER))
+_DOTS = {
+    f"dot4_{signs}": "a" + "".join(f" + {x}8(B >> {k}) * {y}8(C >> {k})" for k in (0, 8, 16, 24))
+    for signs, (x, y) in (("us", "ui"), ("ss", "ii"), ("uu", "uu"))
+} | {
+    "dot2_ss": "a + i16(B) * i16(C) + i16(B >> 16) * i16(C >> 16)",
+    "pairs_ss": "i16(A) * i16(B) + i16(A >> 16) * i16(B >> 16)",
+    "dot2_bf16": f"fma({_HALVES[0]}, {_HALVES[1]}, {_INNER}); {_NORMAL}",
+}
 _TEXTS = _INTEGER | _BITWISE | _MASKED | _COMPARING | _FLOAT_COMPARING | _FLOAT | _WIDENING | _NARROWING | _CASTS
-_TEXTS |= _BESIDE_F32
+_TEXTS |= _BESIDE_F32 | _DOTS
 BITWISE = frozenset(_BITWISE)
 EXACT_ON_NAN = frozenset(("negf", "absf", "copysign", "greater", "lesser"))
 """Any other operation may give any NaN where it gives one."""
@@ -165,6 +177,9 @@ def _signatures() -> Iterator[tuple[str, Sequence[str], str]]:
                 yield from ((op, [small, small], large) for op in _WIDENING)
                 yield from ((op, [large], small) for op in _NARROWING)
     yield from ((op, ["i32"] * _arity(op), "f32" if op.endswith("fp") else "i32") for op in _BESIDE_F32)
+    for op in _DOTS:
+        total = "f32" if op.endswith("f16") else "i32"
+        yield op, [total, *["i32"] * (_arity(op) - 1)], total
     for whole, real in product(INTEGERS, FRACTIONS):
         yield from ((op, [whole], real) for op in ("sitofp", "uitofp"))
         yield from ((op, [real], whole) for op in ("fptosi", "fptoui"))
