@@ -22,7 +22,6 @@ WIDEST = "(widest)"
 _MODE_BITS = ("DAZ", "FTZ", "FZ")
 _PARTS = ("sign", "exp", "exponent", "fraction", "mantissa")
 _TYPE_SUFFIX = re.compile(r"_?(?:FP|BF)\d+$", re.IGNORECASE)
-_SUBNORMALS = ("are kept", "are flushed on the way in", "are flushed", "are flushed, and so is the least normal result")
 
 
 class Machine(memory.Machine):
@@ -165,9 +164,7 @@ class Machine(memory.Machine):
         terms = postorder([body])
         if not any(term.op.rounds for term in terms):
             return body
-        subnormals = self.reading.choose("subnormals", *_SUBNORMALS)
-        if subnormals != _SUBNORMALS[0]:
-            body = modes.flushed(body, results=subnormals != _SUBNORMALS[1], least_normal=subnormals == _SUBNORMALS[3])
+        body = modes.flushed(self.reading, body)
         read = {term.detail(View).name for term in terms if term.op is READ}
         for operand in self.signature.immediates:
             directed = any(value & 3 and not value & 4 for value in operand.values or ())

@@ -46,8 +46,9 @@ def controlled(reading: Reading, body: Term, control: Term, values: Sequence[int
     return rewrite(body, rule)
 
 
-def flushed(body: Term, results: bool, least_normal: bool) -> Term:
-    """A term whose arithmetic takes zero for a subnormal, and perhaps gives it for one, or for the least normal too."""
+def flushed(reading: Reading, body: Term) -> Term:
+    """A term whose arithmetic may take zero for a subnormal, and may give zero for a result that is tiny."""
+    answer = reading.choose("subnormals", "are kept", "are flushed on the way in", *_TINY)
     flush = build.FUNCTIONS["flush"]
     done: set[Term] = set()
 
@@ -56,11 +57,29 @@ def flushed(body: Term, results: bool, least_normal: bool) -> Term:
             return term
         args = tuple(flush(arg) if arg.format and arg not in done else arg for arg in term.args)
         result = make(term.op.name, args, term.attr)
-        if results:
+        if answer in _TINY:
             zero = build.reinterpret(term.format, build.binary("&", floats.BITS(result), term.format.magnitude + 1))
-            least = 2.0**term.format.lowest_exponent
-            result = build.select(build.binary("<=" if least_normal else "<", floats.FABS(result), least), zero, result)
+            result = build.select(_TINY[answer](result, 2.0**term.format.lowest_exponent), zero, result)
         done.add(result)
         return result
 
-    return rewrite(body, rule)
+    return body if answer == "are kept" else rewrite(body, rule)
+
+
+def _is_subnormal(result: Term, least: float) -> Term:
+    return build.binary("<", floats.FABS(result), least)
+
+
+def _is_tiny_after_rounding(result: Term, least: float) -> Term:
+    """IEEE 754's test, which rounds as if the exponent had no bound. Twice the result has that one more bit."""
+    if not (scaling := {floats.FMUL: (0,), floats.FDIV: (0,), floats.FMA: (0, 2)}.get(result.op)):
+        return _is_subnormal(result, least)
+    args = tuple(build.binary("*", arg, 2.0) if place in scaling else arg for place, arg in enumerate(result.args))
+    return _is_subnormal(make(result.op.name, args, result.attr), 2 * least)
+
+
+_TINY: dict[str, Callable[[Term, float], Term]] = {
+    "are flushed, if tiny after rounding with no bound on the exponent": _is_tiny_after_rounding,
+    "are flushed": _is_subnormal,
+    "are flushed, and so is the least normal result": lambda x, least: build.binary("<=", floats.FABS(x), least),
+}

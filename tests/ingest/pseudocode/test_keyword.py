@@ -192,3 +192,17 @@ def test_a_bound_that_a_float_cannot_hold_may_be_meant_exactly():
     text = "dst := x <= FP32(0x7FFFFFFF) ? x : y"
     readings = [each.reading.answers for each in understand(text).readings(FLOATS)]
     assert {run(text, f32(2**31), 0, signature=FLOATS, answers=each) for each in readings} == {f32(2**31), 0}
+
+
+@pytest.mark.parametrize(
+    ("subnormals", "just_under", "exact"),
+    [
+        ("are flushed", 0x00800000, 0x00800000),
+        ("are flushed, if tiny after rounding with no bound on the exponent", 0, 0x00800000),
+        ("are flushed, and so is the least normal result", 0, 0),
+    ],
+)
+def test_the_readings_of_a_flush_part_on_a_product_that_rounds_up_to_the_least_normal(subnormals, just_under, exact):
+    text, options = "dst[31:0] := x[31:0] * y[31:0]", {"signature": FLOATS, "answers": {"subnormals": subnormals}}
+    assert run(text, 0x00FFFFFF, f32(0.5), **options) == just_under
+    assert run(text, 0x01000000, f32(0.5), **options) == exact
