@@ -31,6 +31,8 @@ class Storage(Table):
     """Of several sizes, the device shows which one an instruction uses. `load` and `store` move the largest."""
     load: str = ""
     store: str = ""
+    move: str = ""
+    """For compiled code, assembly that sets it from the vector register `{register}`."""
     element: str = ""
     """The type of its lanes, such as `f32`, as a hint."""
     range: tuple[Number, Number] | None = None
@@ -64,6 +66,8 @@ class Kind(Storage):
     """What terms call it, if not what the manual does."""
     text: str = "{}"
     """How a register or a number is written. It may refer to the pattern's groups."""
+    apart: bool = False
+    """Whether each value makes a form of its own, as a field that sets the size of the elements must."""
 
     @field_validator("match")
     @classmethod
@@ -78,6 +82,8 @@ class Kind(Storage):
     def _is_one_thing(self) -> Self:
         if [bool(self.registers), bool(self.range), bool(self.texts)].count(True) != 1:
             raise ValueError(f"the kind `{self.match}` needs exactly one of registers, range and texts")
+        if self.apart and self.registers:
+            raise ValueError(f"the kind `{self.match}` has registers, so it has no values to verify apart")
         return self
 
 
@@ -91,6 +97,10 @@ class Settings(Table):
     """Modes that are verified apart, each with its parameters."""
     setup: str = ""
     """Runs after every load, just before the instruction."""
+    resting: str = ""
+    """For compiled code, assembly that puts all state at rest. Without it each instruction runs `setup`."""
+    restless: re.Pattern[str] | None = None
+    """The names of the instructions that need `setup` even so."""
     clobbers: tuple[str, ...] = ()
     frames: tuple[str, ...] = ()
     """What the state may do around a lane's value, each an expression in `body`, `old`, `ones`, `active` and `i`."""

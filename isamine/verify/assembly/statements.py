@@ -17,6 +17,8 @@ from isamine.verify.executable import Snippet
 from isamine.verify.toolchain import TEMPLATES, Compiler, zig
 
 _READINGS = 16
+_FORMS = 256
+_INDEXED = re.compile(r"(.+?)\s*\[(.+)\]")
 _MNEMONIC = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
 
 
@@ -38,6 +40,7 @@ class Place:
     load: str = ""
     store: str = ""
     rest: int | None = None
+    apart: bool = False
 
     @property
     def chosen(self) -> bool:
@@ -52,6 +55,8 @@ class Statement:
     """The operands in the manual's order, and then the state."""
     setup: str
     clobbers: tuple[str, ...]
+    words: tuple[tuple[int, ...], ...]
+    """For each operand of the line the number of its place, and then that of the index of its lane if it has one."""
 
     @property
     def chosen(self) -> list[Place]:
@@ -59,8 +64,25 @@ class Statement:
 
     def text(self, values: Mapping[str, int]) -> str:
         """The instruction with some values chosen, and the others at their first."""
-        spelled = [p.texts[values.get(p.operand.name, next(iter(p.texts)))] for p in self.places if p.texts]
-        return f"{self.mnemonic} {', '.join(filter(None, spelled))}"
+        return self.line([p.texts[values.get(p.operand.name, next(iter(p.texts)))] for p in self.places if p.texts])
+
+    def line(self, texts: Sequence[str]) -> str:
+        """The instruction with a text for each place that it spells."""
+        words = (texts[place] + "".join(f"[{texts[each]}]" for each in index) for place, *index in self.words)
+        return f"{self.mnemonic} {', '.join(filter(None, words))}"
+
+    def parted(self) -> dict[str, "Statement"]:
+        """By the name of its form, a statement for each value of the operands that are verified apart."""
+        apart = [place for place in self.chosen if place.apart]
+        found = {}
+        for values in islice(product(*(place.texts for place in apart)), _FORMS):
+            fixed = {
+                place.operand.name: Place(Operand(place.operand.name, 1), {0: place.texts[value]})
+                for place, value in zip(apart, values, strict=True)
+            }
+            form = ",".join(f"{place.operand.name}={value}" for place, value in zip(apart, values, strict=True))
+            found[form] = replace(self, places=tuple(fixed.get(each.operand.name, each) for each in self.places))
+        return found
 
     def restricted(self, allowed: Mapping[str, Sequence[int]]) -> "Statement":
         """The statement with fewer values for some operands."""
@@ -122,34 +144,58 @@ def refusals(lines: Sequence[str], compiler: Compiler) -> dict[str, str]:
 
 
 def readings(name: str, words: Sequence[str], settings: Settings, parameters: Parameters) -> Iterator[Statement]:
-    """A statement for each way to give the operands their kinds."""
-    options = [[kind for kind in settings.operands if re.fullmatch(kind.match, word)] for word in words]
-    for word, kinds in zip(words, options, strict=True):
-        if not kinds:
-            raise Unreadable(f"The target file has no kind for its operand `{word}`, as is usual for memory.")
+    """A statement for each way to give the operands their kinds. A spelling that is repeated may be one register."""
+    pieces = [_pieces(word, settings.operands) for word in words]
+    spelled = [(word, number) for number, some in enumerate(pieces) for word in some]
+    repeats = len({word for word, _ in spelled}) < len(spelled)
     failures: list[Unreadable] = []
-    choices = list(islice(product(*options), _READINGS))
-    for chosen in choices:
-        places: list[Place] = []
-        used: Counter[str] = Counter()
-        try:
-            for word, kind in zip(words, chosen, strict=True):
-                taken = [*settings.state, *(place.operand.name for place in places)]
-                places.append(_place(operand_name(kind.name or word, taken), word, kind, parameters, used))
-        except Unreadable as error:
-            failures.append(error)
-            continue
-        places += [held(name, storage, parameters) for name, storage in settings.state.items()]
-        yield Statement(name, tuple(places), filled(settings.setup, parameters), settings.clobbers)
-    if len(failures) == len(choices):
+    found = False
+    for tied in (False, True)[: 1 + repeats]:
+        keys = [(word, 0 if tied else number) for word, number in spelled]
+        distinct = list(dict.fromkeys(keys))
+        numbers = (distinct.index(key) for key in keys)
+        layout = tuple(tuple(islice(numbers, len(some))) for some in pieces)
+        for kinds in islice(product(*(_kinds(word, settings.operands) for word, _ in distinct)), _READINGS):
+            places: list[Place] = []
+            used: Counter[str] = Counter()
+            try:
+                for (word, _), kind in zip(distinct, kinds, strict=True):
+                    taken = [*settings.state, *(place.operand.name for place in places)]
+                    places.append(_place(operand_name(kind.name or _stem(word), taken), word, kind, parameters, used))
+            except Unreadable as error:
+                failures.append(error)
+                continue
+            places += [held(name, storage, parameters) for name, storage in settings.state.items()]
+            found = True
+            yield Statement(name, tuple(places), filled(settings.setup, parameters), settings.clobbers, layout)
+    if not found:
         raise failures[0]
+
+
+def _stem(word: str) -> str:
+    """What names an operand: in `<Zd>.<T>`, only the first placeholder."""
+    return found[1] if (found := re.match(r"\W?<(\w+)>", word)) else word
+
+
+def _kinds(word: str, kinds: Sequence[Kind]) -> list[Kind]:
+    return [kind for kind in kinds if re.fullmatch(kind.match, word)]
+
+
+def _pieces(word: str, kinds: Sequence[Kind]) -> tuple[str, ...]:
+    """An operand, or a register and the index in brackets that picks its lane."""
+    if _kinds(word, kinds):
+        return (word,)
+    indexed = _INDEXED.fullmatch(word)
+    if indexed and any(kind.registers for kind in _kinds(indexed[1], kinds)) and _kinds(indexed[2], kinds):
+        return indexed.groups()
+    raise Unreadable(f"The target file has no kind for its operand `{word}`, as is usual for memory.")
 
 
 def _place(name: str, word: str, kind: Kind, parameters: Parameters, used: Counter[str]) -> Place:
     match = re.fullmatch(kind.match, word)
     assert match
     # A group is the manual's text, so it must not be able to end the statement.
-    if any(not re.fullmatch(r"[\w.]*", match.expand(group), re.ASCII) for group in re.findall(r"\\\d", kind.text)):
+    if any(not re.fullmatch(r"(/?\w|\.)*", match.expand(group), re.ASCII) for group in re.findall(r"\\\d", kind.text)):
         raise Unreadable(f"Its operand `{word}` cannot be passed to the assembler safely.")
     spelled = filled(match.expand(kind.text), parameters)
     if kind.registers:
@@ -166,7 +212,8 @@ def _place(name: str, word: str, kind: Kind, parameters: Parameters, used: Count
         bits = max(numbers[-1], ~numbers[0]) * 2 + 1 if numbers[0] < 0 else numbers[-1]
         texts = dict(sorted((n % (1 << bits.bit_length()), spelled.replace("{}", str(n))) for n in numbers))
     rest = None if kind.rest is None else number(kind.rest, parameters)
-    return Place(Operand(name, max(bits.bit_length(), 1), values=tuple(texts) if bits else None), texts, rest=rest)
+    operand = Operand(name, max(bits.bit_length(), 1), values=tuple(texts) if bits else None)
+    return Place(operand, texts, rest=rest, apart=kind.apart)
 
 
 def held(name: str, storage: Storage, parameters: Parameters) -> Place:

@@ -1,6 +1,7 @@
 """Learns from the device which registers an instruction writes, which it reads, and how much of each."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from isamine.ir.operands import Operand, Signature
 from isamine.verify import inputs
 from isamine.verify.assembly.statements import Place, Statement
-from isamine.verify.devices import Device
+from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction
 
 _ROWS = 192
 _CHANGED = 64
 """The rows that are run again for each part of the input that may not matter."""
+_PATIENCE = 5
+"""An instruction that faults on the first so many values of an immediate is taken to fault on all."""
 
 
 def _operands(statement: Statement) -> list[Place]:
@@ -34,6 +37,29 @@ def assumed(statement: Statement) -> Signature:
     return Signature(
         tuple(sized[p.operand.name] for p in places if p not in written), tuple(sized[p.operand.name] for p in written)
     )
+
+
+def has_numbers(statement: Statement) -> bool:
+    return any(len(place.texts) > 2 and place.rest is None for place in statement.chosen)
+
+
+def running(probe: Instruction, device: Device) -> dict[str, list[int]]:
+    """For each immediate of which the device refuses some values but not all, those that it runs."""
+    signature = probe.signature
+    assert signature
+    firsts = {each.name: (each.values or (0,))[0] for each in signature.inputs}
+    allowed = {}
+    for operand in signature.immediates:
+        passed: list[int] = []
+        for tried, value in enumerate(operand.values or ()):
+            if tried == _PATIENCE and not passed:
+                break
+            with suppress(DeviceFault):
+                device.run(probe, signature.reads.pack([list((firsts | {operand.name: value}).values())]))
+                passed.append(value)
+        if 0 < len(passed) < len(operand.values or ()):
+            allowed[operand.name], firsts[operand.name] = passed, passed[0]
+    return allowed
 
 
 def observed(statement: Statement, probe: Instruction, device: Device, kept: Collection[str]) -> Signature:

@@ -32,8 +32,6 @@ MAX_CASES = 1024
 class Assembled(Instruction):
     """An instruction with the statement that reaches it."""
 
-    syntax: str = ""
-    """The manual's line."""
     statement: Statement | None = None
     frames: tuple[str, ...] = ()
     active: str = "1"
@@ -47,13 +45,30 @@ def reach(request: Request) -> list[Instruction]:
     compiler = Compiler(target.toolchain.triple, (*device.flags, *target.toolchain.flags))
     options = [each for name, entry in request.entries.items() for each in _forms(name, entry, settings)]
     if device.absence:
-        return [_drafted(each[0], device.absence) for each in options]
-    found = _assembled(options, compiler)
+        return [_drafted(part, device.absence) for each in options for part in _parted(each[0])]
+    found = [part for each in _assembled(options, compiler) for part in _parted(each)]
+    prober = _Prober(request, settings, compiler)
+    done = prober.surveyed(found)
+    # An assembler may take values of an immediate that the device does not.
+    faulty = [n for n, each in enumerate(done) if each.obstacle and each.obstacle.verdict == "inconclusive"]
+    narrowed = dict(prober.narrowed({n: found[n] for n in faulty}))
+    again = dict(zip(narrowed, prober.surveyed(list(narrowed.values())), strict=True))
+    return list(prober.built([again.get(n, each) for n, each in enumerate(done)]))
 
-    def built(todo: Sequence[Assembled]) -> list[Assembled]:
+
+@dataclass(frozen=True)
+class _Prober:
+    """Compiles probes, and learns from the device what each instruction's operands are."""
+
+    request: Request
+    settings: Settings
+    compiler: Compiler
+
+    def built(self, todo: Sequence[Assembled]) -> list[Assembled]:
         live = [each for each in todo if each.statement and each.signature and not each.obstacle]
         snippets = [each.statement.snippet(each.signature) for each in live if each.statement and each.signature]
-        probes = executable.build(snippets, settings.prelude, compiler, device.name, request.progress)
+        device, progress = self.request.device, self.request.progress
+        probes = executable.build(snippets, self.settings.prelude, self.compiler, device.name, progress)
         done = {
             each.key: replace(each, probe=probe)
             if isinstance(probe, Probe)
@@ -62,12 +77,20 @@ def reach(request: Request) -> list[Instruction]:
         }
         return [done.get(each.key, each) for each in todo]
 
-    def surveyed(whole: Assembled, brief: Assembled) -> Assembled:
+    def surveyed(self, found: Sequence[Assembled]) -> list[Assembled]:
+        done: list[Assembled] = []
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            for each in pool.map(self._survey, found, self.built([_in_view(each, brief=True) for each in found])):
+                done.append(each)
+                self.request.progress("Surveying registers", len(done), len(found))
+        return done
+
+    def _survey(self, whole: Assembled, brief: Assembled) -> Assembled:
         if brief.obstacle or not whole.statement or not brief.statement:
             return replace(whole, obstacle=brief.obstacle)
-        kept = re.findall(r"\w+", " ".join([*settings.frames, settings.active]))
+        kept = re.findall(r"\w+", " ".join([*self.settings.frames, self.settings.active]))
         try:
-            shown = survey.observed(brief.statement, brief, device, kept)
+            shown = survey.observed(brief.statement, brief, self.request.device, kept)
         except DeviceFault as fault:
             return replace(whole, obstacle=Obstacle("inconclusive", str(fault)))
         if not shown.outputs:
@@ -75,12 +98,23 @@ def reach(request: Request) -> list[Instruction]:
         chosen = {place.operand.name: place.operand for place in whole.statement.chosen}
         return replace(whole, signature=Signature(tuple(chosen.get(o.name, o) for o in shown.inputs), shown.outputs))
 
-    done: list[Assembled] = []
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        for each in pool.map(surveyed, found, built([_brief(each) for each in found])):
-            done.append(each)
-            request.progress("Surveying registers", len(done), len(found))
-    return list(built(done))
+    def narrowed(self, faulty: Mapping[int, Assembled]) -> Iterator[tuple[int, Assembled]]:
+        """Those that run with some values of their immediates, held to these."""
+        some = {n: each for n, each in faulty.items() if each.statement and survey.has_numbers(each.statement)}
+        for (n, whole), probe in zip(some.items(), self.built(list(map(_in_view, some.values()))), strict=True):
+            allowed = survey.running(probe, self.request.device) if probe.probe else {}
+            if allowed and whole.statement:
+                limits = (*whole.limits, f"The device refuses other values of {', '.join(allowed)}.")
+                yield n, replace(whole, statement=whole.statement.restricted(allowed), limits=limits)
+
+
+def _parted(instruction: Assembled) -> Iterator[Assembled]:
+    """A form for each value of the operands that the target file sets apart."""
+    if not instruction.statement or instruction.obstacle:
+        yield instruction
+        return
+    for part, statement in instruction.statement.parted().items():
+        yield replace(instruction, statement=statement, form="/".join(filter(None, (part, instruction.form))))
 
 
 def _settings(target: Target) -> Settings:
@@ -148,17 +182,17 @@ def _drafted(instruction: Assembled, absence: str) -> Assembled:
     return replace(instruction, signature=signature, obstacle=Obstacle("untested", absence))
 
 
-def _brief(instruction: Assembled) -> Assembled:
-    """The instruction as it is surveyed: with every register in view, and only a few values of each immediate."""
+def _in_view(instruction: Assembled, brief: bool = False) -> Assembled:
+    """The instruction with every register in view, and with `brief` only a few values of each immediate."""
     if not instruction.statement or instruction.obstacle:
         return instruction
     values = {place.operand.name: list(place.texts) for place in instruction.statement.chosen}
-    brief = instruction.statement.restricted({name: sorted({*some[:2], some[-1]}) for name, some in values.items()})
-    signature = survey.everything(brief)
+    statement = instruction.statement.restricted({n: sorted({*v[:2], v[-1]}) for n, v in values.items() if brief})
+    signature = survey.everything(statement)
     # With no operand of ours, a manual could name a system call.
-    if not any(place.register for place in brief.places) or not signature.outputs:
+    if not any(place.register for place in statement.places) or not signature.outputs:
         return replace(instruction, obstacle=Obstacle("unproposed", "It names no register that a probe could observe."))
-    return replace(instruction, statement=brief, signature=signature)
+    return replace(instruction, statement=statement, signature=signature)
 
 
 def _assembled(options: Sequence[Sequence[Assembled]], compiler: Compiler) -> list[Assembled]:
