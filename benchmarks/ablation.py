@@ -1,12 +1,14 @@
 """Counts the prose-only instructions accepted with each proposer left out, and with each language model.
 
-    python benchmarks/ablation.py [TARGET] [--families N] [--model NAME]...
+    python benchmarks/ablation.py [TARGET]... [--families N] [--seed N] [--model NAME]... [--answers FILE]
 
-It takes a seeded sample of families that have no pseudocode, with up to three members of each. Times are processor
-seconds of one process and its children. A model's time counts in every row that uses its answers, without loading.
+From each target it draws families that have no pseudocode and that the device runs, and takes two members of each.
+Times are processor seconds of one process and its children. A model's time counts in every row that uses its answers,
+without loading. The last table gives plain enumeration, with no idioms and no model, as much time as each model took.
 """
 
 import argparse
+import json
 import os
 import random
 import time
@@ -19,13 +21,18 @@ from isamine.ingest.manual import ingest
 from isamine.knowledge.entries import Findings
 from isamine.knowledge.store import Store
 from isamine.progress import silent
+from isamine.synthesis import enumeration, search
 from isamine.synthesis.case import Case
 from isamine.synthesis.rounds import Rounds
 from isamine.synthesis.schedule import Effort, Schedule
 from isamine.verify import devices, routes
+from isamine.verify.instructions import Instruction
 
+TARGETS = ["riscv-v", "neon", "hexagon", "x86", str(Path(__file__).parents[1] / "docs/tutorial/msa.toml")]
 WITH_NO_MODEL = [(), ("analogy",), ("search",), ("idioms",)]
-WITH_A_MODEL = [(), ("search",), ("idioms",)]
+WITH_A_MODEL = [("idioms",), ("search",), ()]
+MEMBERS = 2
+GROWTH, MOST_GROWTH = 4, 64
 
 
 def seconds():
@@ -35,60 +42,116 @@ def seconds():
 class Metered:
     """A local model that answers each question once, and charges its cost each time."""
 
-    def __init__(self, name):
-        from isamine.synthesis.decoding import Decoder
-
-        self.name, self.decoder, self.known, self.owed = name, Decoder(name), {}, 0.0
+    def __init__(self, name, path):
+        self.name, self.path, self.decoder, self.owed = name, path, None, 0.0
+        self.known = json.loads(path.read_text()) if path.exists() else {}
 
     def answer(self, questions):
-        self.owed += sum(self.known[each][1] for each in questions if each in self.known)
-        if new := [each for each in questions if each not in self.known]:
+        from isamine.synthesis.decoding import Decoder
+
+        keys = {question: repr((self.name, question)) for question in questions}
+        if new := [question for question, key in keys.items() if key not in self.known]:
+            began = seconds()
+            self.decoder = self.decoder or Decoder(self.name)
             start = time.process_time()
             answers = dict(self.decoder.answers(new))
             cost = (time.process_time() - start) / len(new)
-            self.known |= {question: (answers[number], cost) for number, question in enumerate(new)}
-        return [self.known[each][0] for each in questions]
+            self.known |= {keys[question]: (answers[number], cost) for number, question in enumerate(new)}
+            self.path.write_text(json.dumps(self.known))
+            self.owed -= seconds() - began
+        self.owed += sum(self.known[key][1] for key in keys.values())
+        return [self.known[keys[question]][0] for question in questions]
 
 
-def sample(target, device, count, out):
+def sample(target, count, seed, out):
+    """Instructions, their device and their embeddings."""
     ingest(agent.default_manuals(target, silent), out)
     with Store.open(out) as store:
         entries, vectors, names = store.entries(), store.vectors(), store.names()
-    prose = {name: entries[numbers[0]] for name, numbers in names.items() if not entries[numbers[0]].pseudocode}
-    prose = {n: e for n, e in prose.items() if not any("*" in p.type for d in e.declarations for p in d.parameters)}
     families = {}
-    for each in routes.reach(routes.Request(prose, Findings(), target, device, silent)):
-        if not each.obstacle:
-            families.setdefault(Case(each).family, []).append(each)
-    chosen = random.Random(0).sample(sorted(families), min(count, len(families)))
-    return [each for family in chosen for each in families[family][:3]], {n: vectors[names[n][0]] for n in prose}
+    for name, (number, *_) in names.items():
+        entry = entries[number]
+        if not entry.pseudocode and not any("*" in p.type for d in entry.declarations for p in d.parameters):
+            families.setdefault(Case(Instruction(name, entry)).family, {})[name] = entry
+    rng, device = random.Random(seed), devices.connect(target)
+    # More are drawn than are needed, since the device does not run them all.
+    drawn = [families[family] for family in rng.sample(sorted(families), min(3 * count, len(families)))]
+    drawn = [dict(rng.sample(list(members.items()), min(MEMBERS, len(members)))) for members in drawn]
+    wanted = {name: entry for members in drawn for name, entry in members.items()}
+    running = [each for each in routes.reach(routes.Request(wanted, Findings(), target, device, silent)) if each.probe]
+    groups = [some for members in drawn if (some := [each for each in running if each.name in members])][:count]
+    chosen = [each for some in groups for each in rng.sample(some, min(MEMBERS, len(some)))]
+    return chosen, device, {name: vectors[names[name][0]] for name in wanted}
+
+
+class Run:
+    """The samples, settled together under one choice of model and proposers."""
+
+    def __init__(self, samples, model, without, folder):
+        start, self.rounds = seconds(), Rounds({k: v for *_, some in samples for k, v in some.items()}, silent)
+        for instructions, device, _ in samples:
+            self.rounds.open(instructions, device, 0)
+        self.schedule = Schedule(folder, model, Effort(minutes=1e6, tokens=10**9, without=without, endpoint=""))
+        self.schedule.settle(self.rounds)
+        self.seconds = seconds() - start + getattr(model, "owed", 0)
+
+    @property
+    def origins(self):
+        return [case.origin for case in self.rounds.cases.values() if case.chosen]
+
+    def prolonged(self, limit):
+        """The time and the count after each step of enumerating on, with ever larger budgets."""
+        start, budget, growth = seconds() - self.seconds, search.BUDGET, GROWTH
+        enumeration.MAX_COST += 2
+        yield self.seconds, len(self.origins)
+        while growth <= MOST_GROWTH:
+            search.BUDGET = budget * growth
+            for case in self.rounds.unsettled():
+                if seconds() - start >= limit:
+                    return
+                if case.open and self.schedule.run(search.Search(deep=True), [case]):
+                    self.schedule.spread()
+                yield seconds() - start, len(self.origins)
+            growth *= GROWTH
+
+
+def row(*cells):
+    print("|", " | ".join(f"{cell:.0f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("target", nargs="?", default="x86")
-    parser.add_argument("--families", type=int, default=24)
+    parser.add_argument("targets", nargs="*", default=TARGETS)
+    parser.add_argument("--families", type=int, default=8, help="from each target")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--model", action="append", default=[])
+    parser.add_argument("--answers", type=Path, help="keeps the models' answers and their times for another run")
     options = parser.parse_args()
     os.environ.update(LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="1")
-    target = load(options.target)
-    device = devices.connect(target)
     with TemporaryDirectory() as scratch:
-        instructions, vectors = sample(target, device, options.families, Path(scratch))
-        print(f"{len(instructions)} instructions of {target.name} on {device.name}\n")
-        print("| model | left out | accepted | by the model | seconds |\n| --- | --- | --- | --- | --- |")
+        folder, runs = Path(scratch), {}
+        samples = [
+            sample(load(name), options.families, options.seed, folder / str(number))
+            for number, name in enumerate(options.targets)
+        ]
+        print(f"{sum(len(instructions) for instructions, *_ in samples)} instructions\n")
+        row("model", "left out", "accepted", "by the model alone", "seconds")
+        row(*["---"] * 5)
         for name in ["none", *options.model]:
-            model = name if name == "none" else Metered(name)
+            model = name if name == "none" else Metered(name, options.answers or folder / "answers.json")
             for without in WITH_NO_MODEL if name == "none" else WITH_A_MODEL:
-                rounds, start = Rounds(vectors, silent), seconds()
-                rounds.open(instructions, device, 0)
-                Schedule(Path(scratch), model, Effort(without=without, endpoint="")).settle(rounds)
-                origins = [case.origin for case in rounds.cases.values() if case.chosen]
-                spent = seconds() - start + getattr(model, "owed", 0)
-                row = name, ", ".join(without) or "nothing", len(origins), origins.count("llm"), f"{spent:.0f}"
-                print("|", " | ".join(map(str, row)), "|", flush=True)
+                run = runs[name, without] = Run(samples, model, without, folder)
+                row(name, ", ".join(without) or "nothing", len(run.origins), run.origins.count("llm"), run.seconds)
                 if name != "none":
                     model.owed = 0.0
+        guided = {name: runs[name, ("idioms",)] for name in options.model}
+        curve = list(runs["none", ("idioms",)].prolonged(max((run.seconds for run in guided.values()), default=0)))
+        print()
+        row("model", "guided", "seconds", "unguided", "seconds")
+        row(*["---"] * 5)
+        for name, run in guided.items():
+            spent, count = next((point for point in curve if point[0] >= run.seconds), curve[-1])
+            row(name, len(run.origins), run.seconds, count, spent)
 
 
 if __name__ == "__main__":

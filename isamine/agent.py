@@ -110,7 +110,7 @@ def build(
             toolchain=toolchain.version(),
             model=schedule.model_asked,
             seed=seed,
-            human_lines=chosen.human_lines + schedule.human_lines + timing_lines,
+            human_lines=chosen.human_lines + schedule.human_lines(chosen.name) + timing_lines,
             driver_lines=devices.driver_lines(chosen),
             names=summary.names,
             notices=(*outcome.notices(results, exchange.device.absence), *notices),

@@ -12,7 +12,6 @@ from isamine.verify.instructions import Instruction, Obstacle
 from isamine.verify.trial import Judgement, Trial
 
 if TYPE_CHECKING:
-    from isamine.synthesis.frames import Core
     from isamine.synthesis.library import Library
     from isamine.synthesis.wiring import Wiring
 
@@ -61,10 +60,12 @@ class Case:
     seen: set[str] = field(default_factory=set)
     """The instructions that analogy has already tried."""
     wiring: "Wiring | None" = None
-    core: "Core | None" = None
+    core: "Case | None" = None
     """The instruction with its state at rest, where the target file gives it frames. It only spares observations."""
     abandoned: bool = False
     """Its pseudocode is beyond us and no device could check a guess, so none is made."""
+    late: bool = False
+    """Whether the time budget kept a proposer from it."""
     faulted: bool = False
     """Whether the device failed on it. That may not happen again, so it is not remembered."""
 

@@ -6,7 +6,7 @@ once and the stages come in their order, so a few hundred thousand candidates co
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from isamine.ir import build
 from isamine.ir.evaluate import values
+from isamine.ir.integers import XOR
 from isamine.ir.operands import narrowed
 from isamine.ir.terms import Term, substitute
 from isamine.ir.types import Array, Float, Int, TermError
@@ -57,6 +58,15 @@ def _joined(pools: Sequence[_Pool], format: Float | None) -> _Pool | None:
     return _Pool(format, np.concatenate([p.values for p in pools]), np.concatenate([p.used for p in pools]), term)
 
 
+def _applied(idiom: Idiom, *args: Term) -> Term:
+    return substitute(idiom.template, dict(zip(idiom.holes.values(), args, strict=True)))
+
+
+def _tree(idiom: Idiom, terms: Sequence[Term]) -> Term:
+    half = len(terms) // 2
+    return _applied(idiom, _tree(idiom, terms[:half]), _tree(idiom, terms[half:])) if half else terms[0]
+
+
 class Datapath:
     """One search, on one sample of lanes."""
 
@@ -83,7 +93,7 @@ class Datapath:
         self.operands = self.operands + self.stage("prepare", self.operands)
         yield self.operands
         if combining:
-            cores = self.pools(list(self.combinations([atom for atom in atoms if len(atom.holes) > 1])))
+            cores = self.pools(list(self.combinations(atoms)))
             yield cores
             yield self.stage("combine", cores, last=True, remember=False)
         else:
@@ -127,24 +137,24 @@ class Datapath:
             table = np.where(abs(table) < _LARGE, table, table % (_LARGE >> 4) + np.sign(table) * _LARGE)
         return narrowed(table)
 
-    def combinations(self, groups: Sequence[Atom]) -> Iterator[tuple[Term, int]]:
+    def combinations(self, atoms: Sequence[Atom]) -> Iterator[tuple[Term, int]]:
         """Each fold of one operand's lanes, and each sum of products of two operands' lanes in their order."""
-
-        def applied(idiom: Idiom, *args: Term) -> Term:
-            return substitute(idiom.template, dict(zip(idiom.holes.values(), args, strict=True)))
-
-        def tree(idiom: Idiom, terms: Sequence[Term]) -> Term:
-            half = len(terms) // 2
-            return applied(idiom, tree(idiom, terms[:half]), tree(idiom, terms[half:])) if half else terms[0]
-
+        groups = [atom for atom in atoms if len(atom.holes) > 1]
         for group, idiom in product(groups, idioms("fold", self.widths)):
-            if next(iter(idiom.holes.values())).format is group.holes[0].format:
-                yield tree(idiom, group.holes), group.operand
+            format = next(iter(idiom.holes.values())).format
+            if format is group.holes[0].format:
+                yield _tree(idiom, group.holes), group.operand
+            # Floats round at each step, so a sum that runs on from a first value is no tree.
+            if format and group.holes[0].format and format is self.widths.result_format:
+                lanes = [hole if hole.format is format else build.cast(format, hole) for hole in group.holes]
+                for seed in (atom for atom in atoms if len(atom.holes) == 1 and atom.holes[0].format is format):
+                    yield reduce(partial(_applied, idiom), lanes, seed.holes[0]), group.operand | seed.operand
         for one, other, idiom in product(groups, groups, idioms("product", self.widths)):
-            spare = len(one.holes) - len(other.holes)
-            if one.operand != other.operand and (spare == 1 or (spare == 0 and one.operand < other.operand)):
-                parts = [applied(idiom, *pair) for pair in zip(one.holes, other.holes, strict=False)]
-                total = reduce(lambda a, b: build.binary("+", a, b), [*parts, *one.holes[len(parts) :]])
+            spare, carryless = len(one.holes) - len(other.holes), idiom.template.op is XOR
+            paired = spare == 1 or (spare == 0 and one.operand < other.operand)
+            if one.operand != other.operand and paired and not (carryless and len(one.holes) > 2):
+                parts = [_applied(idiom, *pair) for pair in zip(one.holes, other.holes, strict=False)]
+                total = reduce(partial(build.binary, "^" if carryless else "+"), [*parts, *one.holes[len(parts) :]])
                 yield total, one.operand | other.operand
 
     def stage(self, name: str, start: Sequence[_Pool], last: bool = False, remember: bool = True) -> list[_Pool]:

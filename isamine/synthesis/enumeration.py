@@ -1,7 +1,9 @@
 """Bottom-up enumeration of lane functions, cheapest first, over whole banks of candidates at once."""
 
+import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -12,10 +14,11 @@ from numpy.typing import NDArray
 from isamine.ir import build
 from isamine.ir.evaluate import values
 from isamine.ir.operands import narrowed
-from isamine.ir.parser import parse_expression
+from isamine.ir.parser import parse_expression, tree
 from isamine.ir.rounding import is_nan
 from isamine.ir.terms import HOLE, Term, postorder, substitute
 from isamine.ir.types import Array, Float, Int, TermError, Type
+from isamine.synthesis.sketch import renamed
 
 # x and y are integers, and f, g and h floats of one format. W is the result's width, and V a leaf's.
 _INTEGER = """x + y; x - y; x * y; x & y; x | y; x ^ y; ~x & y; x << y; x >> y; min(x, y); max(x, y); abs(x); -x; ~x
@@ -27,9 +30,12 @@ fma(f, g, h); fma(-f, g, h); fma(f, g, -h); fma(-f, g, -h)"""
 _TO_INTEGER = """iW(f); iW(f, mode=nearest); uW(f); uW(f, mode=nearest); iW(f) if f < TOP else -2**(W - 1)
 iW(f, mode=nearest) if round(f) < TOP else -2**(W - 1)"""
 _COMMUTATIVE = re.compile(r"(x ([+*&|^]|==) y|m(in|ax)\(x, y\))")
+_COMPOUND = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call)
 _BATCH = 4096
 _MIXER = np.random.default_rng(0).integers(1 << 62, size=1024) * 2 + 1
 MAX_COST = 11
+_PARTS = 12
+"""The parts of one sketch that become productions."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,36 @@ def productions(result: Type, widths: frozenset[int], formats: frozenset[Float])
         used = tuple(hole for hole in holes.values() if hole in postorder([template]))
         found.setdefault(template, Production(template, used, words(text), bool(_COMMUTATIVE.fullmatch(text.strip()))))
     return [each for each in found.values() if each.holes]
+
+
+def sketched(sketches: Sequence[str], result: Type, grammar: Sequence[Production]) -> list[Production]:
+    """Each part of a model's answers, as a cheap production that takes any operands.
+
+    An answer that has the right idea with the wrong signs, order or wrapping is then a step or two from the truth.
+    """
+    kinds = {hole.detail(tuple)[1] for each in grammar for hole in each.holes}
+    found: dict[Term, Production] = {}
+    for part, kind, sign in product(_parts(sketches), sorted(kinds, key=str), "iu"):
+        names = {"sat": f"sat_{sign}{result.bits}", "int": f"{sign}{result.bits}", "float": f"f{result.bits}"}
+        holes = {name: HOLE(attr=(name, kind)) for name in "xyw"}
+        with suppress(TermError):
+            template = parse_expression(renamed(part, names), holes)
+            used = tuple(hole for hole in holes.values() if hole in postorder([template]))
+            found.setdefault(template, Production(template, used, frozenset(), False))
+    return [each for each in found.values() if each.holes]
+
+
+def _parts(sketches: Sequence[str]) -> Iterator[str]:
+    """The compound expressions in some texts, outermost first, with x, y and w in the places of their operands."""
+    for sketch in sketches:
+        # In a whole term, a lane of an operand is as good as its name.
+        lanes = re.sub(r"(\w+)\.\w+\[([^][]*)\]", lambda m: m[1] + re.sub(r"\W", "_", m[2]), sketch)
+        with suppress(TermError):
+            nodes = [node for node in ast.walk(tree(lanes)) if isinstance(node, _COMPOUND)]
+            for text in map(ast.unparse, nodes[:_PARTS]):
+                names = dict.fromkeys(re.findall(r"\b(?<!=)(?!(?:if|else|and|or|not)\b)[A-Za-z]\w*\b(?![(=])", text))
+                if len(names) <= 3:
+                    yield renamed(text, dict(zip(names, "xyw", strict=False)))
 
 
 def agreement(table: Array, format: Float | None, wanted: Array, bits: int) -> NDArray[np.bool_]:
@@ -165,7 +201,7 @@ class Enumerator:
 
     def grow(self, cost: int) -> None:
         made: dict[Float | None, list[_Level]] = {}
-        for production in sorted(self.grammar, key=lambda each: len(each.holes)):
+        for production in sorted(self.grammar, key=lambda each: (bool(each.words), len(each.holes))):
             spare = cost - (1 if production.words <= set(self.favoured) else 2)
             for costs in product(range(1, spare + 1 if len(production.holes) < 3 else 2), repeat=len(production.holes)):
                 levels = [

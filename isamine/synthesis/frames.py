@@ -6,20 +6,20 @@ frames, and the device chooses between them.
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
 import numpy as np
 
 from isamine.ir import build
-from isamine.ir.integers import AND, OR
+from isamine.ir.integers import AND, OR, SELECT
 from isamine.ir.operands import READ, Operand, Signature, View
 from isamine.ir.parser import parse_expression
 from isamine.ir.semantics import Lanes, Semantics
 from isamine.ir.simplify import tidy
 from isamine.ir.terms import INDEX, Term, const, postorder, rewrite, substitute
-from isamine.ir.types import Int, Rows, TermError, Type
+from isamine.ir.types import Int, Rows, TermError
 from isamine.synthesis.case import Case, Plan, Proposal
 from isamine.verify.comparison import differences
 from isamine.verify.routes.assembly import Assembled
@@ -41,8 +41,9 @@ class Resting(Trial):
         self.columns = np.concatenate([np.arange(layout.size)[layout.columns[each.name]] for each in kept])
         rows = np.ascontiguousarray(whole.inputs[:, self.columns])
         self.kept = rows, self.observe(rows)
-        self.width: int | None = None
-        """The width of the lanes that the state acts on, once that is known."""
+        self.frames: dict[int, str] = {}
+        """For each width of lanes, the frame that explains the state. Where lanes are combined, none does."""
+        self.stateless = bool((self.answers == whole.answers).all())
 
     def observe(self, rows: Rows) -> Rows:
         whole = np.repeat(self.row, len(rows), axis=0)
@@ -54,21 +55,14 @@ class Resting(Trial):
         self.kept = np.concatenate([rows, self.inputs]), np.concatenate([self.observe(rows), self.answers])
 
 
-@dataclass
-class Core:
-    case: Case
-    frame: str | None
-    """None where no frame explains the state alone, as when lanes are combined."""
+def lane_widths(trial: Trial) -> list[int]:
+    """The widths that a term's lanes may have, if the state dictates any."""
+    return list(trial.frames) if isinstance(trial, Resting) else []
 
 
-def lane_width(trial: Trial) -> int | None:
-    """The width that a term's lanes must have, if the state dictates one."""
-    return trial.width if isinstance(trial, Resting) else None
-
-
-def at_rest(plan: Plan) -> Plan:
-    """A plan that runs another on the instruction at rest, where it has frames."""
-    return partial(_proposals, plan=plan)
+def at_rest(plan: Plan, or_whole: bool = False) -> Plan:
+    """A plan that runs another on the instruction at rest. With `or_whole`, a mask that no frame explains is data."""
+    return partial(_proposals, plan=plan, or_whole=or_whole)
 
 
 def core(case: Case) -> Case:
@@ -78,44 +72,52 @@ def core(case: Case) -> Case:
         return case
     if case.core is None:
         resting = Resting(trial, instruction.rest)
-        frame, resting.width = _frame(instruction, trial, resting)
-        case.core = Core(Case(resting.instruction, resting), frame)
-    case.core.case.sketches = case.sketches
-    return case.core.case
+        resting.frames = {} if resting.stateless else _frames(instruction, trial, resting)
+        case.core = Case(resting.instruction, resting)
+    case.core.sketches = case.sketches
+    return case.core
 
 
-def _proposals(case: Case, plan: Plan) -> Iterator[Proposal]:
+def _proposals(case: Case, plan: Plan, or_whole: bool) -> Iterator[Proposal]:
     inner, trial, instruction = core(case), case.trial, case.instruction
-    if not (case.core and trial and isinstance(inner.trial, Resting) and isinstance(instruction, Assembled)):
+    if not (trial and isinstance(resting := inner.trial, Resting) and isinstance(instruction, Assembled)):
         yield from plan(case)
         return
     for proposal in plan(inner):
-        known, frame = len(trial.inputs), case.core.frame
+        known, output = len(trial.inputs), proposal.semantics.outputs[0]
+        frame = "body" if resting.stateless else resting.frames.get(output.type.bits)
+        ways = [(output, frame)] if frame else product(_guarded(instruction, output), (*instruction.frames, "body"))
         options = []
-        for each, output in product([frame] if frame else instruction.frames, _guarded(instruction, proposal, frame)):
+        for lanes, each in ways:
             with suppress(TermError):
-                options.append(Semantics(case.signature, (_framed(instruction, each, output, case.signature),)))
+                options.append(Semantics(case.signature, (_framed(instruction, each, lanes, case.signature),)))
         if options:
             yield Proposal(next(filter(trial.fits, options), options[0]), proposal.note)
         if new := len(trial.inputs) - known:
-            inner.trial.learn(trial.inputs[:new])
+            resting.learn(trial.inputs[:new])
+    masks = [each for each in case.signature.inputs if each.name in instruction.rest and not each.values]
+    if or_whole and not resting.frames and not resting.stateless and any(each.bits > 1 for each in masks):
+        yield from plan(case)
 
 
-def _frame(instruction: Assembled, trial: Trial, resting: Resting) -> tuple[str | None, int | None]:
-    """The frame and the lane width under which the answers at rest explain all the others."""
-    if (resting.answers == trial.answers).all():
-        return "body", None
+def _frames(instruction: Assembled, trial: Trial, resting: Resting) -> dict[int, str]:
+    """For each width of lanes, the first frame under which the answers at rest explain all the others."""
     output = trial.signature.outputs[0]
     answer = Operand("answer at rest", output.bits)
     signature = Signature((*trial.signature.inputs, answer), (output,))
     rows = np.concatenate([trial.inputs, resting.answers], axis=1)
-    for width, frame in product([width for width in _WIDTHS if output.bits % width == 0], instruction.frames):
+
+    def explains(frame: str, width: int) -> bool:
         body = build.read(answer, Int(width), INDEX(attr=output.bits // width))
-        with suppress(TermError):
+        try:
             framed = Semantics(signature, (_framed(instruction, frame, Lanes(output, Int(width), body), signature),))
-            if not any(differences(framed, rows[:n], trial.answers[:n]).wrong.any() for n in (32, len(rows))):
-                return frame, width
-    return None, None
+        except TermError:
+            return False
+        return not any(differences(framed, rows[:n], trial.answers[:n]).wrong.any() for n in (32, len(rows)))
+
+    widths = [width for width in _WIDTHS if output.bits % width == 0]
+    found = {width: next((each for each in instruction.frames if explains(each, width)), "") for width in widths}
+    return {width: frame for width, frame in found.items() if frame}
 
 
 def _active(instruction: Assembled, lane: Term, signature: Signature) -> tuple[Term, dict[str, build.Value]]:
@@ -140,25 +142,31 @@ def _framed(instruction: Assembled, frame: str, output: Lanes, signature: Signat
     names |= {"i": output.index, "active": active, "body": output.body}
     if old := next((each for each in signature.inputs if each.name == output.operand.name), None):
         names["old"] = build.read(old, output.type, output.index)
+    names["kept"] = _kept(output.body, names.get("old"))
     names["ones"] = build.reinterpret(output.type, -1) if output.body.format else -1
-    return Lanes(output.operand, output.type, tidy(parse_expression(frame, names, signature)))
+    return Lanes(output.operand, output.type, tidy(rewrite(parse_expression(frame, names, signature), _settled)))
 
 
-def _guarded(instruction: Assembled, proposal: Proposal, frame: str | None) -> Iterator[Lanes]:
-    """The output itself or, where it combines lanes, with something harmless in the place of each idle one."""
-    output = proposal.semantics.outputs[0]
+def _kept(body: Term, old: object) -> Term:
+    """The condition under which a lane's term only leaves the old value where it is."""
+    if body.op is not SELECT:
+        return const(int(body is old))
+    yes, no = (_kept(arm, old) for arm in body.args[1:])
+    return yes if yes is no else build.select(body.args[0], yes, no)
+
+
+def _guarded(instruction: Assembled, output: Lanes) -> Iterator[Lanes]:
+    """The output itself and, where it combines lanes, with something harmless in the place of each idle one."""
     yield output
     assert instruction.signature
-    first = output.lane(0)
-    reads = [term for term in postorder([first]) if term.op is READ and term.args[0].value is not None]
-    names = [read.detail(View).name for read in reads]
-    combined = [read for read, name in zip(reads, names, strict=True) if names.count(name) > 1]
-    if frame or not combined:
-        return
-    type: Type = combined[0].type
-    identities = [build.reinterpret(type, const(bits)) for bits in (0, -1, 1 << type.bits - 1)]
-    for idle in [*identities, *(read for read in reads if read not in combined)]:
-        with suppress(TermError):
-            conditions = (_active(instruction, read.args[0], instruction.signature)[0] for read in combined)
-            guards = {read: build.select(test, read, idle) for read, test in zip(combined, conditions, strict=True)}
-            yield replace(output, body=substitute(first, guards))
+    for body in dict.fromkeys([output.lane(0), output.body]):
+        reads = [term for term in postorder([body]) if term.op is READ and term.args[0].value is not None]
+        names = [read.detail(View).name for read in reads]
+        combined = [read for read, name in zip(reads, names, strict=True) if names.count(name) > 1]
+        sizes = [read.type for read in combined[:1]]
+        identities = [build.reinterpret(type, const(bits)) for type in sizes for bits in (0, -1, 1 << type.bits - 1)]
+        for idle in dict.fromkeys([*identities, *(read for read in reads if combined and read not in combined)]):
+            with suppress(TermError):
+                tests = (_active(instruction, read.args[0], instruction.signature)[0] for read in combined)
+                guards = {read: build.select(test, read, idle) for read, test in zip(combined, tests, strict=True)}
+                yield replace(output, body=substitute(body, guards))

@@ -2,19 +2,45 @@
 
 import re
 import tomllib
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from isamine.corpora.target import count_lines
 from isamine.ir.parser import parse_expression
 from isamine.ir.rounding import MODES
 from isamine.ir.terms import HOLE, Term, postorder
 from isamine.ir.types import Float, Int, TermError
 
-_IDIOMS = tomllib.loads(Path(__file__).with_name("idioms.toml").read_text(encoding="utf-8"))
+_TEXT = Path(__file__).with_name("idioms.toml").read_text(encoding="utf-8")
+_COMMON = tomllib.loads(_TEXT)
+_TABLES = [_COMMON, *_COMMON["for"].values()]
+_MACROS = {word: text for table in _TABLES for word, text in table.get("words", {}).items()}
 _WORD = re.compile(r"[A-Z]+")
+_XOR = re.compile(r"xor\((.*?) for k in range\((\d+)\)\)")
+
+
+def human_lines(target: str) -> int:
+    """The lines that were written for one target."""
+    return count_lines(_TEXT.partition(f"\n[for.{target}]\n")[2].partition("\n[for.")[0])
+
+
+@cache
+def texts(kind: str, stage: str) -> list[str]:
+    found = (text for table in _TABLES for text in table.get(kind, {}).get(stage, ()))
+    return [_WORD.sub(lambda word: _MACROS.get(word[0], word[0]), text) for text in found]
+
+
+def filled(text: str, words: Mapping[str, object]) -> str:
+    """An idiom in the text form."""
+
+    def unrolled(loop: re.Match[str]) -> str:
+        return "(" + " ^ ".join(re.sub(r"\bk\b", str(k), f"({loop[1]})") for k in range(int(loop[2]))) + ")"
+
+    return _XOR.sub(unrolled, _WORD.sub(lambda word: str(words[word[0]]), text))
 
 
 class Widths(NamedTuple):
@@ -42,10 +68,9 @@ class Idiom(NamedTuple):
 @cache
 def idioms(stage: str, widths: Widths) -> list[Idiom]:
     kind = "float" if widths.result_format or widths.formats else "integer"
-    texts = [*_IDIOMS[kind].get(stage, []), *(_IDIOMS[kind]["fold"][2:] if (kind, stage) == ("float", "core") else [])]
+    extremes = texts(kind, "fold")[2:] if (kind, stage) == ("float", "core") else []
     found: dict[Term, Idiom] = {}
-    for text in (text for text in texts if widths.result > 1 or "sat_" not in text):
-        text = _WORD.sub(lambda word: _IDIOMS["words"].get(word[0], word[0]), text)
+    for text in (text for text in (*texts(kind, stage), *extremes) if widths.result > 1 or "sat_" not in text):
         for format in dict.fromkeys([*widths.formats, widths.result_format]):
             words = _words(widths, format)
             wanted = list(dict.fromkeys("V" if word == "L" else word for word in _WORD.findall(text)))
@@ -76,7 +101,7 @@ def _idiom(text: str, words: dict[str, object], widths: Widths, format: Float | 
     holes = {
         name: HOLE(attr=(name, format if name in "fgh" else whole)) for name in ("fghxywnz" if format else "xywnz")
     }
-    template = parse_expression(_WORD.sub(lambda word: str(words[word[0]]), text), holes)
+    template = parse_expression(filled(text, words), holes)
     used = set(postorder([template]))
     return Idiom(
         template, {name: hole for name, hole in holes.items() if hole in used}, "<< n" in text or "<< -n" in text

@@ -1,6 +1,8 @@
 """The `llm` proposer: asks a language model within a budget, and completes its answer as a sketch."""
 
+import math
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,7 +23,9 @@ from isamine.synthesis.sketch import completions
 from isamine.verify.devices import DeviceFault
 
 LOCAL_TOKENS, ENDPOINT_TOKENS = 60_000, 2_000_000
-"""The default budgets. The first is about ten minutes of the default model on two cores."""
+"""The default budgets."""
+LOCAL_MINUTES = 10
+"""How long a local model may work when no budget is given. Answers from the cache take none of it."""
 _BATCH = 16
 _LONGEST = 4000
 """Characters of an answer that are read."""
@@ -36,6 +40,9 @@ class Llm:
         """Whether the model writes whole terms. A small one is asked only for a lane's expression."""
         self.budget = tokens if tokens is not None else ENDPOINT_TOKENS if self.whole else LOCAL_TOKENS
         self.spent = 0
+        self.seconds = 60 * LOCAL_MINUTES if tokens is None and not self.whole else math.inf
+        """What is left of its own time."""
+        self.deadline = math.inf
         self.chapters: Sequence[Chapter] = ()
         self.answers: dict[Question, str] = {}
         self.unasked: set[str] = set()
@@ -47,11 +54,22 @@ class Llm:
     def asked(self) -> int:
         return len(self.answers)
 
+    @property
+    def timed_out(self) -> bool:
+        return self.seconds <= 0 or time.time() >= self.deadline
+
+    @property
+    def hindrance(self) -> str:
+        """Why some cases were not put to it."""
+        if self.failure:
+            return "it failed"
+        return "its time was spent" if self.timed_out else f"its budget of {self.budget:,} tokens was spent"
+
     def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
         asking: dict[str, Question] = {}
         waiting: dict[Question, None] = {}
         for case in cases:
-            stopped = self.failure is not None or self.spent >= self.budget
+            stopped = self.failure is not None or self.timed_out or self.spent >= self.budget
             # A question about a device's lanes costs observations, so none is made in vain.
             question = None if stopped and case.trial else self._question(case, library)
             if question:
@@ -61,7 +79,7 @@ class Llm:
             elif question and question not in self.answers and question not in waiting:
                 waiting[question] = None
                 self.spent += question.tokens
-            if len(waiting) == 4 * _BATCH:
+            if len(waiting) == _BATCH:
                 self._ask(waiting)
         self._ask(waiting)
         self.unasked |= {name for name, question in asking.items() if question not in self.answers}
@@ -78,17 +96,16 @@ class Llm:
             return None
 
     def _ask(self, waiting: dict[Question, None]) -> None:
-        """Asks in small batches, so that a failure loses no answer that came before it."""
-        some = sorted(waiting, key=lambda question: question.tokens)
+        """Asks one small batch, so that a failure or the clock loses no answer that came before it."""
+        batch, began = list(waiting), time.monotonic()
         waiting.clear()
-        for start in range(0, len(some), _BATCH):
-            batch = some[start : start + _BATCH]
-            try:
-                said = [] if self.failure else self.model.answer(batch)
-            except IsamineError as error:
-                self.failure, said = error, []
-            self.answers.update((question, _code(text)) for question, text in zip(batch, said, strict=False))
-            self.spent += sum(len(text) // 4 for text in said)
+        try:
+            said = self.model.answer(batch) if batch else []
+        except IsamineError as error:
+            self.failure, said = error, []
+        self.seconds -= time.monotonic() - began
+        self.answers.update((question, _code(text)) for question, text in zip(batch, said, strict=False))
+        self.spent += sum(len(text) // 4 for text in said)
 
 
 def _code(answer: str) -> str:

@@ -13,16 +13,20 @@ from isamine.ir.simplify import tidy
 from isamine.ir.types import TermError
 from isamine.knowledge.results import Origin
 from isamine.synthesis.case import Case, Plan, Proposal
-from isamine.synthesis.frames import at_rest, lane_width
+from isamine.synthesis.frames import at_rest, lane_widths
 from isamine.synthesis.library import Library
 from isamine.synthesis.reach import only_moves
 from isamine.verify.trial import Trial
 
 # y is an operand, N the table's lanes, and B the lanes in 128 bits.
-_EACH_LANE = ("y", "y % N", "y % B + i // B * B", "(y >> 1) % B + i // B * B", "y % (2 * N)")
-_ALL_LANES = ("y", "y % N", "i + y", "i - y", "i + y % N", "i - y % N", "(i + y) % N", "(i - y) % N", "i ^ y % N")
+# An index is inverted where the manual counts lanes from the left.
+_EACH_LANE = ("y", "y % N", "y % B + i // B * B", "(y >> 1) % B + i // B * B", "y % (2 * N)", "~y % N", "~y % (2 * N)")
+_ALL_LANES = (
+    *("y", "y % N", "~y % N", "i + y", "i - y", "i + y % N", "i - y % N"),
+    *("(i + y) % N", "(i - y) % N", "i ^ y % N"),
+)
 _CLOSEST = 4
-_ROWS = 24
+_ROWS = 192
 
 
 class Lookups:
@@ -37,7 +41,10 @@ def propose(case: Case) -> Iterator[Proposal]:
     assert trial
     for width in islice(_widths(trial), 2) if only_moves(trial) else ():
         scores = {read: _hits(trial, width, _text(*read, width)) for read in _reads(trial, width)}
-        closest = sorted(filter(scores.get, scores), key=lambda read: -scores[read])[:_CLOSEST]
+        ranked = sorted(filter(scores.get, scores), key=lambda read: -scores[read])
+        # A destination that mostly stays as it was explains more than what slides into it.
+        moving = [read for read in ranked if read[0].name != case.signature.outputs[0].name]
+        closest = [*ranked[:_CLOSEST], *moving[:_CLOSEST]]
         # What is inserted into a single lane explains too little to be among those.
         inserted = [read for read in scores if read[1] in (each.name for each in case.signature.immediates[1:])]
         for table, index in dict.fromkeys([*inserted, *closest]):
@@ -48,11 +55,11 @@ def propose(case: Case) -> Iterator[Proposal]:
 
 def _widths(trial: Trial) -> Iterator[int]:
     """The widths at which every lane of the results is a lane of an input, or all zeros or ones."""
-    layout, forced = trial.signature.reads, lane_width(trial)
+    layout, forced = trial.signature.reads, lane_widths(trial)
     for width in (64, 32, 16, 8):
         size = width // 8
         spans = [layout.columns[each.name] for each in layout.operands if each.bits % width == 0]
-        if forced in (None, width) and spans and trial.signature.outputs[0].bits % width == 0:
+        if width in (forced or [width]) and spans and trial.signature.outputs[0].bits % width == 0:
             given = np.concatenate([trial.inputs[:_ROWS, span] for span in spans], axis=1).view(f"<i{size}")
             shown = np.ascontiguousarray(trial.answers[:_ROWS]).view(f"<i{size}")
             if all(set(one) <= {*other, 0, -1} for one, other in zip(shown.tolist(), given.tolist(), strict=True)):

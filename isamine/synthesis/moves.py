@@ -16,7 +16,7 @@ from isamine.ir.terms import INDEX, Term, const
 from isamine.ir.types import Int
 from isamine.knowledge.results import Origin
 from isamine.synthesis.case import Case, Plan, Proposal
-from isamine.synthesis.frames import at_rest, lane_width
+from isamine.synthesis.frames import at_rest, lane_widths
 from isamine.synthesis.library import Library
 from isamine.synthesis.reach import COMPUTED, ZERO, only_moves, trace
 from isamine.verify.trial import Trial
@@ -50,7 +50,7 @@ def _lanes(trial: Trial, output: Operand, sources: Grid) -> Lanes | None:
     starts = np.array([columns.start for columns in layout.columns.values()] or [0])
     owners = np.where(sources == ZERO, ZERO, np.searchsorted(starts, sources, side="right") - 1)
     offsets = np.where(sources == ZERO, 0, sources - starts[owners])
-    sizes = [size for size in (8, 4, 2, 1) if lane_width(trial) in (None, size * 8)]
+    sizes = [size for size in (8, 4, 2, 1) if size * 8 in (lane_widths(trial) or [size * 8])]
     size = next((size for size in sizes if output.bits % (size * 8) == 0 and _whole(owners, offsets, size)), 0)
     if not size:
         return None

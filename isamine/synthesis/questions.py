@@ -63,7 +63,7 @@ def for_lane(case: Case, shape: Shape) -> Question:
     text = entry.description
     if len(text) < 60:  # A bare title, or nothing.
         results = (each.result.description for each in entry.declarations if each.name == case.instruction.name)
-        text = " ".join([text, *results, *entry.syntax[:1]])
+        text = " ".join([*[f"{case.instruction.name}:"] * bool(case.trial), text, *results, *entry.syntax[:1]])
     # The registers' sizes say nothing about one lane, and cost the model time.
     text = re.sub(r"\b_+(?=\w)|\b(128|256|512)-bit | of \[\d+ x \w+\]", "", " ".join(text.split()))
     operands = "; ".join(f"{', '.join(some)}: {sized[kind]}" for kind, some in kinds.items())

@@ -1,5 +1,6 @@
 """Runs a proposer over many cases at once, on the workers, and keeps each finished step."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -48,19 +49,19 @@ class Rounds:
     def unsettled(self) -> list[Case]:
         return [case for case in self.cases.values() if case.open]
 
-    def round(self, proposer: Proposer, cases: Iterable[Case] | None = None) -> int:
+    def round(self, proposer: Proposer, cases: Iterable[Case] | None = None, deadline: float = math.inf) -> int:
         """Lets a proposer work on some open cases, or on all, and tells how many it settled."""
         cases, before = self.unsettled() if cases is None else list(cases), len(self.unsettled())
         plans = proposer.plan(cases, Library(list(self.cases.values()), self.vectors))
         work: list[tuple[Case, Step]] = [
-            (case, partial(settling.step, plan=plan, origin=proposer.origin))
+            (case, partial(settling.step, plan=plan, origin=proposer.origin, deadline=deadline))
             for case, plan in zip(cases, plans, strict=True)
             if plan and not self._recalled(case, plan, proposer.origin)
         ]
         for done, (number, state) in enumerate(self.runner(work), 1):
             case = work[number][0]
             case.restore(state)
-            if self.journal and not case.faulted:
+            if self.journal and not case.faulted and not case.late:
                 self.journal.put(self._history[case.name], {**state, "core": None})
             self.progress(f"Proposing: {type(proposer).__name__.lower()}", done, len(work))
         return before - len(self.unsettled())

@@ -1,5 +1,6 @@
 """The order in which proposers meet instructions, within the budgets: cheapest first, and each success spread."""
 
+import math
 import os
 import time
 from collections import Counter
@@ -15,7 +16,7 @@ from isamine.ir import types
 from isamine.ir.operands import Operand, Signature
 from isamine.knowledge.entries import Chapter
 from isamine.progress import Progress, silent
-from isamine.synthesis import diagrams, questions, user
+from isamine.synthesis import diagrams, idioms, questions, user
 from isamine.synthesis.analogy import Analogy, Precedents
 from isamine.synthesis.case import Case, Proposer
 from isamine.synthesis.endpoint import ENDPOINT_VARIABLE, Endpoint
@@ -27,6 +28,7 @@ from isamine.synthesis.model import MODEL_VARIABLE, LanguageModel, LocalModel, c
 from isamine.synthesis.moves import Moves
 from isamine.synthesis.repair import Repair
 from isamine.synthesis.search import Search
+from isamine.synthesis.wholes import Wholes
 from isamine.verify.instructions import Instruction
 
 if TYPE_CHECKING:
@@ -35,12 +37,15 @@ if TYPE_CHECKING:
 NO_MODEL = "none"
 PROPOSERS = ("manual", "repair", "analogy", "llm", "search", "idioms")
 """What can be left out. Without `idioms`, search keeps its traces, its look-ups and its plain enumeration."""
-_FIRST_QUESTIONS = 32
+DEFAULT_MINUTES = 25
+"""With a language model and no other limit, guessing ends when the build is so old. The manual is still read."""
+_GUESSES = ("analogy", "llm", "search")
+_UNDECIDED = 2
+"""After so many terms that fit and that the solver could not vouch for, another guess would only cost as much."""
+_FIRST_QUESTIONS = 16
 """The largest families go to the model before search does, since one answer settles all their members."""
 _INTRICATE = 400
 """Characters of pseudocode."""
-_CHUNK = 64
-"""Cases between two looks at the clock."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +75,11 @@ class Schedule:
         self.llm = Llm(chosen, effort.tokens) if chosen else None
         self.terms = user.read(out)
         self.precedents = Precedents(effort.learn_from)
-        self.deadline = None if effort.minutes is None else time.monotonic() + 60 * effort.minutes
-        self.late: set[str] = set()
+        self.minutes = effort.minutes if effort.minutes is not None else DEFAULT_MINUTES if chosen else math.inf
+        self.deadline = time.time() + 60 * self.minutes
+        if self.llm:  # The end of the time is left for making use of its answers.
+            self.llm.deadline = time.time() + 0.8 * 60 * self.minutes
+        self.searched = False
         self.notices: list[str] = []
 
     @property
@@ -93,10 +101,16 @@ class Schedule:
         return self.model_name, self.effort, terms
 
     @property
-    def human_lines(self) -> int:
-        """The prompt, if a model was asked, and the user's terms."""
+    def late(self) -> bool:
+        """Whether the clock cut it short, so that the same build would get further another time."""
+        hurried = self.llm is not None and self.llm.timed_out and bool(self.llm.unasked)
+        return hurried or any(case.late for case in self.rounds.cases.values())
+
+    def human_lines(self, target: str) -> int:
+        """The prompt if a model was asked, the target's own idioms if search ran, and the user's terms."""
         prompt = questions.human_lines(self.llm.whole) if self.llm and self.llm.asked else 0
-        return prompt + sum(bool(line.strip()) for term in self.terms.values() for line in term.splitlines())
+        own = idioms.human_lines(target) if self.searched else 0
+        return prompt + own + sum(bool(line.strip()) for term in self.terms.values() for line in term.splitlines())
 
     def settle(self, rounds: "Rounds", chapters: Sequence[Chapter] = ()) -> None:
         self.rounds, llm, person = rounds, self.llm, user.User(self.terms)
@@ -114,8 +128,11 @@ class Schedule:
             self.run(llm, [case for case in self.firsts() if case.trial][:_FIRST_QUESTIONS])
             self.round(Analogy(quick=True))
         if "idioms" not in self.effort.without:
+            self.searched = "search" not in self.effort.without and any(case.trial for case in rounds.unsettled())
             self.by_family(Search(), then=Analogy(quick=True))
         self.round(Lookups())
+        if "idioms" not in self.effort.without:
+            self.round(Wholes())
         self.round(self.precedents)
         self.spread()
         if llm:
@@ -151,13 +168,15 @@ class Schedule:
         weak = isinstance(proposer, Llm) and not proposer.whole
         if weak or (isinstance(proposer, Search) and proposer.deep):
             cases = [case for case in cases if not _is_intricate(case)]
-        settled, size = 0, max(len(cases), 1) if self.deadline is None else _CHUNK
-        for start in range(0, len(cases), size):
-            if self.deadline is not None and time.monotonic() >= self.deadline and proposer.origin != "user":
-                self.late.update(case.name for case in cases[start:])
-                break
-            settled += self.rounds.round(proposer, cases[start : start + size])
-        return settled
+        guessing = proposer.origin in _GUESSES
+        if guessing:
+            cases = [case for case in cases if [a.verdict for a in case.attempts].count("inconclusive") < _UNDECIDED]
+        timed = guessing or (self.effort.minutes is not None and proposer.origin != "user")
+        if timed and time.time() >= self.deadline:
+            for case in cases:
+                case.late = True
+            return 0
+        return self.rounds.round(proposer, cases, self.deadline if timed else math.inf)
 
     def round(self, proposer: Proposer | None, wanted: Callable[[Case], bool] = bool) -> int:
         return self.run(proposer, list(filter(wanted, self.rounds.unsettled())))
@@ -177,10 +196,10 @@ class Schedule:
     def account(self) -> None:
         """Says which instructions a spent budget or a failing model may have left open."""
         unasked = {self.rounds.cases[name].family for name in self.llm.unasked} if self.llm else set()
-        why = f"its budget of {self.llm.budget:,} tokens was spent" if self.llm and not self.failure else "it failed"
+        why = self.llm.hindrance if self.llm else ""
         causes: dict[str, Iterable[Case]] = {
-            f"The time budget of {self.effort.minutes or 0:g} minutes ended before every proposer had tried": (
-                case for case in self.rounds.unsettled() if case.name in self.late
+            f"The time budget of {self.minutes:g} minutes ended before every proposer had tried": (
+                case for case in self.rounds.unsettled() if case.late
             ),
             f"Because {why}, the language model was not asked, or not again, about": (
                 case for case in self.rounds.unsettled() if case.family in unasked

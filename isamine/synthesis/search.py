@@ -48,7 +48,8 @@ class Search:
         self.deep = deep
 
     def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
-        return [at_rest(partial(propose, deep=self.deep)) if case.trial else None for case in cases]
+        plan = at_rest(partial(propose, deep=self.deep), or_whole=not self.deep)
+        return [plan if case.trial else None for case in cases]
 
 
 def propose(case: Case, deep: bool = False) -> Iterator[Proposal]:
@@ -309,6 +310,7 @@ class _Search:
         type = self.shape.type
         formats = frozenset(hole.format for hole in known if hole.format)
         grammar = enumeration.productions(type, frozenset([type.bits, *(hole.type.bits for hole in known)]), formats)
+        grammar = [*grammar, *enumeration.sketched(self.sketches, type, grammar)]
         atoms = [*((term, values(term)[0]) for term in self.constants(wanted, formats)), *known.items()]
         favoured = {word for sketch in self.sketches for word in enumeration.words(sketch)}
         return next(enumeration.Enumerator(atoms, wanted, type, grammar, favoured, BUDGET).matches(), None)

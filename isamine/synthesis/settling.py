@@ -1,5 +1,7 @@
 """The work on one case, as a worker does it: observes the device, and puts a plan's proposals to the verifier."""
 
+import math
+import time
 from dataclasses import replace
 from itertools import islice
 
@@ -22,8 +24,10 @@ def opened(instruction: Instruction, device: Device, seed: int) -> Case:
     return Case(instruction, trial, instruction.obstacle, remarks=list(instruction.remarks))
 
 
-def step(case: Case, plan: Plan, origin: Origin) -> State:
-    """A worker's task."""
+def step(case: Case, plan: Plan, origin: Origin, deadline: float = math.inf) -> State:
+    """A worker's task. One that is not begun by the deadline, a time of day, is left undone."""
+    if time.time() >= deadline:
+        return replace(case, late=True).state()
     return settled(case, plan, origin).state()
 
 

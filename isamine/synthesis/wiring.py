@@ -13,7 +13,7 @@ from isamine.ir.operands import Operand, Signature
 from isamine.ir.terms import Term
 from isamine.ir.types import Float, Int, Type
 from isamine.synthesis.case import Case
-from isamine.synthesis.frames import lane_width
+from isamine.synthesis.frames import lane_widths
 from isamine.synthesis.reach import Reach, reach
 from isamine.verify.trial import Trial
 
@@ -75,10 +75,21 @@ class Shape:
         """The lanes of one size that hold what an output lane reads of an operand. A mask has a bit for each."""
         operand, some = self.signature.inputs[number], self.reached[lane][number]
         if bits == 1 and operand.bits > 1:
-            return (Leaf(operand, lane, 1),) if some == (lane // 8,) else ()
+            place = lane * self._strides[number]
+            return (Leaf(operand, place, 1),) if some == (place // 8,) else ()
         step = self.steps.get(operand.name, 0)
         selector = self.signature.immediates[-1] if step else None
         return tuple(Leaf(operand, k * bits, bits, selector, step) for k in sorted({b * 8 // bits for b in some}))
+
+    @cached_property
+    def _strides(self) -> list[int]:
+        """For each operand, how far apart its bits for two lanes are if it is a mask. Some have a bit for each byte."""
+
+        def is_dense(number: int) -> bool:
+            return all(some[number] == (lane // 8,) for lane, some in self.reached.items() if number in some)
+
+        spread = [each.bits == self.output.size and not is_dense(n) for n, each in enumerate(self.signature.inputs)]
+        return [max(self.width // 8, 1) if each else 1 for each in spread]
 
     def sizes(self, lane: int, number: int) -> list[int]:
         """The sizes at which an operand is a single lane to an output lane, the likeliest first."""
@@ -168,8 +179,8 @@ def _shapes(trial: Trial, output: Operand, found: Reach) -> Iterator[Shape]:
 
 def _widths(trial: Trial, output: Operand, by_width: Mapping[int, NDArray[np.bool_]]) -> list[int]:
     """The narrowest lanes whose neighbours share no input bytes, the lanes that the types state, and bytes."""
-    if forced := lane_width(trial):
-        return [forced]
+    if forced := lane_widths(trial):
+        return forced
     layout = trial.signature.reads
     vectors = np.ones(layout.size, bool)
     for operand in layout.operands:

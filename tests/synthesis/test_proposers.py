@@ -177,7 +177,7 @@ PLAIN = hidden("plain", TWO, "r.u16[i] = a.u16[i] + b.u16[i]", "Adds a and b.")
 def test_a_near_answer_is_completed(tmp_path):
     records, schedule = settle(tmp_path, [ODD], Scripted("(a ^ b) * 36 + 11"))
     assert (records["odd"].verdict, records["odd"].origin) == ("accepted", "llm")
-    assert schedule.human_lines > 0
+    assert schedule.human_lines("any") > 0
 
 
 def test_a_strong_model_is_shown_chapters_examples_and_its_counterexample(tmp_path):
