@@ -1,19 +1,21 @@
 """Finds, by their terms, the raw words that every program needs: moves, constants, spills and the idle word."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 
 from isamine.backends.isa import Definition, Isa
 from isamine.backends.raw.machine import Immediate, Machine, Operation
 from isamine.ir import build
 from isamine.ir.operands import READ, View
 from isamine.ir.parser import parse
-from isamine.ir.terms import HOLE, INDEX, Term, const, postorder, substitute
+from isamine.ir.terms import HOLE, Term, const, postorder, substitute
 from isamine.ir.types import Int
 from isamine.synthesis.patterns import lanes, proofs
-from isamine.synthesis.patterns.meanings import hole, operations
+from isamine.synthesis.patterns.meanings import hole
+from isamine.verify.raw import harness
 from isamine.verify.raw.probes import DISTINCT
 from isamine.verify.raw.settings import Settings, Slots
 from isamine.verify.words import Word
@@ -60,15 +62,18 @@ class Form:
             return None
         outputs = parse(self.definition.term, self.definition.signature).outputs
         output = lanes.fixed(next(each for each in outputs if each.operand.name == self.result), self.rest)
+        found = {self._over_holes(output.lane(number), number) for number in range(self.lanes)}
+        return found.pop() if len(found) == 1 and output.count == self.lanes else None
+
+    def _over_holes(self, body: Term, number: int) -> Term | None:
         holes = {}
-        for read in (each for each in postorder([output.body]) if each.op is READ):
-            view, (index,) = read.detail(View), read.args
-            is_own = view.name in self.registers and index is output.index and view.stride == self.bits
-            if not is_own and not (view.name in self.fields and index.value == 0):
+        for read in (each for each in postorder([body]) if each.op is READ):
+            view, index = read.detail(View), read.args[0].value
+            is_own = view.name in self.registers and index == number and view.stride == self.bits
+            if not is_own and not (view.name in self.fields and index == 0):
                 return None
             holes[read] = build.reinterpret(view.type, hole(view.name, self.bits))
-        body = substitute(output.body, holes)
-        return None if any(each.op is INDEX for each in postorder([body])) else proofs.bits_of(body, self.bits)
+        return proofs.bits_of(substitute(body, holes), self.bits)
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
@@ -80,7 +85,7 @@ class Form:
         self, sources: Sequence[str] = (), immediate: Immediate | None = None, fixed: Mapping[str, int] | None = None
     ) -> Operation:
         return Operation(
-            name=self.definition.name,
+            key=self.definition.key,
             word=self.word.encode({**self.definition.fixed, **(fixed or {})}),
             result=self.word.slots[self.result].low if self.result else None,
             sources=tuple(self.word.slots[name].low for name in sources),
@@ -117,21 +122,22 @@ def forms(mined: Isa, settings: Settings) -> Iterator[Form]:
         yield Form(each, Word.of(each.encodings[0]), registers, result, settings.lanes, bits // settings.lanes)
 
 
-def machine(every: Sequence[Form], mined: Isa, settings: Settings) -> Machine:
-    """Untested forms serve only in a build that had no device, and has no others. Raises Lacking."""
+def machine(every: Sequence[Form], selected: Collection[str], mined: Isa, settings: Settings) -> Machine:
+    """`selected` are the keys of the forms that patterns use. Raises Lacking."""
+    # Untested forms serve only in a build that had no device, and so has no others.
     usable = [each for each in every if each.definition.verdict == "accepted"] or every
     files = [state for state in settings.state.values() if state.fields and state.load and state.read]
     if not settings.slots or len(files) != 1:
         raise Lacking("its target file needs `slots`, and one register file that recipes set and read")
     load, store = (_access(usable, settings.slots, name) for name in (settings.slots.load, settings.slots.store))
-    bits = max(each.bits for each in usable)
-    plain = [each for each in usable if each.lane is not None]
-    constants = tuple(_constants([each for each in plain if not each.sources], bits))
-    moves = [f for f in plain if len(f.sources) == 1 and f.result not in f.sources and f.gives(hole(f.sources[0], bits))]
-    idle = [each for each in usable if not any(b.written for b in each.definition.bindings) and not each.word.slots]
-    if bits != 32:
+    if (bits := max(each.bits for each in usable)) != 32:
         raise Lacking(f"its lanes have {bits} bits, and recipes move 32")
-    return Machine(
+    plain = [each for each in usable if each.lane is not None]
+    unary = [each for each in plain if len(each.sources) == 1]
+    moves = (each for each in unary if each.result not in each.sources and each.gives(hole(each.sources[0], bits)))
+    idle = [each for each in usable if not any(b.written for b in each.definition.bindings) and not each.word.slots]
+    constants = tuple(_constants([each for each in plain if not each.sources], bits))
+    found = Machine(
         bits=bits,
         lanes=settings.lanes,
         registers=files[0].registers,
@@ -141,8 +147,17 @@ def machine(every: Sequence[Form], mined: Isa, settings: Settings) -> Machine:
         store=store,
         constants=constants,
         patch=_first(_patches(plain, constants, bits), "can make any constant"),
-        folds=_folds([each for each in plain if len(each.sources) == 1], bits),
+        folds=_folds(unary, bits),
+        mined=mined,
     )
+    staples = (found.move, found.idle, load, store, found.patch, *constants, *chain(*found.folds.values()))
+    keys = {*selected, *(each.key for each in staples)}
+    kept = [
+        each.definition.model_copy(update={"term": "", "limits": ()}) for each in every if each.definition.key in keys
+    ]
+    issued = harness.written(settings, {name: Word.of(each[0]) for name, each in mined.encodings.items()}).layouts
+    excerpt = {"instructions": tuple(kept), "encodings": {name: (word.encoding,) for name, word in issued.items()}}
+    return found.model_copy(update={"mined": mined.model_copy(update=excerpt)})
 
 
 def _first(found: Iterable[Operation], task: str) -> Operation:
@@ -183,16 +198,16 @@ def _patches(candidates: Sequence[Form], constants: Sequence[Operation], bits: i
 
 
 def _folds(candidates: Sequence[Form], bits: int) -> dict[str, tuple[Operation, ...]]:
-    """Those that leave their source alone come first."""
-    found: dict[str, tuple[Operation, ...]] = {}
+    """One that leaves its source alone is preferred, and then one whose field has a sign."""
+    found: dict[str, dict[int, Operation]] = defaultdict(dict)
     masks = [(Immediate(base=each), const(each)) for each in ((1 << bits) - 1, (1 << bits - 1) - 1, 1 << bits - 1)]
     for form in sorted(candidates, key=lambda each: each.result in each.sources):
         assert form.lane
-        ways = product(_WITH_FIELD, form.immediates((1, -1))) if form.fields else product(_WITH_MASK, masks)
-        for op, (immediate, constant) in ways:
+        # A field that cannot say a small count would do a shift only where that has no value.
+        fields = [pair for pair in form.immediates((1, -1)) if pair[0].placed(3, bits) is not None][::-1]
+        for op, (immediate, constant) in product(_WITH_FIELD, fields) if form.fields else product(_WITH_MASK, masks):
             key = f"{op}(i{bits}, i{bits}) -> i{bits}"
-            if key in operations():
-                mistake = proofs.wrong(key, (hole(form.sources[0], bits), constant), form.lane)
-                if proofs.refute(mistake) == "proved":
-                    found[key] = (*found.get(key, ()), form.operation(form.sources, immediate))
-    return found
+            mistake = proofs.wrong(key, (hole(form.sources[0], bits), constant), form.lane)
+            if immediate.base not in found[key] and proofs.refute(mistake) == "proved":
+                found[key][immediate.base] = form.operation(form.sources, immediate)
+    return {key: tuple(some.values()) for key, some in found.items() if some}

@@ -68,41 +68,39 @@ class Tile:
 
     def run(self, image: bytes, call: Call, rows: bytes) -> bytes:
         probe = words.load(image)
-        mailbox = probe.origin + words.MAILBOX
         with self.turn():
             try:
                 self.stop()
                 self.device.noc_write(*self.core, probe.origin, bytes.fromhex(probe.monitor))
-                self.device.noc_write32(*self.core, mailbox, 0)
-                self.device.noc_read32(
-                    *self.core, mailbox
-                )  # Writes are posted, and the core must not start before them.
+                self.device.noc_write32(*self.core, probe.mailbox, 0)
+                # Writes are posted, and the core must not start before them.
+                self.device.noc_read32(*self.core, probe.mailbox)
                 self.write("start")
                 if self.simulator:
                     self.write("hasten")
-                return words.run(probe, partial(self.monitor, mailbox), rows, call.rows)
+                return words.run(probe, partial(self.monitor, probe), rows, call.rows)
             except RuntimeError as error:
                 raise Fault(f"tt-umd failed: {_first_line(error)}") from None
             finally:
                 self.stop()
 
-    def monitor(self, mailbox: int, steps: Sequence[words.Step], jobs: words.Words) -> words.Words:
+    def monitor(self, probe: words.Image, steps: Sequence[words.Step], jobs: words.Words) -> words.Words:
         header = np.array([jobs.shape[1], len(steps), *(value for step in steps for value in step)], "<u4").tobytes()
-        done = []
-        for batch in np.array_split(jobs, -(-jobs.nbytes // _BATCH)):
+        mailbox, done = probe.mailbox, []
+        for batch in np.array_split(jobs, min(-(-jobs.nbytes // _BATCH), len(jobs))):
             data = header + batch.astype("<u4").tobytes()
             self.device.noc_write(*self.core, mailbox + 4, data)
             self.device.noc_read32(*self.core, mailbox + len(data))
             self.device.noc_write32(*self.core, mailbox, len(batch))
-            self.wait(mailbox)
+            self.wait(mailbox, time.monotonic() + probe.patience)
             done.append(self.device.noc_read(*self.core, mailbox + 4 + len(header), batch.nbytes))
         return np.frombuffer(b"".join(done), "<u4").reshape(jobs.shape).copy()
 
-    def wait(self, mailbox: int) -> None:
+    def wait(self, mailbox: int, deadline: float) -> None:
         before, looks = None, 0
         while left := self.device.noc_read32(*self.core, mailbox):
             before, looks = left, looks + 1 if left == before else 0
-            if looks > _PATIENCE:
+            if looks > _PATIENCE and time.monotonic() >= deadline:
                 raise Fault("The probe hung.")
             if self.simulator:  # tt-umd gives it only one clock for each read.
                 self.simulator.libttsim_clock(_CLOCKS)

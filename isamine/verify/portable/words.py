@@ -13,8 +13,8 @@ from . import Fault
 Words = NDArray[np.uint32]
 Bytes = NDArray[np.uint8]
 
-MAILBOX = 0x10000
-"""From the monitor's origin. It holds three counts (rows left, columns, steps), the steps and the rows."""
+STACK = 0x4000
+"""The bytes between the monitor and its mailbox."""
 WORD, SPARE = 0, 1
 """The columns of the instruction's word, and of the number of a register that holds no operand."""
 _CHECKED = 4
@@ -70,6 +70,13 @@ class Image(NamedTuple):
     plan: Plan
     checks: Sequence[tuple[str, Sequence[Plan]]]
     """A complaint, and round trips. The first must hold, and so must one more if there are more."""
+    patience: float = 0
+    """The seconds that a row may take, if that is more than a probe's."""
+
+    @property
+    def mailbox(self) -> int:
+        """The address of three counts (rows left, columns, steps), the steps and the rows."""
+        return -(-(self.origin + len(self.monitor) // 2) // 64) * 64 + STACK
 
 
 Monitor = Callable[[Sequence[Step], Words], Words]

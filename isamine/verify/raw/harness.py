@@ -2,22 +2,25 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from isamine.corpora.target import Toolchain
 from isamine.verify import toolchain
-from isamine.verify.portable.words import MAILBOX
+from isamine.verify.portable.words import STACK
 from isamine.verify.raw.settings import Settings
 from isamine.verify.words import Word
 
 _CALL = re.compile(r"\b(\w+)\(")
 _FUNCTION = re.compile(r"^\w[^(\n]*?(\w+)\(.*(?:\n[ \t}].*)*", re.MULTILINE)
-_SCRIPT = (
-    "SECTIONS {{ . = {:#x}; .text : {{ *(.start) *(.text* .rodata* .srodata*) }} /DISCARD/ : {{ *(.eh_frame) }} }}"
-)
+_SCRIPT = """SECTIONS {{
+  . = {origin:#x};
+  .text : {{ *(.start) *(.text* .rodata* .srodata* .data* .sdata* .bss* .sbss*) }}
+  mailbox = ALIGN(64) + {stack:#x};
+  /DISCARD/ : {{ *(.eh_frame .isamine) }}
+}}"""
 RESET, RUN = "reset();", "run(v[0]);"
 
 
@@ -28,6 +31,8 @@ class Harness:
     uses: Mapping[str, frozenset[str]]
     """The instructions that each recipe issues."""
     source: str
+    layouts: Mapping[str, Word]
+    """Of the instructions that it issues."""
     code: bytes = b""
     failure: str | None = None
 
@@ -36,12 +41,12 @@ class Harness:
         return hashlib.sha256(self.source.encode()).hexdigest()
 
 
-def written(settings: Settings, layouts: Mapping[str, Word]) -> Harness:
-    """The monitor's source, with a macro for each instruction that the recipes call."""
+def written(settings: Settings, layouts: Mapping[str, Word], more: Sequence[str] = ()) -> Harness:
+    """The monitor's source, with a macro for each instruction that the recipes call. `more` are further recipes."""
     recipes = [
         each for state in settings.state.values() for each in (*state.load, *state.read, state.before, state.after)
     ]
-    routines = tuple(dict.fromkeys(filter(None, [RESET, RUN, *recipes])))
+    routines = tuple(dict.fromkeys(filter(None, [RESET, RUN, *recipes, *more])))
     functions = {match[1]: match[0] for match in _FUNCTION.finditer(settings.harness)}
     uses = {}
     for routine in routines:
@@ -50,22 +55,23 @@ def written(settings: Settings, layouts: Mapping[str, Word]) -> Harness:
             called += [each for each in dict.fromkeys(_CALL.findall(functions.get(name, ""))) if each not in called]
         uses[routine] = frozenset(name for name in called if name in layouts)
     every = sorted({name for name in _CALL.findall(settings.harness + "".join(routines)) if name in layouts})
-    source = toolchain.TEMPLATES.get_template("monitor.c.j2").render(
-        layouts={name: layouts[name] for name in every},
-        harness=settings.harness,
-        routines=routines,
-        mailbox=settings.origin + MAILBOX,
-    )
-    return Harness(routines, uses, source)
+    issued = {name: layouts[name] for name in every}
+    template = toolchain.TEMPLATES.get_template("monitor.c.j2")
+    return Harness(routines, uses, template.render(layouts=issued, harness=settings.harness, routines=routines), issued)
 
 
-def compiled(harness: Harness, tools: Toolchain, origin: int) -> Harness:
+def compiled(harness: Harness, tools: Toolchain, origin: int, *objects: Path) -> Harness:
+    """The harness with its code, linked with the object files that its recipes call."""
     compiler = toolchain.Compiler(tools.triple, tools.flags)
-    with TemporaryDirectory() as folder:
-        code, script, image = (Path(folder, name) for name in ("monitor.o", "monitor.ld", "monitor"))
-        script.write_text(_SCRIPT.format(origin))
-        failure = compiler.run(harness.source, "-O2", "-fno-builtin", "-fno-pic", "-c", "-o", code).failure
-        failure = failure or toolchain.first_error(
-            toolchain.zig("ld.lld", "-T", script, "--oformat=binary", "-o", image, code)
+    code = compiler.cached(harness.source)
+    with TemporaryDirectory(dir=code.parent) as folder:
+        made, script, image = (Path(folder, name) for name in ("monitor.o", "monitor.ld", "monitor"))
+        if not code.exists():
+            if failure := compiler.run(harness.source, "-O2", "-fno-builtin", "-fno-pic", "-c", "-o", made).failure:
+                return replace(harness, failure=failure)
+            made.replace(code)
+        script.write_text(_SCRIPT.format(origin=origin, stack=STACK))
+        failure = toolchain.first_error(
+            toolchain.zig("ld.lld", "-T", script, "--oformat=binary", "-o", image, code, *objects)
         )
-        return Harness(harness.routines, harness.uses, harness.source, b"" if failure else image.read_bytes(), failure)
+        return replace(harness, code=b"" if failure else image.read_bytes(), failure=failure)

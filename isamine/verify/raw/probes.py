@@ -10,6 +10,8 @@ from isamine.verify.raw.harness import RESET, RUN, Harness
 from isamine.verify.raw.settings import Settings, State
 from isamine.verify.words import Word
 
+DISTINCT = "Its fields were probed only with different registers."
+
 
 @dataclass(frozen=True)
 class _Piece:

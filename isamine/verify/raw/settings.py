@@ -46,6 +46,32 @@ class Forms(Table):
     """Held state that is an operand all the same."""
 
 
+class Slots(Table):
+    """Where compiled code keeps the values that are in no register."""
+
+    load: str
+    store: str
+    """The instructions that move all bits of a register from a slot, and to one."""
+    fields: dict[str, int] = Field(default_factory=dict)
+    """What picks their form."""
+    address: str
+    """The field that says which slot. It counts from 0."""
+    step: PositiveInt = 1
+    count: PositiveInt
+
+
+class FloatMode(Table):
+    """How the instruction that multiplies matrices of integers is made to take floats, and to add up in f32."""
+
+    before: str = ""
+    after: str = ""
+    """C that runs before the factors are set, and after."""
+    factor: str
+    """C for a float's bits `x` as the instruction takes them."""
+    total: str
+    """C for the bits of the f32 that the instruction leaves as `x`."""
+
+
 class Settings(Forms):
     route: Literal["raw"]
     probed: tuple[str, ...]
@@ -64,6 +90,12 @@ class Settings(Forms):
     """C that defines `issue(word)`, `run(word)`, `reset()` and whatever the recipes call."""
     origin: NonNegativeInt = 0
     """The monitor's address."""
+    memory: PositiveInt = 1 << 32
+    """Where the memory ends that holds the monitor, a kernel and its arguments."""
+    timer: str = ""
+    """A recipe that issues the `count` words from `v[1]` on, `n` times over, and leaves the cycles taken in `v[0]`."""
+    slots: Slots | None = None
+    products: dict[Literal["bf16", "f16"], FloatMode] = Field(default_factory=dict)
     state: dict[str, State] = Field(default_factory=dict)
     """In the order of loading. It is read in the opposite order."""
     instructions: dict[str, Forms] = Field(default_factory=dict)

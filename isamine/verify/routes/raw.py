@@ -43,7 +43,7 @@ class _Bench:
         recipe = hashlib.sha256(json.dumps([self.harness.digest, plan, checks]).encode()).hexdigest()[:32]
         limits = [f"Its probes use {name} itself to set or read {', '.join(own)}."] * bool(own)
         if len(plan.roles) > 1 and not plan.aliases:
-            limits.append("Its fields were probed only with different registers.")
+            limits.append(probes.DISTINCT)
         limits = list(dict.fromkeys([*instruction.limits, *limits]))
         return replace(instruction, probe=Probe(image, recipe=recipe), limits=tuple(limits), encoding=word.encoding)
 
@@ -67,7 +67,7 @@ def _settings(request: Request) -> Settings:
     return request.target.checked(Settings, request.target.probe, "probe")
 
 
-def _harness(request: Request, settings: Settings) -> Harness:
+def harness_of(request: Request, settings: Settings) -> Harness:
     layouts = {
         name: Word.of(words.moved(entry.encodings[0], settings.forms(name).bits))
         for entry in reversed(request.findings.entries)
@@ -79,7 +79,7 @@ def _harness(request: Request, settings: Settings) -> Harness:
 
 def reach(request: Request) -> list[Instruction]:
     settings, tools = _settings(request), request.target.toolchain
-    built = _harness(request, settings)
+    built = harness_of(request, settings)
     if not request.device.absence:
         built = harness.compiled(built, tools, settings.origin)
     bench = _Bench(settings, built, toolchain.Compiler(tools.triple, tools.flags).cached().parent)
@@ -112,11 +112,13 @@ def _clashes(findings: Findings) -> dict[str, tuple[str, ...]]:
 
 def facts(request: Request, instructions: Sequence[Instruction]) -> Facts:
     settings = _settings(request)
+    monitor = harness_of(request, settings)
     entries = [entry for entry in request.findings.entries if any(name in request.entries for name in entry.names)]
     return Facts(
         hazards=tuple(hazards.hazards(entries, request.findings)),
         latencies=tuple(hazards.latencies(entries, request.findings)),
-        trusted=tuple(probes.trusted(_harness(request, settings), settings)),
+        trusted=tuple(probes.trusted(monitor, settings)),
+        encodings=tuple((name, word.encoding) for name, word in monitor.layouts.items()),
     )
 
 

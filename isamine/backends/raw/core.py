@@ -1,0 +1,100 @@
+"""Builds programs for the core that issues words, and runs them behind the monitor that probes run behind."""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from isamine.backends.compiler.generators import Refused, Runner
+from isamine.backends.compiler.objects import Entry
+from isamine.backends.isa import Isa
+from isamine.corpora.target import Target
+from isamine.errors import InputError, IsamineError
+from isamine.verify.portable.words import SPARE, WORD, Column, Image, Plan, Step
+from isamine.verify.raw import harness
+from isamine.verify.raw.harness import RESET, RUN, Harness
+from isamine.verify.raw.settings import Settings
+from isamine.verify.toolchain import Compiler
+from isamine.verify.words import Word
+
+if TYPE_CHECKING:
+    from isamine.backends.compiler.running import Array
+    from isamine.verify.devices import Device
+
+PATIENCE = 240
+"""The seconds that a kernel may run."""
+ISSUE = "EACH(k, count) issue(v[k]);"
+ENTER = "void isamine_enter(u32, u32 *); isamine_enter(n, v);"
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+TEMPLATES.filters.update(zip=zip, inert=partial(re.compile(r"[^ \w.,:()@=-]", re.ASCII).sub, "?"))
+_NUMBER, _ROW = 2, 3
+"""The columns of the function's number, and of its arguments."""
+
+
+class Core:
+    def __init__(self, target: Target, mined: Isa) -> None:
+        self.target, self.mined = target, mined
+        self.settings = target.checked(Settings, target.probe, "probe")
+
+    @cached_property
+    def harness(self) -> Harness:
+        layouts = {name: Word.of(each[0]) for name, each in self.mined.encodings.items()}
+        modes = [recipe for mode in self.settings.products.values() for recipe in (mode.before, mode.after)]
+        return harness.written(self.settings, layouts, [ISSUE, ENTER, *modes])
+
+    def recipe(self, text: str) -> int:
+        """The number by which a program calls it."""
+        return self.harness.routines.index(text)
+
+    def source(self, template: str, mark: str, **values: object) -> str:
+        recipes = {"run": self.recipe(RUN), "issue": self.recipe(ISSUE), "reset": self.recipe(RESET)}
+        for file in (state for state in self.settings.state.values() if state.fields and state.load and state.read):
+            recipes |= {"load": self.recipe(file.load[0]), "read": self.recipe(file.read[0])}
+        return TEMPLATES.get_template(template).render(values, recipes=recipes, mark=mark)
+
+    def write(self, source: str, out: Path) -> None:
+        """As C, assembly or an object file, by the suffix. Raises Refused."""
+        if out.suffix == ".c":
+            out.write_text(source)
+            return
+        compiler = Compiler(self.target.toolchain.triple, self.target.toolchain.flags)
+        flags = "-O1", "-w", "-fno-pic", "-fno-strict-aliasing", "-S" if out.suffix == ".s" else "-c"
+        if failure := compiler.run(source, *flags, "-o", out).failure:
+            raise Refused(failure)
+
+    def check_room(self, entry: Entry, start: int) -> None:
+        """Raises InputError unless a function's arguments fit from an address on."""
+        if (lacking := start + 64 + entry.offsets[-1] - self.settings.memory) > 0:
+            room = self.settings.memory - self.settings.origin
+            raise InputError(f"{entry.name} needs {room + lacking:,} bytes or more, and the device has {room:,}.")
+
+    def load(self, path: Path, entries: Sequence[Entry], device: "Device") -> Runner:
+        linked = harness.compiled(self.harness, self.target.toolchain, self.settings.origin, path)
+        if linked.failure:
+            raise IsamineError(f"No program can be built for the device: {linked.failure}")
+        return partial(self._call, device, linked.code, path.with_suffix(".json"), entries)
+
+    def _call(
+        self, device: "Device", code: bytes, path: Path, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]
+    ) -> None:
+        from isamine.backends.compiler import running
+
+        entry = entries[slot]
+        if not (count := entry.offsets[-1] // 4):
+            return
+        row = Column(_ROW, 32, count, 0xFFFFFFFF)
+        steps = [Step(self.recipe(RESET), SPARE, 1, WORD), Step(self.recipe(ENTER), _NUMBER, count, _ROW)]
+        plan = Plan([0, 0, slot, *[0] * count], steps, [row], [row], [], [])
+        image = Image(self.settings.origin, code.hex(), plan, [], PATIENCE)
+        self.check_room(entry, image.mailbox)
+        path.write_text(json.dumps(image))
+        running.update(entry, arrays, running.on_device(device, path, 0, entry, [each.tobytes() for each in arrays]))

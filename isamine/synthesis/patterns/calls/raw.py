@@ -1,0 +1,76 @@
+"""Gives each pattern of a raw word its encoding, and adds the casts that holding narrow values in wide lanes allows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from isamine.backends.compiler.graph import BITS, COMMUTATIVE, INTEGERS
+from isamine.backends.compiler.patterns import Pattern, Patterns
+from isamine.backends.isa import Isa
+from isamine.backends.raw.machine import Found, Immediate
+from isamine.progress import Progress
+from isamine.synthesis.patterns import calling, staples
+from isamine.synthesis.patterns.meanings import BITWISE, operations
+from isamine.synthesis.patterns.staples import Form
+from isamine.verify.raw.settings import Settings
+
+_TIED = 1.125
+"""An instruction that overwrites an argument now and then needs a copy of it, so it costs so many times more."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Raw(calling.Caller):
+    form: Form
+
+    @property
+    def result(self) -> str | None:
+        return self.form.result
+
+    @property
+    def rest(self) -> dict[str, int]:
+        return self.form.rest
+
+    def completed(self, pattern: Pattern) -> Pattern | None:
+        node, form = operations()[pattern.operation], self.form
+        narrow = node.op in BITWISE and 1 < node.bits < form.bits
+        if not narrow and any(each.bits != form.bits for each in (node, *node.args)):
+            return None
+        given = sorted(
+            (slot for slot in pattern.slots if slot.argument is not None), key=lambda slot: slot.argument or 0
+        )
+        sources = [slot.name for slot in given if slot.name in form.registers]
+        counts = [form.word.slots[slot.name] for slot in given if slot.name in form.fields]
+        if len(sources) + len(counts) < len(given) or len(counts) != node.counted:
+            return None
+        fixed = {slot.name: slot.value for slot in pattern.slots if slot.argument is None and slot.name in form.fields}
+        count = next((Immediate(low=each.low, bits=each.type.bits, signed=each.type.signed) for each in counts), None)
+        operation = form.operation(sources, count, fixed).model_copy(update={"commutes": node.op in COMMUTATIVE})
+        cost = pattern.cost * (_TIED if form.result in sources else 1)
+        changes = {"code": operation.model_dump_json(), "cost": cost, "lanes": form.lanes, "private": narrow}
+        return pattern.model_copy(update=changes)
+
+
+def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
+    settings = empty.target.checked(Settings, empty.target.probe, "probe")
+    forms = list(staples.forms(mined, settings))
+    known = calling.offered(empty, [_Raw(each.definition, form=each) for each in forms], costs, progress)
+    try:
+        machine = staples.machine(forms, [each.instructions[0] for each in known.patterns], mined, settings)
+    except staples.Lacking as lack:
+        return known.model_copy(update={"machine": Found(lack=str(lack)).model_dump_json()})
+    every = (*known.patterns, *_casts(known.patterns, machine.bits))
+    return known.model_copy(
+        update={"machine": Found(machine=machine).model_dump_json(), "registers": machine.registers, "patterns": every}
+    )
+
+
+def _casts(patterns: Sequence[Pattern], bits: int) -> Iterator[Pattern]:
+    """A narrow value lies under zeros in its lane. So a truncation is a mask, and an extension is nothing."""
+    masks = [each for each in patterns if each.operation == f"andi(i{bits}, i{bits}) -> i{bits}"]
+    for mask in sorted(masks, key=lambda each: each.cost)[:1]:
+        for small, large in combinations([each for each in INTEGERS if BITS[each] <= bits], 2):
+            private = mask.model_copy(update={"private": True, "slots": ()})
+            yield private.model_copy(update={"operation": f"trunci({large}) -> {small}"})
+            for op in ("extui", "anyext"):
+                changes = {"operation": f"{op}({small}) -> {large}", "instructions": (), "cost": mask.cost / 64}
+                yield private.model_copy(update=changes)
