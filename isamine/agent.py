@@ -96,13 +96,14 @@ def build(
         rounds.corroborate(partial(routes.corroborate, request))
         cases = list(rounds.cases.values())
 
-        notices = [*exchange.finish(cases, seed, progress), *schedule.notices]
+        notices = list(schedule.notices)
         notices += [f"Not read: {line}" for line in summary.problems]
         instructions, forms = [case.instruction for case in cases], [outcome.result(case) for case in cases]
         facts, results = routes.facts(request, instructions), outcome.by_name(forms)
         mined = isa.mined(chosen.name, instructions, forms, facts)
-        notices += timing.run(request, mined, out, seed, skip="timing" in skip)
-        timing_lines = 0 if "timing" in skip else timing.human_lines(request)
+        notices += timing.run(request, instructions, mined, exchange, schedule.llm, out, seed, skip="timing" in skip)
+        notices[:0] = exchange.finish(cases, seed, progress)
+        timing_lines = 0 if "timing" in skip else timing.human_lines(request, out)
         built = Report(
             target=chosen.name,
             manuals=tuple(path.name or path.resolve().name for path in paths),

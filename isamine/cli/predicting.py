@@ -35,12 +35,14 @@ def predict(
         say(json.dumps(records))
         return
     say(*(line for each in predictions for line in _lines(each)))
+    if any(each.basis == "documented" for each in predictions):
+        say("isamine: These figures rest on the manual's tables. Nothing was measured.", file=sys.stderr)
     for doubt in dict.fromkeys(doubt for each in predictions for doubt in each.doubts):
         say(f"isamine: inconclusive: {doubt}", file=sys.stderr)
 
 
 def _lines(prediction: "Prediction") -> list[str]:
-    doubt = " (inconclusive)" * bool(prediction.doubts)
+    doubt = " (documented)" * (prediction.basis == "documented") + " (inconclusive)" * bool(prediction.doubts)
     lines = [f"{prediction.cycles:.2f}\t{prediction.bottleneck}{doubt}\t{prediction.name}"]
     scale = min(_COLUMNS / max([1, *(event.end + 1 for event in prediction.timeline)]), 1)
     for event in prediction.timeline:

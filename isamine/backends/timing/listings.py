@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from isamine.backends.timing.model import SETTLED, TimingModel
+from isamine.backends.timing.steady import Step
 from isamine.errors import InputError
 
 MAX_BYTES, MAX_LINES = 16 << 20, 10_000
@@ -21,6 +23,27 @@ class Line(NamedTuple):
     text: str
     dialect: str
     """The directive that chose its syntax, unless that is LLVM's default."""
+
+
+class Known(NamedTuple):
+    """What a reader makes of a line."""
+
+    step: Step | None
+    """None for a branch."""
+    doubt: str = ""
+
+    @classmethod
+    def of(cls, step: Step, form: str, model: TimingModel) -> "Known":
+        found = model.forms[form]
+        if (found.spread or 0) > SETTLED:
+            return cls(step, f"The figures of {form} did not settle.")
+        return cls(
+            step, f"The throughput of {form} is not known." * (model.classes[found.member_of].throughput is None)
+        )
+
+
+class Unknown(NamedTuple):
+    reason: str
 
 
 class Listing(NamedTuple):

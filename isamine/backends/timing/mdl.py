@@ -1,5 +1,6 @@
 """The timing model in LLVM's Microarchitecture Description Language: `backend/target.mdl`."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,12 +29,13 @@ def text(timing: TimingModel, mined: Isa) -> str:
     hazards = [each for each in mined.hazards if each.cycles]
     named = {each.name: each for each in mined.instructions}
     members: dict[str, Group | None] = {form: group for group in groups for form in group.forms}
-    if timing.basis == "documented":
-        members |= {name: None for name in named if name not in timing.names}
+    if timing.syntax is None:
+        timed = {key.partition("@")[0] for key in timing.names}
+        members |= {name: None for name in named if name not in timed}
     names = writing.identifiers(members)
     subunits: dict[str, Subunit] = {}
     for form, group in members.items():
-        raises, awaits = _hazards(form.partition(" ")[0], hazards)
+        raises, awaits = _hazards(re.split("[ @]", form)[0], hazards)
         title = "_".join([group.name if group else "untimed", *(f"r{n}" for n in raises), *(f"w{n}" for n in awaits)])
         subunit = subunits.setdefault(title, Subunit(title, group, raises, awaits, {}))
         subunit.members[f"I_{names[form]}"] = _operands(timing, form, group)
@@ -62,10 +64,9 @@ def _hazards(name: str, hazards: list[Hazard]) -> tuple[tuple[int, ...], tuple[i
 
 
 def _operands(timing: TimingModel, form: str, group: Group | None) -> list[str]:
-    """A documented model knows only that there is a result."""
-    if timing.syntax is None or group is None:
+    """Of a form that was not measured, it is known only that there is a result."""
+    if group is None or timing.forms[form].spread is None:
         return ["value result(O)", "...(I)"]
-    files = [timing.syntax.file(kind) for kind in (*timing.syntax.slots(form), "flags")]
-    read = dict(group.costs.paths)
-    outputs = [f"{files[slot]} out{slot}(O)" for slot in group.costs.written]
-    return outputs + [f"{files[slot]} in{slot}(I)" for slot in read]
+    files = dict(enumerate(map(timing.syntax.file, (*timing.syntax.slots(form), "flags")))) if timing.syntax else {}
+    outputs = [f"{files.get(slot, 'value')} out{slot}(O)" for slot in group.costs.written]
+    return outputs + [f"{files.get(slot, 'value')} in{slot}(I)" for slot in dict(group.costs.paths)]

@@ -13,6 +13,8 @@ from isamine.verify.timing.syntax import Syntax
 PATH = Path("backend", "timing.json")
 ISSUE = "issue"
 """The unit that every instruction passes through."""
+SETTLED = 0.02
+"""The widest spread of a figure that has settled."""
 
 Verdict = Literal["accepted", "rejected", "inconclusive", "untested"]
 
@@ -23,6 +25,9 @@ class Unit(Record):
     name: str
     count: int
     description: str = ""
+
+
+OTHER = Unit(name="other", count=1, description="what limits a form that no other unit explains")
 
 
 class Class(Record):
@@ -52,6 +57,10 @@ class Form(Record):
     spread: float | None = None
     """The widest range among the samples behind its figures, as a share of the figure. None if it is not measured."""
     source: Source | None = None
+    spelling: str = ""
+    """How assembly writes it, with `{N}` for slot N, if it was measured on a card."""
+    guessed: str = ""
+    """How its figures were guessed, if they were. A guess is printed, and nothing is computed from it."""
 
 
 class Level(Record):
@@ -89,12 +98,20 @@ class Comparison(Record):
     form: str = ""
     source: Source | None = None
     verdict: Verdict
-    """Of the documented claim if there is one, and otherwise of the measurement."""
+    """Of the documented claim or the guess if there is one, and otherwise of the measurement."""
     documented: Figures | None = None
+    guessed: Figures | None = None
+    origin: str = ""
+    """How it was guessed."""
     llvm: Figures | None = None
     measured: Figures | None = None
     spread: float | None = None
     disagrees: bool = False
+
+    @classmethod
+    def about(cls, key: str, **fields: object) -> "Comparison":
+        name, _, form = key.partition("@")
+        return cls.model_validate({"name": name, "form": form, **fields})
 
 
 class Cost(NamedTuple):
@@ -107,13 +124,15 @@ class TimingModel(Record):
     target: str
     triple: str
     device: str
-    basis: Literal["measured", "documented"]
-    verdict: Verdict
+    basis: Literal["measured", "documented"] = "documented"
+    verdict: Verdict = "untested"
     reason: str = ""
     syntax: Syntax | None = None
-    units: tuple[Unit, ...]
-    classes: tuple[Class, ...]
-    forms: dict[str, Form]
+    """That of the host. A card's forms have a spelling each."""
+    in_order: bool = False
+    units: tuple[Unit, ...] = ()
+    classes: tuple[Class, ...] = ()
+    forms: dict[str, Form] = Field(default_factory=dict)
     omitted: dict[str, str] = Field(default_factory=dict)
     """Why each of these forms has no figures."""
     names: dict[str, tuple[str, ...]] = Field(default_factory=dict)
@@ -136,9 +155,13 @@ class TimingModel(Record):
     def width(self) -> int | None:
         return next((unit.count for unit in self.units if unit.name == ISSUE), None)
 
+    @property
+    def can_predict(self) -> bool:
+        return any(not each.guessed for each in self.forms.values())
+
     def cost(self, key: str) -> Cost | None:
         """What an instruction of the manual costs. If it becomes several, their figures add up."""
-        if key not in self.names:
+        if key not in self.names or any(self.forms[form].guessed for form in self.names[key]):
             return None
         classes = [self.classes[self.forms[form].member_of] for form in self.names[key]]
         latencies = [each.latency for each in classes if each.latency is not None]

@@ -7,13 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from isamine.backends.timing import listings, model, steady
-from isamine.backends.timing.listings import Line, Listing
+from isamine.backends.timing import listings, model, readings, respelling, steady
+from isamine.backends.timing.listings import Line, Listing, Unknown
 from isamine.backends.timing.steady import Body, Machine, Step
 from isamine.errors import InputError
-from isamine.verify.timing.syntax import Statement
 
-_SETTLED = 0.02
 _NAMED = 6
 """The lines that a bottleneck lists."""
 _CONTENDED = 1.05
@@ -38,6 +36,8 @@ class Prediction(NamedTuple):
     """The cycles that the bottleneck alone would take."""
     doubts: tuple[str, ...]
     """Why the figure is inconclusive, if it is."""
+    basis: str
+    """`measured`, or `documented` if it rests on the manual's figures alone."""
     timeline: tuple[Event, ...] = ()
 
 
@@ -49,12 +49,11 @@ class Predictor:
         found = model.find(self.directory)
         if found is None:
             raise InputError(f"{directory} has no timing model. Make one with: isamine build TARGET --out DIR")
-        if found.syntax is None:
-            raise InputError(
-                f"The timing model in {directory} is documented only, and predictions need a measured one."
-            )
-        self.model, self.syntax, self.machine = found, found.syntax, Machine(found)
-        self._comment, self._branch = re.compile(self.syntax.comment), re.compile(self.syntax.branch, re.IGNORECASE)
+        if not found.can_predict:
+            raise InputError(f"The timing model in {directory} has no figures to predict with. {found.reason}")
+        self.model, self.machine = found, Machine(found)
+        self._reader = respelling.Reader(self.machine, found.syntax) if found.syntax else readings.Reader(self.machine)
+        self._comment = re.compile(self._reader.comment)
         self._steps: dict[tuple[str, str], Step | None] = {}
         self._unsettled: dict[tuple[str, str], str] = {}
 
@@ -70,7 +69,7 @@ class Predictor:
         limits = zip(
             bounds.cycles.tolist(), bounds.recurrence.tolist(), bounds.loads.tolist(), bounds.chains, strict=True
         )
-        doubts = (self.model.reason,) if self.model.reason else ()
+        doubts = (self.model.reason,) if self.model.verdict == "inconclusive" else ()
         return [
             Prediction(
                 loop.name,
@@ -78,51 +77,26 @@ class Predictor:
                 self._bottleneck(loop, body, *limit) + (", with contention" if cycles > limit[0] * _CONTENDED else ""),
                 round(limit[0], 3),
                 (*doubts, *{self._unsettled[line[1:]]: None for line in loop.lines if line[1:] in self._unsettled}),
+                self.model.basis,
                 self._timeline(loop, body, timeline) if timeline else (),
             )
             for loop, body, cycles, limit in zip(loops, bodies, predicted, limits, strict=True)
         ]
 
     def _learn(self, lines: Iterable[tuple[str, Line]]) -> None:
-        """A line that is not spelled as LLVM prints it goes through the assembler."""
-        others = []
+        new: dict[tuple[str, str], tuple[str, Line]] = {}
         for file, line in lines:
-            if line[1:] in self._steps:
-                continue
-            statement = self.syntax.parse(line.text)
-            if not line.dialect and statement.form in self.model.forms:
-                self._keep(line, statement)
-            elif self._branch.fullmatch(line.text.split()[0]):
-                self._steps[line[1:]] = None
-            else:
-                others.append((file, line))
-        if others:
-            self._respell(others)
-
-    def _respell(self, lines: Sequence[tuple[str, Line]]) -> None:
-        from isamine.verify.timing.dialect import assemble
-
-        by_opcode = {each.opcode: form for form, each in reversed(self.model.forms.items())}
-        spelled = {}
-        for dialect in {line.dialect for _, line in lines}:
-            texts = [line.text for _, line in lines if line.dialect == dialect]
-            spelled[dialect] = assemble(self.model.triple, texts, opcodes=True, prelude=f"{dialect}\n")
-        for file, line in lines:
-            place = f"{file}:{line.number}: `{' '.join(line.text.split())[:120]}`"
-            if not (found := spelled[line.dialect].get(line.text)):
-                raise InputError(f"{place} is not an instruction of {self.model.triple}.")
-            statement = self.syntax.parse(found.text)
-            form = statement.form if statement.form in self.model.forms else by_opcode.get(found.opcode)
-            if form is None or len(self.syntax.slots(form)) != len(statement.places):
-                why = self.model.omitted.get(statement.form, "the build's manual did not lead to it")
-                raise InputError(f"{place} is not in the timing model of {self.directory}: {why}.")
-            self._keep(line, Statement(form, statement.places))
-
-    def _keep(self, line: Line, statement: Statement) -> None:
-        form = self.model.forms[statement.form]
-        self._steps[line[1:]] = self.machine.step(form.member_of, statement.places)
-        if (form.spread or 0) > _SETTLED:
-            self._unsettled[line[1:]] = f"The figures of {statement.form} did not settle."
+            if line[1:] not in self._steps:
+                new.setdefault(line[1:], (file, line))
+        for (file, line), found in zip(
+            new.values(), self._reader.read([line for _, line in new.values()]), strict=True
+        ):
+            if isinstance(found, Unknown):
+                place = f"{file}:{line.number}: `{' '.join(line.text.split())[:120]}`"
+                raise InputError(f"{place} is not in the timing model of {self.directory}: {found.reason}.")
+            self._steps[line[1:]] = found.step
+            if found.doubt:
+                self._unsettled[line[1:]] = found.doubt
 
     def _body(self, loop: Listing) -> Body:
         """Only a branch at the end is taken."""
@@ -138,9 +112,11 @@ class Predictor:
             listed = [f"{loop.lines[n].text.split()[0]} (line {loop.lines[n].number})" for n in numbers[:_NAMED]]
             return ", ".join(listed) + (f" and {len(numbers) - _NAMED} more" if len(numbers) > _NAMED else "")
 
-        if recurrence >= bound:
+        if self.model.in_order and recurrence > max(loads):
+            return f"stalls after {named([n for n in chain if body.steps[n].latency > 1] or chain)}"
+        if recurrence >= bound and not self.model.in_order:
             return f"latency of {named(chain)}"
-        if max(loads) < bound:
+        if max(loads, default=0) < bound or not bound:
             return "the taken branch"
         column = loads.index(max(loads))
         unit = self.model.units[column]
@@ -151,17 +127,18 @@ class Predictor:
 
     def _timeline(self, loop: Listing, body: Body, iterations: int) -> tuple[Event, ...]:
         """Oldest first, each instruction takes the first cycle in which it has its inputs and room on its units."""
-        edges, width = self.machine.edges(body.steps), self.model.width or 1
+        edges, width = self.machine.edges(body.steps), self.model.width or 0
         taken, events, slots = defaultdict[tuple[int, int], float](float), [], 0.0
         ends: dict[tuple[int, int], float] = {}
         for iteration in range(iterations):
             for number, (step, line) in enumerate(zip(body.steps, loop.lines, strict=True)):
-                issue, *shares = self.machine.loads[step.row].tolist()
+                shares = self.machine.loads[step.row].tolist()
+                issue = shares.pop(0) if width else 0
                 waits = [
                     (ends[key], cycles) for n, cycles, back in edges[number] if (key := (iteration - back, n)) in ends
                 ]
                 ready = max((end + cycles - step.latency for end, cycles in waits), default=0)
-                cycle = int(max(ready, slots // width))
+                cycle = int(max(ready, slots // max(width, 1)))
                 while any(taken[unit, cycle] + min(share, 1) > 1.001 for unit, share in enumerate(shares) if share):
                     cycle += 1
                 for unit, share in enumerate(shares):

@@ -102,7 +102,17 @@ class Machine:
                 for address in stored:
                     if place.name in address.through:
                         last.pop(address, None)
+        if self.model.in_order:
+            self._keep_order(steps, found)
         return found
+
+    def _keep_order(self, steps: Sequence[Step], edges: list[list[Edge]]) -> None:
+        """A step starts only when the one before it on each of its units, the issue slot included, has let go."""
+        for column in self.loads[[step.row for step in steps]].T:
+            users = np.flatnonzero(column).tolist()
+            for before, number in zip([*users[-1:], *users], users, strict=False):
+                cycles = column[before] + steps[number].latency - steps[before].latency
+                edges[number].append((before, float(cycles), int(before >= number)))
 
     def bounds(self, bodies: Sequence[Body]) -> Bounds:
         chains, scalars, marks, contended = [], [], [], []

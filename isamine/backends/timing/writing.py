@@ -78,4 +78,6 @@ def _summary(model: TimingModel, costs: Class, forms: list[str]) -> str:
     sources = [source for form in forms if (source := model.forms[form].source)]
     spread = max((model.forms[form].spread or 0 for form in forms), default=0)
     evidence = f"documented in {sources[0]}" if sources else f"measured, with a spread of up to {spread:.1%}"
+    if guessed := next((model.forms[form].guessed for form in forms), ""):
+        evidence = f"untested, and GUESSED {guessed} ({sources[0]})"
     return f"Latency {latency}, throughput {throughput}; {evidence}."

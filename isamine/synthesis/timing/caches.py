@@ -5,8 +5,8 @@ from statistics import median_low
 
 from isamine.backends.timing.model import Level
 from isamine.verify.timing.clock import FAR, Stopwatch
-from isamine.verify.timing.dialect import LINE
-from isamine.verify.timing.loops import Writer, snapped
+from isamine.verify.timing.dialect import LINE, Dialect
+from isamine.verify.timing.loops import chase, snapped
 
 _SMALLEST = 12
 _PLATEAU = 1.75
@@ -18,12 +18,12 @@ _POINTS = 3
 """Fewer working sets than this lie on the slope between two levels."""
 
 
-def sweep(stopwatch: Stopwatch, writer: Writer) -> tuple[tuple[int, float], ...]:
+def sweep(stopwatch: Stopwatch, dialect: Dialect) -> tuple[tuple[int, float], ...]:
     """The latency of a load, by the bytes of the working set: each power of two, and the size halfway to the next."""
     sizes = [size for power in range(_SMALLEST, FAR) for size in (1 << power, 3 << power - 1)] + [1 << FAR]
     points: list[tuple[int, float]] = []
     for size in sizes:
-        (figure,) = stopwatch.time([writer.chase(size // LINE)])
+        (figure,) = stopwatch.time([chase(dialect, size // LINE)])
         # A larger working set cannot be faster. If it seems so, a neighbour disturbed the short run.
         if figure.spread < _ROUGH and not (points and figure.cycles < (1 - _ROUGH) * points[-1][1]):
             points.append((size, snapped(figure.cycles)))

@@ -1,16 +1,16 @@
-"""Sets the manual's figures, LLVM's and the measured ones side by side."""
+"""Sets the manual's figures, the guessed ones, LLVM's and the measured ones side by side."""
 
 import json
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from isamine.backends.timing.model import Comparison, Figures, TimingModel, Verdict
 from isamine.knowledge.documents import Source
 from isamine.synthesis.timing.documented import Claim
+from isamine.synthesis.timing.guesses import Guess
 from isamine.verify.timing.clock import TOLERANCE
-from isamine.verify.timing.dialect import Dialect
 
 _LATENCY, _THROUGHPUT = 0.5, 1.2
 """The difference and the ratio up to which two figures agree."""
@@ -22,17 +22,18 @@ def installed_mca() -> Path | None:
     return max(found, key=lambda path: (len(path.name), path.name), default=None)
 
 
-def llvm_figures(triple: str, dialect: Dialect, forms: Sequence[str]) -> dict[str, Figures]:
-    if not (program := installed_mca()):
+def llvm_figures(triple: str, processor: str, lines: Iterable[str]) -> dict[str, Figures]:
+    """For each line that LLVM has figures for, as it spells the line."""
+    source = "".join(f"{line}\n" for line in lines if line)
+    if not source or not (program := installed_mca()):
         return {}
-    flags = ["-mcpu=native", "-iterations=1", "-all-views=0", "-instruction-info", "-json"]
+    flags = [f"-mcpu={processor}", "-iterations=1", "-all-views=0", "-instruction-info", "-json"]
     command = [str(program), f"-mtriple={triple}", *flags, "-skip-unsupported-instructions=any"]
-    source = "".join(dialect.write(form, range(1, 7)) + "\n" for form in forms)
     try:
         done = subprocess.run(command, input=source, capture_output=True, text=True, timeout=120, check=True)
         region = json.loads(done.stdout)["CodeRegions"][0]
         return {
-            dialect.syntax.parse(line).form: Figures(latency=row["Latency"], throughput=round(row["RThroughput"], 3))
+            " ".join(line.split()): Figures(latency=row["Latency"], throughput=round(row["RThroughput"], 3))
             for line, row in zip(region["Instructions"], region["InstructionInfoView"]["InstructionList"], strict=True)
         }
     except (OSError, subprocess.SubprocessError, ValueError, LookupError):
@@ -49,32 +50,45 @@ def differ(one: Figures | None, other: Figures | None) -> bool:
 
 
 def comparisons(
-    model: TimingModel, dialect: Dialect, sources: Mapping[str, Source], claims: Sequence[Claim]
+    model: TimingModel,
+    sources: Mapping[str, Source],
+    claims: Sequence[Claim],
+    guesses: Mapping[str, Guess],
+    llvm: Mapping[str, Figures],
 ) -> tuple[Comparison, ...]:
-    """A row for each name that is one machine instruction, and for each claim about one. Disagreements come first."""
-    single = {name: forms[0] for name, forms in model.names.items() if len(forms) == 1}
-    llvm = llvm_figures(model.triple, dialect, sorted(set(single.values())))
+    """A row for each key that is one machine instruction, with a verdict on its claim. Disagreements come first."""
+    stated: dict[str, list[Claim]] = {}
+    for each in (each for each in claims if each.figures != Figures()):
+        stated.setdefault(each.name.casefold(), []).append(each)
     rows = []
-    for name, form in single.items():
+    for key, form in ((key, forms[0]) for key, forms in model.names.items() if len(forms) == 1):
         costs, spread = model.classes[model.forms[form].member_of], model.forms[form].spread or 0
         measured = Figures(latency=costs.latency, throughput=costs.throughput)
-        spellings = name.casefold(), form.split()[0]
-        about = [claim for claim in claims if claim.name.casefold() in spellings and claim.figures != Figures()]
+        about = [*stated.get(key.partition("@")[0].casefold(), ()), *stated.get(form.split()[0], ())]
         # A table may have a row for each size or processor. One that holds is enough not to blame it.
         claim = min(about, key=lambda claim: differ(claim.figures, measured), default=None)
-        refuted = differ(claim and claim.figures, measured)
-        verdict: Verdict = "inconclusive" if spread > TOLERANCE else "rejected" if refuted else "accepted"
-        rows.append(
-            Comparison(
-                name=name,
-                form=form,
-                source=claim.source if claim else sources.get(name),
-                verdict=verdict,
-                documented=claim.figures if claim else None,
-                llvm=llvm.get(form),
-                measured=measured,
-                spread=spread,
-                disagrees=spread <= TOLERANCE and (refuted or differ(llvm.get(form), measured)),
-            )
+        guess = None if claim else guesses.get(key)
+        proposal = claim or guess
+        differs = differ(proposal and proposal.figures, measured)
+        unsure = spread > TOLERANCE or bool(differs and claim and _may_hold(claim, measured, model))
+        verdict: Verdict = "inconclusive" if unsure else "rejected" if differs else "accepted"
+        row = Comparison.about(
+            key,
+            source=proposal.source if proposal else sources.get(key),
+            verdict=verdict,
+            documented=claim and claim.figures,
+            guessed=guess and guess.figures,
+            origin=guess.origin if guess else "",
+            llvm=llvm.get(form),
+            measured=measured,
+            spread=spread,
+            disagrees=spread <= TOLERANCE and (differs or differ(llvm.get(form), measured)),
         )
+        rows.append(row if form == key else row.model_copy(update={"form": form}))
     return tuple(sorted(rows, key=lambda row: (row.verdict != "rejected", not row.disagrees, row.name)))
+
+
+def _may_hold(claim: Claim, measured: Figures, model: TimingModel) -> bool:
+    """The manual gave only a bound. Or a card let a chain run on, as one does that leaves hazards to software."""
+    unchecked = model.syntax is None and (measured.latency or 0) <= (measured.throughput or float("inf"))
+    return not claim.exact or (unchecked and (claim.figures.latency or 0) > (measured.latency or 0))

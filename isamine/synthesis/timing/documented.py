@@ -9,12 +9,13 @@ from math import log
 from statistics import StatisticsError, covariance
 from typing import NamedTuple
 
-from isamine.backends.timing.model import Class, Comparison, Figures, Form, TimingModel, Unit
+from isamine.backends.timing.model import ISSUE, OTHER, Class, Comparison, Figures, Form, TimingModel, Unit
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Timing
 
 _NUMBER = r"\d{1,6}(?:\.\d{1,6})?"
 _LATENCY = re.compile(rf"[≥≤<>~= ]*({_NUMBER}(?: ?\+ ?{_NUMBER})*)(?: ?(?:-|–|to) ?{_NUMBER})? ?(?:cycles?|clocks?)?")
+_INEXACT = re.compile(r"[≥≤<>~–(-]|to")
 _RATE = re.compile(rf"({_NUMBER})(?: ?[/⁄] ?([1-9]\d{{0,5}}))?")
 _PIPE = re.compile(r"[A-Za-z]\w*\*?", re.ASCII)
 _NO_PIPE = {"NULL", "NA", "NONE"}
@@ -33,6 +34,8 @@ class Claim(NamedTuple):
     pipes: dict[Pipes, int]
     """The cycles that it takes of any one pipe of each set."""
     source: Source
+    exact: bool = True
+    """False if the row gives a bound or a range."""
 
     @property
     def form(self) -> str:
@@ -84,7 +87,7 @@ def claims(rows: Sequence[Timing], wanted: Iterable[str]) -> list[Claim]:
         figures = Figures(latency=latency(row.latency), throughput=rate and round(1 / rate if per_cycle else rate, 3))
         pipes = _pipes(row.unit, known)
         found += [
-            Claim(names[name.casefold()], row.variant, figures, pipes, row.source)
+            Claim(names[name.casefold()], row.variant, figures, pipes, row.source, not _INEXACT.search(row.latency))
             for name in row.names
             if name.casefold() in names
         ]
@@ -108,6 +111,8 @@ def drafted(blank: TimingModel, stated: Sequence[Claim], keys: dict[str, str]) -
         forms[claim.form] = Form(member_of=classes.index(costs), source=claim.source)
         slowest[claim.name] = claim.form
     update = {
+        "reason": "Nothing was measured. "
+        + ("Its figures are the manual's." if read else "The manual has no timing table."),
         "units": tuple(sorted(units, key=lambda unit: unit.name)),
         "classes": tuple(classes),
         "forms": forms,
@@ -122,6 +127,28 @@ def drafted(blank: TimingModel, stated: Sequence[Claim], keys: dict[str, str]) -
         ),
     }
     return blank.model_copy(update=update)
+
+
+def filled(measured: TimingModel, draft: TimingModel) -> TimingModel:
+    """What a device has not timed keeps the manual's figures, on the units that were measured."""
+    names = {key: forms for key, forms in draft.names.items() if key not in measured.names and not measured.syntax}
+    timed = {key.partition("@")[0] for key in measured.names}
+    names = {key: forms for key, forms in names.items() if key not in timed}
+    classes, forms = list(measured.classes), dict(measured.forms)
+    for key, (form,) in names.items():
+        stated = draft.classes[draft.forms[form].member_of]
+        uses = {ISSUE: 1.0} | ({OTHER.name: stated.throughput} if stated.throughput else {})
+        if (costs := stated.model_copy(update={"uses": uses})) not in classes[len(measured.classes) :]:
+            classes.append(costs)
+        forms[key] = draft.forms[form].model_copy(update={"member_of": classes.index(costs, len(measured.classes))})
+    untimed = {key.partition("@")[0] for key in names} - timed
+    update = {
+        "classes": tuple(classes),
+        "forms": forms,
+        "names": measured.names | {key: (key,) for key in names},
+        "comparisons": (*measured.comparisons, *(row for row in draft.comparisons if row.name in untimed)),
+    }
+    return measured.model_copy(update=update)
 
 
 def _class(claim: Claim, pools: dict[Pipes, str]) -> Class:

@@ -9,12 +9,14 @@ import numpy as np
 from isamine.backends.timing import steady
 from isamine.backends.timing.model import ISSUE, Check, Contention, TimingModel
 from isamine.backends.timing.steady import Body, Machine, Table
-from isamine.verify.timing.clock import Loop, Stopwatch
+from isamine.verify.timing.clock import TOLERANCE, Loop, Stopwatch
 from isamine.verify.timing.forms import Form
 from isamine.verify.timing.sampling import Sample, Sampler
 
 ACCEPTED = 0.06
 """The highest mean error, over all held-out loops, of a model that is accepted."""
+_SETTLED = 0.9
+"""The share of its forms whose figures must settle."""
 _HELD_OUT = 250
 _HIDDEN, _DECAY, _STEPS = 40, 2e-5, 700
 _SLACK = 1.03
@@ -50,16 +52,23 @@ def fitted(model: TimingModel, stopwatch: Stopwatch, sampler: Sampler, count: in
         drawn.setdefault(sample.kind, []).append(sample)
     held = _timed(stopwatch, [sample for kind in sorted(drawn) for sample in drawn[kind][:_HELD_OUT]])
     predicted = steady.cycles(machine.bounds(_bodies(model, held.samples, counter)), contention)
-    points, errors = np.stack([held.cycles, predicted], axis=1).round(2), np.abs(predicted / held.cycles - 1)
-    kinds = np.array([sample.kind for sample in held.samples])
+    kinds = [sample.kind for sample in held.samples]
+    return judged(model.model_copy(update={"contention": contention}), kinds, held.cycles, predicted)
+
+
+def judged(model: TimingModel, kinds: Sequence[str], cycles: Table, predicted: Table) -> TimingModel:
+    """The model with its verdict, from loops that it was not fitted to and from how many of its figures settled."""
+    points, errors = np.stack([cycles, predicted], axis=1).round(2), np.abs(predicted / cycles - 1)
+    among = {kind: np.array(kinds) == kind for kind in kinds}
     checks = tuple(
-        Check(kind=kind, error=round(errors[kinds == kind].mean(), 4), points=points[kinds == kind].tolist())
-        for kind in dict.fromkeys(kinds.tolist())
+        Check(kind=kind, error=round(errors[own].mean(), 4), points=points[own].tolist()) for kind, own in among.items()
     )
-    passed = errors.mean() <= ACCEPTED
-    reason = "" if passed else f"Its mean error on held-out loops is above {ACCEPTED:.0%}."
-    verdict = "accepted" if passed else "inconclusive"
-    return model.model_copy(update={"contention": contention, "checks": checks, "verdict": verdict, "reason": reason})
+    reason = f"Its mean error on held-out loops is above {ACCEPTED:.0%}." if errors.mean() > ACCEPTED else ""
+    if sum((each.spread or 0) <= TOLERANCE for each in model.forms.values()) < _SETTLED * len(model.forms):
+        reason = "Too many figures did not settle. Measure again when less else is running."
+    return model.model_copy(
+        update={"checks": checks, "verdict": "inconclusive" if reason else "accepted", "reason": reason}
+    )
 
 
 def _timed(stopwatch: Stopwatch, samples: Sequence[Sample]) -> Measured:

@@ -9,14 +9,13 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 from math import ceil
 
-from isamine.backends.timing.model import ISSUE, Unit
+from isamine.backends.timing.model import ISSUE, OTHER, Unit
 from isamine.synthesis.timing.latencies import Timed
 from isamine.verify.timing.clock import Loop, Stopwatch
+from isamine.verify.timing.dialect import Dialect
 from isamine.verify.timing.loops import Writer
 from isamine.verify.timing.syntax import FLAGS
 
-OTHER = "other"
-"""Stands for whatever limits the forms that no unit explains."""
 MOST = 24
 _EXPLAINED, _EXACT = 0.8, 0.93
 _LONGEST, _COPIES = 110, 6
@@ -24,7 +23,7 @@ _TURNS = 48
 
 
 class Units:
-    def __init__(self, stopwatch: Stopwatch, writer: Writer, timed: Sequence[Timed]) -> None:
+    def __init__(self, stopwatch: Stopwatch, writer: Writer[Dialect], timed: Sequence[Timed]) -> None:
         self.stopwatch, self.writer, self.timed = stopwatch, writer, timed
         self.units: dict[str, Unit] = {}
         self.fillers: dict[str, Timed] = {}
@@ -41,7 +40,7 @@ class Units:
             step(len(self.units))
             self._add(f"u{len(self.units)}", head)
         self._overlaps()
-        self.units[OTHER] = Unit(name=OTHER, count=1, description="what limits a form that no other unit explains")
+        self.units[OTHER.name] = OTHER
         for head, *others in self.families.values():
             self._complete(head)
             for each in others:
@@ -55,7 +54,7 @@ class Units:
         if each.throughput >= 1 and self._explains(each):
             each.uses[fullest] = round(each.throughput * count, 2)
         elif each.uses[fullest] / count < _EXACT * each.throughput:
-            each.uses[OTHER] = each.throughput
+            each.uses[OTHER.name] = each.throughput
 
     def _explains(self, each: Timed) -> bool:
         return any(use / self.units[name].count >= _EXPLAINED * each.throughput for name, use in each.uses.items())

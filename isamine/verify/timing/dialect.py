@@ -54,6 +54,13 @@ class Dialect(Record):
     syntax: Syntax
     free: dict[str, int]
 
+    @property
+    def compiled(self) -> bool:
+        return False
+
+    def file(self, kind: str) -> str:
+        return self.syntax.file(kind)
+
     def register(self, kind: str, number: int) -> str:
         return self.syntax.sigil + self.syntax.kinds[kind].registers[number]
 

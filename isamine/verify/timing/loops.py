@@ -1,7 +1,9 @@
 """Writes microbenchmarks for any form from its slots: chains, independent copies and mixes."""
 
 from collections.abc import Mapping, Sequence
+from typing import Generic, Protocol, TypeVar
 
+from isamine.ir.types import Float
 from isamine.verify.timing.clock import ONES, Loop
 from isamine.verify.timing.dialect import Dialect
 from isamine.verify.timing.forms import Form
@@ -22,8 +24,27 @@ def snapped(cycles: float) -> float:
     return round(cycles, 2)
 
 
-class Writer:
-    def __init__(self, dialect: Dialect, fills: Mapping[str, int]) -> None:
+class Speller(Protocol):
+    """Writes the forms of one machine: the host's dialect, or a device's bench."""
+
+    @property
+    def free(self) -> Mapping[str, int]:
+        """How many registers of each file a loop may use."""
+
+    @property
+    def compiled(self) -> bool:
+        """Whether a compiler would merge copies that have the same sources."""
+
+    def file(self, kind: str) -> str: ...
+
+    def write(self, form: str, numbers: Sequence[int]) -> str: ...
+
+
+Spelt = TypeVar("Spelt", bound=Speller)
+
+
+class Writer(Generic[Spelt]):
+    def __init__(self, dialect: Spelt, fills: Mapping[str, int]) -> None:
         self.dialect, self.fills = dialect, fills
         self._files: dict[str, list[str]] = {}
         self._lines: dict[tuple[str, tuple[int, ...]], str] = {}
@@ -32,7 +53,7 @@ class Writer:
     def files(self, form: Form) -> list[str]:
         """The register file of each slot."""
         if form.text not in self._files:
-            self._files[form.text] = [self.dialect.syntax.file(kind) for kind in form.slots]
+            self._files[form.text] = [self.dialect.file(kind) for kind in form.slots]
         return self._files[form.text]
 
     def line(self, form: Form, numbers: Sequence[int]) -> str:
@@ -74,16 +95,26 @@ class Writer:
                 numbers.append(SOURCES + (half or 0) * span + (number * len(siblings) + siblings.index(slot)) % span)
             else:
                 numbers.append(files[:slot].count(file) % SOURCES)
+        sources = [slot for slot in range(len(numbers)) if slot not in form.written]
+        if self.dialect.compiled and sources:
+            alike = [slot for slot in sources if files[slot] == files[form.written[0]]]
+            numbers[alike[-1] if alike else sources[0]] = numbers[form.written[0]]
         return self.line(form, numbers)
-
-    def chase(self, lines: int) -> Loop:
-        """Follows pointers at random through so many lines of memory."""
-        dialect = self.dialect
-        first = dialect.chase.replace(f"({dialect.chase.split()[-1]})", dialect.address(0))
-        return Loop((dialect.chase,), setup=(first,), working_set=lines)
 
     def mix(self, form: Form, count: int, other: Form, others: int) -> Loop:
         """Independent copies of two forms, evenly interleaved."""
         parts = (self.copies(form, 0), count), (self.copies(other, 1), others)
         placed = [((n + 0.5) / total, lines[n % len(lines)]) for lines, total in parts for n in range(total)]
         return self.loop(form, [line for _, line in sorted(placed)])
+
+
+def chase(dialect: Dialect, lines: int) -> Loop:
+    """Follows pointers at random through so many lines of memory."""
+    first = dialect.chase.replace(f"({dialect.chase.split()[-1]})", dialect.address(0))
+    return Loop((dialect.chase,), setup=(first,), working_set=lines)
+
+
+def just_above_one(format: Float) -> int:
+    """In every lane of 64 bits. A chain of sums, products or roots of it stays normal, and it is no power of two."""
+    one = (1 << format.bits - format.fraction - 2) - 1 << format.fraction
+    return sum(one + 1 << low for low in range(0, 64, format.bits))

@@ -5,6 +5,7 @@ from random import Random
 from typing import NamedTuple
 
 from isamine.verify.timing.clock import Loop
+from isamine.verify.timing.dialect import Dialect
 from isamine.verify.timing.forms import Form
 from isamine.verify.timing.loops import LINES, LOADED, SOURCES, STORED, Writer
 from isamine.verify.timing.syntax import FLAGS, MEMORY
@@ -32,7 +33,7 @@ class Sample(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, writer: Writer, throughputs: Mapping[Form, float], seed: int) -> None:
+    def __init__(self, writer: Writer[Dialect], throughputs: Mapping[Form, float], seed: int) -> None:
         self.writer, self.dialect, self.random = writer, writer.dialect, Random(seed)
         self.usable = {
             form: cycles

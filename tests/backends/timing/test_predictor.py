@@ -62,7 +62,7 @@ def test_any_spelling_that_llvm_reads_gives_the_same_figure(folder, text):
         (f"{CHAIN}\nvdivps %ymm1, %ymm0, %ymm0", r"loop.s:2: `vdivps .* is not in the timing model"),
         ("vmulps %xmm1, %xmm0, %xmm0", "vmulps %xmm1.* is not in the timing model"),
         ("imulq %rbx", "writes a register that it does not name"),
-        ("frobnicate %ymm0", "`frobnicate %ymm0` is not an instruction"),
+        ("frobnicate %ymm0", "`frobnicate %ymm0` .* is not an instruction"),
         ("vmulps %ymm99, %ymm0, %ymm0", "is not an instruction"),
         ("{", "is not an instruction"),
         ("{vex} ", "is not an instruction"),

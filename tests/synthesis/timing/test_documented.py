@@ -4,7 +4,6 @@ from isamine.backends.timing.model import Class, Figures, Form, TimingModel
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Timing
 from isamine.synthesis.timing import comparing, documented
-from isamine.verify.timing import dialect
 
 PAGE = Source(file="guide.pdf", page=7)
 BLANK = TimingModel(
@@ -63,8 +62,7 @@ def test_a_documented_claim_is_untested_and_cited_and_an_unreadable_one_is_liste
     assert list(model.omitted) == ["ODD"]
 
 
-def test_a_measurement_accepts_or_rejects_a_claim_only_if_it_settled(monkeypatch):
-    monkeypatch.setattr(comparing, "installed_mca", lambda: None)
+def test_a_measurement_accepts_or_rejects_a_claim_only_if_it_settled():
     spreads = {"right": 0, "shaky": 0.2, "wrong": 0}
     measured = BLANK.model_copy(
         update={
@@ -74,7 +72,7 @@ def test_a_measurement_accepts_or_rejects_a_claim_only_if_it_settled(monkeypatch
         }
     )
     claims = documented.claims([row("RIGHT", "3"), row("RIGHT", "8"), row("SHAKY", "5"), row("WRONG", "5")], spreads)
-    rows = comparing.comparisons(measured, dialect.load(BLANK.triple), {}, claims)
+    rows = comparing.comparisons(measured, {}, claims, {}, {})
     verdicts = [(each.name, each.verdict) for each in rows]
     assert verdicts == [("_wrong", "rejected"), ("_right", "accepted"), ("_shaky", "inconclusive")]
     assert (rows[0].documented, rows[0].source) == (Figures(latency=5), PAGE)

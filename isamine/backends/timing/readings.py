@@ -1,0 +1,171 @@
+"""Reads a line of a card's assembly, or of that of a target whose model is documented, into a step."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import Field
+
+from isamine.backends.timing.listings import Known, Line, Unknown
+from isamine.backends.timing.steady import Machine, Step
+from isamine.knowledge.entries import Record
+from isamine.verify.timing.syntax import FLAGS, Place
+
+_NEVER = "(?!)"
+_COMMA = re.compile(r"[,|](?![^[{]*[\]}])")
+_REGISTER = re.compile(r"(?<![\w.])([%a-z_]\w*)(?:\[(\d{1,3}):(\d{1,3})\])?")
+_FIELD = re.compile(r"(\w+) *= *(\S+?)(?:,|$)")
+_SLOT = re.compile(r"\{\d+\}")
+
+
+class Reading(Record):
+    """One table of `readings.toml`. Only a documented model needs what follows `suffix`."""
+
+    comment: str = "#|;|//"
+    branch: str = _NEVER
+    suffix: str = _NEVER
+    """What a mnemonic may have or lack at no cost."""
+    files: dict[str, str] = Field(default_factory=dict)
+    resultless: str = _NEVER
+    paired: str = _NEVER
+    """Lines that have two results."""
+    updates: str = _NEVER
+    """Lines that read their result."""
+    sets_flags: str = _NEVER
+    reads_flags: str = _NEVER
+    variants: dict[str, str] = Field(default_factory=dict)
+
+
+def reading_of(triple: str) -> Reading:
+    tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return Reading.model_validate(tables.get(triple.split("-")[0], {}))
+
+
+def human_lines(triple: str) -> int:
+    reading = reading_of(triple)
+    return len(reading.model_fields_set) + len(reading.variants)
+
+
+class Reader:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.model = machine, machine.model
+        self.reading = reading_of(self.model.triple)
+        self.comment = self.reading.comment
+
+    def read(self, lines: Sequence[Line]) -> Iterable[Known | Unknown]:
+        return (self._read(" ".join(line.text.split())) for line in lines)
+
+    def _read(self, text: str) -> Known | Unknown:
+        if re.fullmatch(self.reading.branch, text.lower()):
+            return Known(None)
+        forms = self._forms.get(self._mnemonic(text), [])
+        spelled = [form for form in forms if self.model.forms[form].spelling]
+        if spelled:
+            return self._spelled(text, spelled)
+        if self.model.basis == "documented" and (stated := [f for f in forms if not self.model.forms[f].guessed]):
+            return self._documented(text.lower(), stated)
+        if guessed := next((self.model.forms[form].guessed for form in forms), ""):
+            return Unknown(f"its figures are only guessed, {guessed}")
+        omitted = (why for form, why in self.model.omitted.items() if self._mnemonic(text) in self._names(form))
+        return Unknown(next(omitted, "it has no figures"))
+
+    def _mnemonic(self, text: str) -> str:
+        return re.sub(self.reading.suffix, "", text.partition(" ")[0].lower())
+
+    def _names(self, form: str) -> set[str]:
+        """A key has a name and may have a form that is a mnemonic. A manual's row may list aliases after its name."""
+        name, _, rest = form.partition(" ")
+        return {*name.lower().split("@"), *map(str.lower, re.findall(r"(?:^|; )([A-Z][A-Z0-9]+)(?= \(|;|$)", rest))}
+
+    @cached_property
+    def _forms(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for form, each in self.model.forms.items():
+            for name in [self._mnemonic(each.spelling)] if each.spelling else self._names(form):
+                found.setdefault(name, []).append(form)
+        return found
+
+    def _spelled(self, text: str, forms: Sequence[str]) -> Known | Unknown:
+        for form in forms:
+            found = self.model.forms[form]
+            if (operands := _filling(text.partition(" ")[2], found.spelling.partition(" ")[2])) is not None:
+                step = self.machine.step(found.member_of, [Place(each) for each in operands])
+                reads = tuple((Place(name), cycles) for place, cycles in step.reads for name in place.name.split())
+                writes = tuple(Place(name) for place in step.writes for name in place.name.split())
+                return Known.of(step._replace(reads=reads, writes=writes), form, self.model)
+        return Unknown(f"it was timed only as in `{self.model.forms[forms[0]].spelling}`")
+
+    def _documented(self, text: str, forms: Sequence[str]) -> Known | Unknown:
+        reading, classes = self.reading, self.model.classes
+        if not reading.files:
+            return Unknown(f"nothing says how {self.model.triple} writes its operands")
+        numbers = sorted(
+            {self.model.forms[form].member_of for form in self._likeliest(text, forms)},
+            key=lambda number: (classes[number].latency is None, classes[number].latency, number),
+        )
+        if not numbers:
+            return Unknown("no row of the manual that has figures fits its operands")
+        operands = [self._places(each) for each in _COMMA.split(text.partition(" ")[2])]
+        results = 0 if re.fullmatch(reading.resultless, text) else 2 if re.fullmatch(reading.paired, text) else 1
+        reads = [place for each in operands[0 if re.fullmatch(reading.updates, text) else results :] for place in each]
+        writes = [place for each in operands[:results] for place in each]
+        for places, pattern in ((reads, reading.reads_flags), (writes, reading.sets_flags)):
+            places += [Place(FLAGS)] * bool(re.fullmatch(pattern, text))
+        latency, doubt = classes[numbers[0]].latency, ""
+        if len({classes[number].latency for number in numbers} - {None}) > 1:
+            doubt = f"Rows of the manual with different latencies fit `{text}`. The least, {latency:g}, was taken."
+        elif latency is None and writes:
+            doubt = f"The manual gives no plain latency for `{text}`. It was taken to be 1."
+        cycles = 1 if latency is None else latency
+        return Known(Step(numbers[0], tuple((each, cycles) for each in reads), tuple(writes), None, cycles), doubt)
+
+    def _places(self, operand: str) -> list[Place]:
+        files = self.reading.files.items()
+        return [Place(f"{file} {n}") for file, pattern in files for n in re.findall(rf"\b{pattern}\b", operand)]
+
+    def _likeliest(self, text: str, forms: Sequence[str]) -> list[str]:
+        """The rows none of whose words rule the line out, and of those the ones that have most in common with it."""
+        words, scores = set(re.findall(r"\w+", text)), {}
+        for form in forms:
+            fits = [bool(re.search(line, text)) for row, line in self.reading.variants.items() if re.search(row, form)]
+            sizes = re.findall(r"<[TRV]> = \{?([\w|]+)", form)
+            fits += [not {*words, *(word[0] for word in words)}.isdisjoint(each.lower().split("|")) for each in sizes]
+            if all(fits):
+                scores[form] = self._is_vector(form) == self._has_vectors(text), len(fits)
+        return [form for form, score in scores.items() if score == max(scores.values())]
+
+    def _has_vectors(self, text: str) -> bool:
+        return any(place.name.startswith("vector") for place in self._places(text.partition(" ")[2]))
+
+    def _is_vector(self, form: str) -> bool:
+        """Tables for scalars and for vectors may word a row alike. Its pipes show which it is from."""
+        return self._vector_units >= self.model.classes[self.model.forms[form].member_of].uses.keys()
+
+    @cached_property
+    def _vector_units(self) -> set[str]:
+        rows = (each for form, each in self.model.forms.items() if form.endswith("(vector)"))
+        uses = [self.model.classes[each.member_of].uses for each in rows]
+        return {unit.name for unit in self.model.units if sum(unit.name in each for each in uses) > len(uses) / 10}
+
+
+def _filling(operands: str, spelling: str) -> list[str] | None:
+    """The registers in each slot of a spelling, apart by spaces, if the operands fit it."""
+    if "=" in spelling:
+        given = {name: value.lower() for name, value in _FIELD.findall(operands)}
+        if not all(re.fullmatch(r"-?(0x[\da-f]+|0b[01]+|[1-9]\d*|0)", value[:70]) for value in given.values()):
+            return None
+        fields = [(wanted, str(int(given.get(name, "0")[:70], 0))) for name, wanted in _FIELD.findall(spelling)]
+        if any(value != wanted for wanted, value in fields if not _SLOT.fullmatch(wanted)):
+            return None
+        return [value for wanted, value in sorted(fields) if _SLOT.fullmatch(wanted)]
+    parts, wanted = _COMMA.split(re.sub(r"\|(\w+)\|", r"\1", operands)), _COMMA.split(spelling)
+    if len(parts) != len(wanted):
+        return None
+    return [" ".join(_registers(part)) for part, slot in zip(parts, wanted, strict=True) if _SLOT.search(slot)]
+
+
+def _registers(operand: str) -> Iterable[str]:
+    for name, first, last in _REGISTER.findall(operand.lower()):
+        yield from (f"{name}{number}" for number in range(int(first), int(last) + 1)) if first else [name]

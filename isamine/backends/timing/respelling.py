@@ -1,0 +1,50 @@
+"""Reads lines of the host's assembly into steps. One that LLVM would spell otherwise goes through the assembler."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from isamine.backends.timing.listings import Known, Line, Unknown
+from isamine.backends.timing.steady import Machine
+from isamine.verify.timing.syntax import Statement, Syntax
+
+
+class Reader:
+    def __init__(self, machine: Machine, syntax: Syntax) -> None:
+        self.machine, self.model, self.syntax, self.comment = machine, machine.model, syntax, syntax.comment
+
+    def read(self, lines: Sequence[Line]) -> Iterable[Known | Unknown]:
+        branch, found = re.compile(self.syntax.branch, re.IGNORECASE), dict[Line, Known | Unknown]()
+        for line in lines:
+            statement = self.syntax.parse(line.text)
+            if not line.dialect and statement.form in self.model.forms:
+                found[line] = self._known(statement)
+            elif branch.fullmatch(line.text.split()[0]):
+                found[line] = Known(None)
+        if others := [line for line in lines if line not in found]:
+            found |= zip(others, self._respelled(others), strict=True)
+        return (found[line] for line in lines)
+
+    def _respelled(self, lines: Sequence[Line]) -> Iterable[Known | Unknown]:
+        from isamine.verify.timing.dialect import assemble
+
+        by_opcode = {each.opcode: form for form, each in reversed(self.model.forms.items()) if each.opcode}
+        spelled = {}
+        for dialect in {line.dialect for line in lines}:
+            texts = [line.text for line in lines if line.dialect == dialect]
+            spelled[dialect] = assemble(self.model.triple, texts, opcodes=True, prelude=f"{dialect}\n")
+        for line in lines:
+            if not (found := spelled[line.dialect].get(line.text)):
+                yield Unknown(f"it is not an instruction of {self.model.triple}")
+                continue
+            statement = self.syntax.parse(found.text)
+            form = statement.form if statement.form in self.model.forms else by_opcode.get(found.opcode)
+            if form is None or len(self.syntax.slots(form)) != len(statement.places):
+                yield Unknown(self.model.omitted.get(statement.form, "the build's manual did not lead to it"))
+            else:
+                yield self._known(Statement(form, statement.places))
+
+    def _known(self, statement: Statement) -> Known | Unknown:
+        form = self.model.forms[statement.form]
+        if form.guessed:
+            return Unknown(f"it is not an instruction of {self.model.triple}")
+        return Known.of(self.machine.step(form.member_of, statement.places), statement.form, self.model)
