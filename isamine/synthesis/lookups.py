@@ -107,6 +107,7 @@ def _guarded(trial: Trial, width: int, table: Operand, index: str) -> Iterator[s
     """A read, with each thing that may happen where it does not apply."""
     read, count, inputs = _text(table, index, width), table.bits // width, trial.signature.inputs
     yield read
+    yield f"{read} if i == 0 else 0"
     for other in _tables(trial, width):
         yield f"0 if {other.name}.i{width}[i] < 0 else {read}"
         yield f"{read} if ({index}) < {count} else {_text(other, 'i', width)}"

@@ -61,7 +61,6 @@ def _texts(trial: Trial, operands: Sequence[Operand]) -> Iterator[str]:
     names = {"r": output.name, **{letter: each.name for letter, each in zip("abc", operands, strict=False)}}
     widths = [width for width in SIZES if 1 < first.bits // width <= _MOST_LANES]
     for idiom in idioms.texts("whole", "terms"):
-        idiom = idiom.removesuffix(" ^ c") if len(operands) == 2 else idiom
         if set(re.findall(r"\b[abc]\b", idiom)) != names.keys() - {"r"}:
             continue
         for width, place in product(widths, (0, first.size // 2, first.size - 1)):

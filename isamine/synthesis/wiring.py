@@ -202,6 +202,11 @@ def _widths(trial: Trial, output: Operand, by_width: Mapping[int, NDArray[np.boo
     ]
     first = first if natural > 1 else []
     wider = [2 * natural] if not stated or stated[0] > 2 * natural else []
+    if not stated:
+        # A count or a carry fills only the low end of its lane, and a mask does not show how wide a lane it selects.
+        full = [w for w in by_width if inputs_of(w) == inputs_of(natural) and by_width[w].any(axis=1).all()]
+        first = full[-1:] if not by_width[natural].any(axis=1).all() else []
+        wider += [32, 64] * any(each.bits == output.size and not each.values for each in layout.operands)
     return [width for width in dict.fromkeys([*first, natural, *stated, *wider, 8]) if width in by_width][:4]
 
 
