@@ -1,13 +1,13 @@
 """Target files: all that isamine knows of one target, as data."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
+from isamine.corpora import toml
 from isamine.errors import InputError
 
 BUILT_IN = Path(__file__).with_name("targets")
@@ -57,13 +57,7 @@ class Target:
 
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.text, self.name = path, text, path.stem
-        try:
-            tables = tomllib.loads(text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(f"{path} is not valid TOML: {error}") from None
-        if isinstance(tables.get("format"), int) and tables["format"] > 1:
-            raise InputError(f"{path} has format {tables['format']}, but this isamine knows only 1. Upgrade isamine.")
-        contents = self.checked(Contents, tables)
+        contents = self.checked(Contents, toml.tables(path, text, known=1))
         self.manual, self.toolchain = contents.manual, contents.toolchain
         self.probe, self.device, self.elements = contents.probe, contents.device, contents.elements
 
@@ -78,6 +72,8 @@ class Target:
         except ValidationError as error:
             first = error.errors()[0]
             raise self.error(first["msg"], *place, *(key for key in first["loc"] if isinstance(key, str))) from None
+        except (RecursionError, OverflowError):
+            raise self.error("a regular expression is too large", *place) from None
 
     def error(self, message: str, *keys: str) -> InputError:
         """An error at the line of the innermost of these nested keys that the file has."""

@@ -1,9 +1,9 @@
 """What a build finds out about each instruction. The report and the backend are both written from these records."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
 from isamine.ir import operands, types
 from isamine.knowledge.documents import Source
@@ -21,11 +21,23 @@ def key(name: str, form: str) -> str:
     return f"{name}@{form}" if form else name
 
 
+MAX_OPERAND_BITS = MAX_VALUES = 1 << 24
+"""A folder may come from anyone, and its records must not ask for more than memory holds."""
+Hexadecimal = Annotated[str, Field(pattern="^0x[0-9a-f]+$")]
+_Runs = tuple[tuple[int, int], ...]
+
+
+def _few(runs: _Runs) -> _Runs:
+    if sum(max(last - first, 0) for first, last in runs) > MAX_VALUES:
+        raise ValueError("an immediate has too many values")
+    return runs
+
+
 class Operand(Record):
     name: str
-    bits: int
+    bits: Annotated[int, Field(ge=0, le=MAX_OPERAND_BITS)]
     element: str | None = None
-    values: tuple[tuple[int, int], ...] | None = None
+    values: Annotated[_Runs, AfterValidator(_few)] | None = None
     """For an immediate, the runs of values that it can take, both ends included."""
     span: int | None = None
     """For indices into a buffer, each lies in range(-span, span)."""
@@ -55,9 +67,15 @@ def signature(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> operands
 class Counterexample(Record):
     """One input on which the device disagrees. Values are hexadecimal, lane 0 in the low bits."""
 
-    inputs: dict[str, str]
-    device: dict[str, str]
-    claimed: dict[str, str]
+    inputs: dict[str, Hexadecimal]
+    device: dict[str, Hexadecimal]
+    claimed: dict[str, Hexadecimal]
+
+    @model_validator(mode="after")
+    def _has_the_same_outputs(self) -> Self:
+        if self.device.keys() != self.claimed.keys():
+            raise ValueError("the device and the claim give different outputs")
+        return self
 
 
 class Edit(Record):

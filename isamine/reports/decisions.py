@@ -1,13 +1,13 @@
 """`review.toml`: people's decisions, each with the semantics that it was made on."""
 
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
+from isamine.corpora import toml
 from isamine.errors import InputError
 from isamine.ir.operands import Operand, Signature
 from isamine.knowledge import files
@@ -61,17 +61,9 @@ def seen(result: Result) -> tuple[Seen, ...]:
 
 def read(out: Path) -> dict[str, Decided]:
     """The decisions in a folder, by name or by `NAME@FORM`."""
-    path, text = out / PATH, _text(out)
+    path = out / PATH
     try:
-        tables = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        conflict = re.search(r"^<{7} ", text, re.MULTILINE)
-        cause = "holds an unresolved merge conflict" if conflict else f"is not valid TOML: {error}"
-        raise InputError(f"{path} {cause}") from None
-    if isinstance(tables.get("format"), int) and tables["format"] > 1:
-        raise InputError(f"{path} has format {tables['format']}, but this isamine knows only 1. Upgrade isamine.")
-    try:
-        return Decisions.model_validate(tables).instructions
+        return Decisions.model_validate(toml.tables(path, _text(out), known=1)).instructions
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -101,7 +101,7 @@ def _signed(word: str, sign: str) -> str:
 
 def _lane_numbers(text: str) -> set[int]:
     """The offsets of the numbers that are in an index, or in arithmetic on `i` alone."""
-    starts = [0, *(match.end() for match in re.finditer("\n", text))]
+    starts = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text))]
     found: set[int] = set()
 
     def visit(node: ast.AST) -> tuple[set[str], set[int]]:

@@ -72,7 +72,7 @@ def _format_name(blocks: Sequence[Block], index: int, outline: Outline) -> str:
         return blocks[index].text
     caption = blocks[index - 1].text
     title = CAPTION.sub("", caption) if CAPTION.match(caption) else "".join(outline.trail(index)[-1:])
-    return flow(_GENERIC.sub("", title)).strip("- ")
+    return flow(_GENERIC.sub("", flow(title))).strip("- ")
 
 
 def _enumerated(slot: BitField, source: Source) -> Iterator[Encoding]:

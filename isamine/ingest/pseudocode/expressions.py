@@ -273,6 +273,8 @@ class Evaluator:
             if a != 2:
                 raise NotUnderstood("it raises something other than 2 to a power")
             return build.binary("<<", 1, b)
+        if symbol not in build.BINARY:
+            raise NotUnderstood(f"it uses `{symbol}` inside an expression")
         if symbol == "+" and build.term(b).value == 0:
             return build.term(a)
         if symbol not in ("/", "%"):

@@ -1,6 +1,7 @@
 """Symbolic execution of pseudocode's statements: both sides of a condition run, and their variables are merged."""
 
 from dataclasses import dataclass
+from time import thread_time
 
 from isamine.ingest.pseudocode import bitstrings, library, positions, tree
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Field, Unset
@@ -16,6 +17,8 @@ from isamine.ir.terms import Term, const, postorder
 from isamine.ir.types import Float
 
 MAX_STEPS = 100_000
+MAX_SECONDS = 60
+"""Of processor time. Few statements can take this long, if a loop makes their terms ever larger."""
 MAX_TURNS = 1024
 MAX_DEPTH = 40
 RETURNED = "(returned)"
@@ -41,6 +44,7 @@ class Machine(Evaluator):
         self.path: tuple[Term, ...] = ()
         self.exits: list[Exit] = []
         self.steps = self.depth = 0
+        self.deadline = thread_time() + MAX_SECONDS
         self.writes: list[tuple[int, str, int, int]] = []
         """The line, variable, lowest bit and width of each write to a fixed slice."""
         self.remarks: dict[str, None] = {}
@@ -79,7 +83,7 @@ class Machine(Evaluator):
 
     def statement(self, node: tree.Statement) -> bool:
         self.steps += 1
-        if self.steps > MAX_STEPS:
+        if self.steps > MAX_STEPS or (self.steps % 16 == 0 and thread_time() > self.deadline):
             raise NotUnderstood("it runs for too long")
         match node:
             case tree.Assign(target, value, line):

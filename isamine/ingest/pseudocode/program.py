@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from math import gcd
@@ -19,6 +20,17 @@ from isamine.ir.rolling import roll
 from isamine.ir.semantics import Lanes, Semantics
 from isamine.ir.simplify import simplify
 from isamine.ir.types import Int, TermError, Type
+
+
+@contextmanager
+def understanding() -> Iterator[None]:
+    """Around parsing or running a text: what it cannot be made to mean is not understood, and is no error."""
+    try:
+        yield
+    except TermError as error:
+        raise NotUnderstood(str(error)) from None
+    except RecursionError:
+        raise NotUnderstood("it is nested too deeply") from None
 
 
 @dataclass(frozen=True)
@@ -52,15 +64,11 @@ class Program:
     def run(self, signature: Signature, answers: Mapping[str, str] | None = None) -> Execution:
         machine = self.machine(signature, Reading(answers or {}))
         machine.given, machine.supplied = self.context, _supplied(self.context.definitions)
-        try:
+        with understanding():
             machine.main(self.body)
             names = {output.name: machine.holder(output) for output in signature.outputs}
             results = {output: _final(machine, names[output.name], output) for output in signature.outputs}
             semantics = Semantics(signature, tuple(_lanes(machine, output, bits) for output, bits in results.items()))
-        except TermError as error:
-            raise NotUnderstood(str(error)) from None
-        except RecursionError:
-            raise NotUnderstood("it is nested too deeply") from None
         outputs = {variable: output for output, variable in names.items()}
         lines: dict[int, dict[str, int]] = {}
         for line, variable, low, width in machine.writes:
@@ -109,11 +117,10 @@ def understand(text: str) -> Program:
     for notation in _notations():
         parser = notation.Parser(text)
         try:
-            return Program(parser.program(), notation.Machine, tuple(parser.remarks))
+            with understanding():
+                return Program(parser.program(), notation.Machine, tuple(parser.remarks))
         except NotUnderstood as error:
             failures.append((parser.token.start, str(error)))
-        except RecursionError:
-            failures.append((parser.token.start, "it is nested too deeply"))
     raise NotUnderstood(max(failures)[1])
 
 

@@ -14,7 +14,7 @@ from isamine.ingest.pseudocode import numerics, tree
 from isamine.ingest.pseudocode.bitstrings import Unset
 from isamine.ingest.pseudocode.expressions import Value
 from isamine.ingest.pseudocode.notations import sized
-from isamine.ingest.pseudocode.program import Program
+from isamine.ingest.pseudocode.program import Program, understanding
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
 from isamine.ir.operands import READ, Operand, Signature, View
@@ -193,7 +193,8 @@ class Scope:
             raise NotUnderstood("it writes nothing that is known to be an operand")
         program = self(text)
         machine = program.machine(Signature(self.operands, outputs), Reading())
-        machine.main(program.body)
+        with understanding():
+            machine.main(program.body)
         outputs = tuple(self._narrowed(each, machine.writes) for each in outputs)
         outputs = tuple(sorted(outputs, key=lambda operand: operand.name != RESULT))
         terms = program.run(Signature(self.operands, outputs)).semantics.terms
