@@ -16,6 +16,7 @@ from .errors import InputError as InputError
 from .errors import IsamineError as IsamineError
 from .knowledge.lookup import list_instructions as list_instructions
 from .knowledge.lookup import search as search
+from .knowledge.lookup import search_chapters as search_chapters
 from .knowledge.lookup import show as show
 from .reports.differences import diff as diff
 from .reports.exports import export as export

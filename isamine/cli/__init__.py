@@ -3,6 +3,7 @@
 A module here lists its commands in `COMMANDS`. A command imports its libraries only when it runs.
 """
 
+import gc
 import os
 import pkgutil
 import sys
@@ -41,6 +42,8 @@ def options(
 
 
 def main() -> None:
+    # A large build is a million small objects that live to the end. The default walks them all, time and again.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="isamine")
     except BrokenPipeError:

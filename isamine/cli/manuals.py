@@ -14,7 +14,7 @@ from isamine.cli.terminal import progress_bars, say
 
 if TYPE_CHECKING:
     from isamine.ingest.manual import Summary
-    from isamine.knowledge.entries import Declaration, Encoding, Entry, Record
+    from isamine.knowledge.entries import Encoding, Entry, Record
     from isamine.knowledge.lookup import Definition, Instruction
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that ingest or build has written.")]
@@ -48,12 +48,19 @@ def search(
     directory: Directory,
     query: Annotated[list[str], typer.Argument(metavar="QUERY", help="A name, part of one, a glob, or plain words.")],
     limit: Annotated[int, typer.Option(help="The most instructions to print.")] = 10,
+    chapters: Annotated[bool, typer.Option("--chapters", help="Find general chapters, not instructions.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find instructions by name or by what they do, best first."""
     from isamine.knowledge import lookup
 
-    _print_instructions(lookup.search(directory, " ".join(query), limit), as_json)
+    if not chapters:
+        _print_instructions(lookup.search(directory, " ".join(query), limit), as_json)
+    elif as_json:
+        _print_json(lookup.search_chapters(directory, " ".join(query), limit))
+    else:
+        for chapter in lookup.search_chapters(directory, " ".join(query), limit):
+            say(f"{chapter.title} ({chapter.source})")
 
 
 def show(
@@ -88,7 +95,10 @@ def _print_instructions(instructions: "Sequence[Instruction]", as_json: bool) ->
     for found in instructions:
         cited = f"{found.name:{names}}  {found.source!s:{sources}}  "
         room = max(width - len(cited), 20)
-        say((cited + textwrap.shorten(found.summary, room, placeholder="...")).rstrip())
+        summary = " ".join(found.summary.split())
+        say(
+            (cited + (summary if len(summary) <= room else textwrap.shorten(summary, room, placeholder="..."))).rstrip()
+        )
 
 
 def _counted(count: int, one: str, many: str = "") -> str:
@@ -127,7 +137,7 @@ def _entry(name: str, entry: "Entry") -> Iterator[str]:
     yield f"{name} ({entry.source})\n"
     yield from _section("Requires", ", ".join(entry.requires))
     yield from _section("Syntax", "\n".join(entry.syntax))
-    yield from _section("Declaration", "\n".join(_prototype(own) for own in entry.declarations if own.name == name))
+    yield from _section("Declaration", "\n".join(own.prototype for own in entry.declarations if own.name == name))
     cited = next((f" ({part.source})" for part in entry.parts if part.role == "description"), "")
     yield from _section(f"Description{cited}", _filled(entry.description))
     if entry.pseudocode:
@@ -149,11 +159,6 @@ def _section(title: str, text: str) -> Iterator[str]:
 def _filled(text: str) -> str:
     width = min(shutil.get_terminal_size().columns, 120) - 4
     return "\n".join(textwrap.fill(line, max(width, 20), break_on_hyphens=False) for line in text.split("\n"))
-
-
-def _prototype(declaration: "Declaration") -> str:
-    parameters = ", ".join(f"{parameter.type} {parameter.name}".strip() for parameter in declaration.parameters)
-    return f"{declaration.result.type} {declaration.name}({parameters})".strip()
 
 
 def _encoding(encoding: "Encoding") -> Iterator[str]:

@@ -96,7 +96,8 @@ def _joined(readings: Sequence[Reading]) -> Findings:
 def _summary(manuals: Sequence[Manual], readings: Sequence[Reading], findings: Findings) -> Summary:
     problems = [line for reading in readings for line in reading.problems]
     for manual, reading in zip(manuals, readings, strict=True):
-        if not reading.findings.entries:
+        # A file of helper definitions has no instructions, yet serves those of another manual.
+        if not reading.findings.entries and not any(chapter.listings for chapter in reading.findings.chapters):
             problems.append(_why_empty(manual, reading))
     return Summary(
         files=sum(reading.files for reading in readings),

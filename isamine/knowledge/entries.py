@@ -42,6 +42,11 @@ class Declaration(Record):
     result: Parameter
     parameters: tuple[Parameter, ...]
 
+    @property
+    def prototype(self) -> str:
+        parameters = ", ".join(f"{each.type} {each.name}".strip() for each in self.parameters)
+        return f"{self.result.type} {self.name}({parameters})".strip()
+
 
 class BitField(Record):
     """Adjacent bits of an instruction word, counted from 0 at the least significant, both ends included."""

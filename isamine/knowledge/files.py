@@ -1,7 +1,9 @@
 """Writes and reads the versioned files of an output folder."""
 
+import gc
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,10 +31,23 @@ def write(path: Path, text: str) -> None:
         raise IsamineError(f"{path} cannot be written: {error.strerror}") from error
 
 
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """For making many records. They form no cycles, and looking for those would take longer than the reading."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def read(path: Path, kind: type[R]) -> R:
     """A record whose `format` this version knows."""
     try:
-        return kind.model_validate_json(path.read_bytes())
+        with in_bulk():
+            return kind.model_validate_json(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{path} does not exist. Make it with: isamine build TARGET --out DIR") from None
     except (OSError, ValidationError):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
+from os import PathLike
 from pathlib import Path
 
 from pydantic import field_serializer
@@ -36,29 +37,42 @@ class Definition(Record):
     """The general chapters that its entries depend on."""
 
 
-def list_instructions(directory: Path) -> list[Instruction]:
+def list_instructions(directory: str | PathLike[str]) -> list[Instruction]:
     """A record for each name, in the manual's order."""
     by_name: dict[str, list[Entry]] = {}
-    with Store.open(directory) as store:
+    with Store.open(Path(directory)) as store:
         for entry in store.entries():
             for name in entry.names:
                 by_name.setdefault(name, []).append(entry)
     return [_instruction(name, entries) for name, entries in by_name.items()]
 
 
-def search(directory: Path, query: str, limit: int = 10) -> list[Instruction]:
+def search(directory: str | PathLike[str], query: str, limit: int = 10) -> list[Instruction]:
     """The instructions that answer a query, best first. The query is a name, part of one, a glob or plain words."""
     from isamine.knowledge.search import search_names
 
-    if limit < 1:
-        raise InputError("The limit must be 1 or more")
-    with Store.open(directory) as store:
+    _check(limit)
+    with Store.open(Path(directory)) as store:
         return [_instruction(name, store.named(name)) for name in search_names(store, query, limit)]
 
 
-def show(directory: Path, name: str) -> Definition:
+def search_chapters(directory: str | PathLike[str], query: str, limit: int = 10) -> list[Chapter]:
+    """The sections that define no instruction, such as those on rounding or hazards, that answer a query best."""
+    from isamine.knowledge import search
+
+    _check(limit)
+    with Store.open(Path(directory)) as store:
+        return search.search_chapters(store, query, limit)
+
+
+def _check(limit: int) -> None:
+    if limit < 1:
+        raise InputError("The limit must be 1 or more")
+
+
+def show(directory: str | PathLike[str], name: str) -> Definition:
     """What the manuals say about a name. Its case matters only where it tells two names apart."""
-    with Store.open(directory) as store:
+    with Store.open(Path(directory)) as store:
         name = _as_spelt(name, list(store.names()))
         entries = store.named(name)
         cited = {source for entry in entries for source in entry.chapters}

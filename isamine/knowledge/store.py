@@ -9,7 +9,7 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 
 from isamine.errors import InputError, IsamineError
-from isamine.knowledge import folder, index
+from isamine.knowledge import files, folder, index
 from isamine.knowledge.embeddings import Vectors, chosen_model, embed
 from isamine.knowledge.entries import Chapter, Entry, Findings, Record, Timing
 from isamine.progress import Progress, silent
@@ -109,7 +109,8 @@ class Store:
 
     def _records(self, kind: type[_R], query: str, *values: str | int) -> list[_R]:
         try:
-            return [kind.model_validate_json(row[0]) for row in self._rows(query, *values)]
+            with files.in_bulk():
+                return [kind.model_validate_json(row[0]) for row in self._rows(query, *values)]
         except ValueError as error:
             raise self._damaged("a record cannot be read") from error
 

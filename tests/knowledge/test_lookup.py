@@ -5,9 +5,8 @@ import pytest
 from isamine.errors import InputError
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Chapter, Entry, Findings, Passage, Timing
-from isamine.knowledge.lookup import list_instructions, search, show
-from isamine.knowledge.search import search_chapters
-from isamine.knowledge.store import Store, write_store
+from isamine.knowledge.lookup import list_instructions, search, search_chapters, show
+from isamine.knowledge.store import write_store
 
 DESCRIPTIONS = {
     "K1": "Adds two vectors of unsigned 8-bit integers using saturation.",
@@ -99,9 +98,8 @@ def test_an_empty_or_endless_query_is_refused(out, query, cause):
 
 
 def test_chapters_are_searchable(out):
-    with Store.open(out) as store:
-        assert search_chapters(store, "when can I use a value after computing it, pipeline delay", 1) == [HAZARDS]
-        assert search_chapters(store, "how are halfway cases rounded", 1) == [ROUNDING]
+    assert search_chapters(out, "when can I use a value after computing it, pipeline delay", 1) == [HAZARDS]
+    assert search_chapters(out, "how are halfway cases rounded", 1) == [ROUNDING]
 
 
 def test_show_gathers_the_entries_timings_and_chapters_of_a_name(out):

@@ -18,6 +18,7 @@ from isamine.knowledge.documents import Block, Source
 MAX_DEPTH = 100
 _FRONT_MATTER = re.compile(r"\A---\n(?:\w[\w-]*:.*\n)(?:.*\n){0,200}?---\n")
 _DEEP_HEADING = re.compile(r"(#{7,})\s+(.*)")
+_ALERT = re.compile(r"\A\[!(NOTE|TIP|IMPORTANT|WARNING|CAUTION)\]\s*(?=(\S?))")
 _MARKUP = re.compile(r"[\\`*\[<&]|(?<!\w)_")
 _TAG = re.compile(r"<(/?)(\w+)")
 _FORMATTING = {"a", "b", "i", "u", "p", "em", "strong", "span", "code", "tt", "div", "font", "small", "kbd", "img"}
@@ -104,7 +105,7 @@ class _Document:
         if deep := _DEEP_HEADING.fullmatch(markup):
             yield from self.heading(deep[2], len(deep[1]), source)
             return
-        phrase = self.phrase(markup)
+        phrase = self.phrase(_ALERT.sub(lambda alert: f"({alert[1].title()}) " if alert[2] else "", markup))
         if phrase.text and phrase.text.split() == " ".join(phrase.marked).split() and not phrase.links:
             yield Block("code", phrase.text, source, style="inline")
         elif phrase.text:

@@ -92,3 +92,8 @@ def test_svg_entities_are_not_expanded(tmp_path):
     (tmp_path / "note").write_text("private")
     source = f'<!DOCTYPE svg [<!ENTITY e SYSTEM "{(tmp_path / "note").as_uri()}">]><svg><text>a &e;</text></svg>'
     assert "private" not in svg.read(source.encode(), "figure.svg")[0].text
+
+
+def test_the_marker_of_an_alert_is_a_word_before_its_text_and_no_paragraph_of_its_own():
+    source = "> [!TIP]\n> It is quick.\n\n> [!NOTE]\n> - It is new.\n"
+    assert contents(markdown, source) == [("prose", "(Tip) It is quick."), ("prose", "It is new.")]
