@@ -1,6 +1,6 @@
 """What in a build needs a reviewer's attention, the most pressing first."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ class Concern(NamedTuple):
     urgent: bool
     members: list[int]
     """Places in the report's list of instructions."""
-    causes: list[tuple[str, int]]
-    """The commonest, each with the number of instructions that have it."""
+    causes: list[tuple[str, list[int]]]
+    """The commonest, each with the members that have it."""
 
 
 def concerns(report: Report) -> list[Concern]:
@@ -38,9 +38,10 @@ def concerns(report: Report) -> list[Concern]:
         ("survived", "The audit got a wrong variant past the verifier", True, survived),
         ("stale", "Changed in meaning since they were reviewed", True, stale),
         ("errata", "The device contradicts the manual", True, _contradicted),
-        ("rejected", "Every proposal was refuted", True, lambda each: [None for _ in _with("rejected")(each)]),
+        ("rejected", "Every proposal was refuted", True, _rejected),
         ("questioned", "Questioned by a reviewer", True, questioned),
         ("inconclusive", "The device could not tell", False, _with("inconclusive")),
+        ("partly", "Accepted in only some of their forms", False, _open_forms),
         ("unchecked", "Accepted, but not from the manual's pseudocode", False, _unchecked),
         ("unproposed", "No semantics were proposed", False, _with("unproposed")),
         ("untested", "No device has tested them", False, _with("untested")),
@@ -50,10 +51,29 @@ def concerns(report: Report) -> list[Concern]:
     found = []
     for slug, title, urgent, causes in kinds:
         members = {place: own for place, each in enumerate(report.instructions) if (own := dict.fromkeys(causes(each)))}
-        counts = Counter(cause for own in members.values() for cause in own if cause)
+        sharing: dict[str, list[int]] = defaultdict(list)
+        for place, own in members.items():
+            for cause in filter(None, own):
+                sharing[cause].append(place)
         if members:
-            found.append(Concern(slug, title, urgent, list(members), counts.most_common(_CAUSES_SHOWN)))
+            commonest = sorted(sharing.items(), key=lambda shared: -len(shared[1]))[:_CAUSES_SHOWN]
+            found.append(Concern(slug, title, urgent, list(members), commonest))
     return found
+
+
+def unsaid(notices: Iterable[str], found: Iterable[Concern]) -> list[str]:
+    """The notices that no concern repeats. One that explains a whole concern, as a missing device does, stays."""
+    said = tuple(cause for each in found for cause, sharing in each.causes if sharing != each.members)
+    return [notice for notice in notices if not notice.endswith(said)]
+
+
+def _rejected(result: Result) -> list[None]:
+    """A refuted form counts even where the instruction has others that are accepted."""
+    return [None for form in variants(result) if form.verdict == "rejected"]
+
+
+def _open_forms(result: Result) -> list[str | None]:
+    return [form.reason for form in result.forms if result.verdict == "accepted" != form.verdict]
 
 
 def _with(verdict: Verdict) -> _Causes:

@@ -49,7 +49,8 @@ class Figures(Record):
 
 
 def identity(result: Result) -> str:
-    return hashlib.sha256(repr((result.term, result.reads, result.writes)).encode()).hexdigest()[:16]
+    operands = [[(each.name, each.bits, each.values) for each in side] for side in (result.reads, result.writes)]
+    return hashlib.sha256(repr((result.term, operands)).encode()).hexdigest()[:16]
 
 
 def cited_pages(result: Result) -> list[Source]:

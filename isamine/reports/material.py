@@ -11,6 +11,7 @@ from isamine.errors import InputError
 from isamine.knowledge import folder
 from isamine.knowledge.entries import Entry
 from isamine.knowledge.store import Store
+from isamine.reports import backend
 from isamine.reports.figures import Figures
 from isamine.reports.report import Report
 
@@ -27,7 +28,7 @@ def gather(out: Path, report: Report, mined: isa.Isa, figures: Figures) -> Mater
     selected = None
     with suppress(InputError):  # The build has none, or they are of another instruction set.
         selected = patterns.read(out)
-    timing = model.find(out)
+    timing = backend.read_timed(out)
     return Material(
         cited_entries(out, report),
         mined,

@@ -13,7 +13,7 @@ from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.isa import Definition
 from isamine.backends.timing.model import TimingModel
 from isamine.knowledge import files
-from isamine.knowledge.entries import Declaration, Entry, Parameter
+from isamine.knowledge.entries import Entry
 from isamine.knowledge.results import Result, Standing, Verdict
 from isamine.reports import attention, errata, figures, lanes, rendering
 from isamine.reports.figures import Figures
@@ -51,6 +51,7 @@ def write(out: Path, report: Report, material: Material) -> None:
     files.write(out / PATH, render(report, material, beside=True))
 
 
+@files.in_bulk()
 def render(report: Report, material: Material, *, passages: bool = True, beside: bool = False) -> str:
     """`beside` says that the page lies in the build's folder, and may link to the files there."""
     entries, mined, drawn = material.entries, material.mined, material.figures
@@ -68,7 +69,7 @@ def render(report: Report, material: Material, *, passages: bool = True, beside:
         "beside": beside,
         "instructions": [_instruction(each, entries.get(each.name), drawn, passages) for each in report.instructions],
         "reviews": report.reviews,
-        "concerns": [{"slug": each.slug, "title": each.title, "members": each.members} for each in concerns],
+        "concerns": [each._asdict() for each in concerns],
         "errata": [
             {"key": each.result.key, "name": each.result.name, "source": each.source, "forms": each.forms}
             for each in found
@@ -96,6 +97,7 @@ def render(report: Report, material: Material, *, passages: bool = True, beside:
         decisions=Counter(each.decision for each in report.reviews.values()),
         forms=Counter(map(standing, forms)) if len(forms) > len(report.instructions) else None,
         concerns=concerns,
+        notices=attention.unsaid(report.notices, concerns),
         errata=found,
         hazards=mined.hazards,
         timing=material.timing,
@@ -113,7 +115,7 @@ def _instruction(result: Result, entry: Entry | None, drawn: Figures, passages: 
     if pages := figures.cited_pages(result):
         data["pages"] = pages
     if entry and passages:
-        declared = [_declared(each) for each in entry.declarations if each.name == result.name]
+        declared = [each.prototype for each in entry.declarations if each.name == result.name]
         data["syntax"] = declared or entry.syntax
         data["requires"] = entry.requires
         data["parts"] = [
@@ -152,13 +154,6 @@ def _patterns(patterns: Patterns) -> _Data:
     shown = {"operation", "instructions", "proof", "ran", "departure", "untested"}
     listed = [each.model_dump(include=shown) for each in patterns.patterns]
     return patterns.model_dump(include={"coverage", "missing", "failed"}) | {"patterns": listed}
-
-
-def _declared(declaration: Declaration) -> str:
-    def spelt(parameter: Parameter) -> str:
-        return f"{parameter.type} {parameter.name}".strip()
-
-    return f"{declaration.result.type} {declaration.name}({', '.join(map(spelt, declaration.parameters))})".strip()
 
 
 def _clipped(text: str) -> str:

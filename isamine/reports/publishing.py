@@ -24,12 +24,12 @@ def publish(
 
     A build gives the instruction set and the manuals. One who only amends the report gives neither.
     """
-    built = built.model_copy(update={"reviews": decisions.reviews(decisions.read(out), built)})
+    earlier, built = built, built.model_copy(update={"reviews": decisions.reviews(decisions.read(out), built)})
     if mined:
         backend.write(out, built, mined, progress)
     else:
         mined = backend.read_mined(out)
-        backend.amend(out, built, mined, progress)
+        backend.amend(out, earlier, built, mined, progress)
     report.write(out, built)
     errata.write(out, built)
     drawn = figures.draw(out, built, manuals)

@@ -10,6 +10,7 @@ from pathlib import PurePath
 
 from pydantic import JsonValue
 
+from isamine.knowledge import files
 from isamine.knowledge.entries import Entry
 from isamine.reports.report import Report
 
@@ -62,6 +63,7 @@ class _Wording:
         return len(words) >= least and f" {' '.join(words).lower()} " in self.text
 
 
+@files.in_bulk()
 def redacted(report: Report, entries: Mapping[str, Entry]) -> Report:
     """The report less the manual's text, wherever a message or a note quotes it, and less this machine's paths."""
     whole = report.model_dump(mode="json")

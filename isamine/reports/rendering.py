@@ -42,8 +42,14 @@ def _filled(template: str, autoescape: bool, **values: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(text=_text, code=_code, fenced=_fenced, number="{:,}".format)
+    environment.filters.update(text=_text, code=_code, fenced=_fenced, sentence=_sentence, number="{:,}".format)
     return environment.get_template(template).render(values)
+
+
+def _sentence(text: str) -> Markup:
+    """A message of isamine's own, which sets code in backquotes, as HTML."""
+    parts = re.split(r"`([^`]+)`", text)
+    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
 
 
 def _text(value: object) -> str:

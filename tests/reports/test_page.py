@@ -35,10 +35,26 @@ def test_the_first_screen_has_the_build_its_totals_the_audit_and_what_needs_atte
     for text in (built.device, built.toolchain, "quill.h", "Human lines", f"0 of {built.audit.wrong} wrong mutants"):
         expect(page.get_by_text(text).first).to_be_in_viewport()
     expect(page.locator(".totals tr", has_text="accepted on silicon")).to_contain_text("5 of 7")
-    concerns = page.locator(".concerns a")
+    concerns = page.locator(".concerns a:not(.cause)")
     expect(concerns).to_contain_text(["1 The device contradicts", "1 No semantics", "1 No device"])
     concerns.first.click()
     expect(page.locator(ROWS)).to_have_text(["_mm_avg_epu8"])
+
+
+def test_a_cause_opens_the_instructions_that_share_it(visit, stored, amend):
+    amend(stored, "_mm_xor_si128", verdict="unproposed", term=None, reason="`<b>` is not defined.")
+    page = visit(stored / "report.html")
+    page.locator(".cause", has=page.locator("code", has_text="<b>")).click()
+    expect(page.locator(ROWS)).to_have_text(["_mm_xor_si128"])
+
+
+def test_errata_that_share_an_edit_share_a_row_of_the_index(visit, stored):
+    built = report.read(stored)
+    copies = [built.errata[0].model_copy(update={"name": f"copy{n}"}) for n in range(3)]
+    copies[2] = copies[2].model_copy(update={"edits": ()})
+    publishing.publish(stored, built.model_copy(update={"instructions": (*built.instructions, *copies)}))
+    rows = visit(stored / "report.html", "#?view=errata").locator(".edits tr")
+    expect(rows).to_contain_text(["_mm_avg_epu8, copy0, copy1", "No edit was found.copy2"])
 
 
 def test_the_table_is_searched_filtered_and_sorted_and_its_address_keeps_all_that(visit, html):

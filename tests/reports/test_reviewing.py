@@ -8,9 +8,13 @@ import pytest
 
 import isamine
 from isamine.backends import isa
+from isamine.backends.timing import model as timing
 from isamine.corpora import target
+from isamine.knowledge.documents import Source
+from isamine.knowledge.machines import Hazard, Latency
 from isamine.knowledge.results import Operand
-from isamine.reports import report
+from isamine.reports import publishing, report
+from isamine.reports.backend import read_mined
 
 ADD, XOR = "_mm_add_epi16", "_mm_xor_si128"
 
@@ -20,7 +24,7 @@ def in_backend(out):
 
 
 def files_that_name(out, name):
-    return {path.name for path in (out / "backend").iterdir() if name.strip("_") in path.read_text().lower()}
+    return {path.name for path in (out / "backend").rglob("*.*") if name.strip("_") in path.read_text().lower()}
 
 
 def test_excluding_takes_an_instruction_out_of_the_backend_alone_and_can_be_undone(stored):
@@ -34,6 +38,33 @@ def test_excluding_takes_an_instruction_out_of_the_backend_alone_and_can_be_undo
     assert isa.read(stored).instructions == backend.instructions
     assert files_that_name(stored, XOR) == naming
     assert XOR not in isamine.reviews(stored)
+
+
+def test_an_excluded_instruction_leaves_the_timing_model_and_the_hazards_too(stored):
+    source, names = Source("quill.h", line=1), (ADD, XOR)
+    timed = timing.TimingModel(
+        **dict.fromkeys(("target", "triple", "device"), "x86"),
+        basis="documented",
+        verdict="untested",
+        units=(),
+        classes=(timing.Class(latency=2, throughput=1, uses={}),),
+        forms={name: timing.Form(member_of=0, source=source) for name in names},
+        names={name: (name,) for name in names},
+        comparisons=tuple(timing.Comparison(name=name, verdict="untested") for name in names),
+    )
+    rule = Hazard(after=names, before=(ADD,), cycles=1, automatic=False, text="Wait.", source=source)
+    hazards = rule, rule.model_copy(update={"before": (XOR,)})
+    latencies = tuple(Latency(name=name, cycles=2, text="2", source=source) for name in names)
+    mined = read_mined(stored).model_copy(update={"hazards": hazards, "latencies": latencies})
+    (stored / timing.PATH).write_text(timed.model_dump_json())
+    publishing.publish(stored, report.read(stored), mined)
+    naming = files_that_name(stored, XOR)
+    assert {"timing.json", "target.mdl"} <= naming
+    isamine.review(stored, XOR, "exclude")
+    assert files_that_name(stored, XOR) == set()
+    assert [(each.after, each.before) for each in isa.read(stored).hazards] == [((ADD,), (ADD,))]
+    isamine.review(stored, XOR, None)
+    assert (timing.read(stored), isa.read(stored).hazards, files_that_name(stored, XOR)) == (timed, hazards, naming)
 
 
 def test_a_review_never_uses_a_target_that_came_with_the_folder(stored):

@@ -51,8 +51,8 @@ def test_every_built_in_target_fits_the_schema_and_a_misspelt_setting_does_not()
 def test_the_stored_folder_of_each_format_opens_whole(version, tmp_path):
     out = shutil.copytree(Path(__file__).with_name(f"format{version}"), tmp_path / "build")
     names = [each.name for each in report.read(out).instructions]
-    assert [each.name for each in isamine.list_instructions(out)] == names
-    assert isamine.show(out, "_mm_avg_epu8").entries[0].pseudocode
+    assert [each.name for each in isamine.list_instructions(str(out))] == names
+    assert isamine.show(str(out), "_mm_avg_epu8").entries[0].pseudocode
     assert isamine.evaluate(out, "_mm_avg_epu8", 2, 5) == 4
     assert [each.stale for each in isamine.reviews(out).values()] == [None, None]
     assert all("_mm_avg_epu8" in isamine.export(out, format) for format in get_args(Format))

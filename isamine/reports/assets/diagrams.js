@@ -82,17 +82,25 @@ function movementDiagram(movement, operands) {
   );
   const resultBits = operands.get(movement.output).bits;
   const widest = Math.max(resultBits, ...names.map((name) => operands.get(name).bits));
+  const masks = movement.strands.filter((strand) => strand.width === 1);
+  const maskBits = Math.max(...masks.map((strand) => operands.get(strand.operand).bits));
   const scale = (WIDTH - left) / widest;
   const above = Math.ceil(names.length / 2);
   const middle = 52 + above * 32;
   const rowOf = (place) => (place % 2 ? middle + 82 + (place >> 1) * 32 : middle - 82 - (place >> 1) * 32);
-  const centre = (low, width) => WIDTH - (low + width / 2) * scale;
-  const cell = (low, width, y, attributes) => [
-    svg("rect", { x: WIDTH - (low + width) * scale, y, width: width * scale, height: 22, ...attributes }),
-    svg("text", { x: centre(low, width), y: y + 11 }, fitted(String(low / width), width * scale)),
-  ];
-  const label = (name, y) => svg("text", { x: left - 8, y: y + 11, class: "label" }, name.slice(0, 12));
   const laneBits = resultBits / movement.lanes;
+  // A mask's bits are spread out under the lanes that they govern.
+  const stretch = (width) => (width === 1 && masks.length > 0 && widest >= laneBits * maskBits ? laneBits : 1);
+  const centre = (low, width) => WIDTH - (low + width / 2) * scale;
+  const cell = (from, bits, y, attributes) => {
+    const [low, width] = [from * stretch(bits), bits * stretch(bits)];
+    const numbered = fitted(String(Math.ceil(widest / width) - 1), width * scale);
+    return [
+      svg("rect", { x: WIDTH - (low + width) * scale, y, width: width * scale, height: 22, ...attributes }),
+      svg("text", { x: centre(low, width), y: y + 11 }, numbered && String(low / width)),
+    ];
+  };
+  const label = (name, y) => svg("text", { x: left - 8, y: y + 11, class: "label" }, name.slice(0, 12));
   const hue = (place) => `--hue: var(${HUES[place % HUES.length]})`;
 
   const links = movement.strands.flatMap(({ operand, width, starts }) =>
@@ -100,7 +108,8 @@ function movementDiagram(movement, operands) {
   );
   const curve = ({ low, width, lane, place }, lit) => {
     const [from, to] = place % 2 ? [rowOf(place), middle + 22] : [rowOf(place) + 22, middle];
-    const [x, end, half] = [centre(low, width), centre(lane * laneBits, laneBits), (from + to) / 2];
+    const x = centre(low * stretch(width), width * stretch(width));
+    const [end, half] = [centre(lane * laneBits, laneBits), (from + to) / 2];
     return svg("path", {
       d: `M${x} ${from}C${x} ${half} ${end} ${half} ${end} ${to}`,
       style: hue(place),

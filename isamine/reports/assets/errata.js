@@ -1,10 +1,28 @@
 // The list of errata, as it would go to the vendor.
 
 const ERRATA_OPEN = 30;
+const ERRATA_AT_A_GLANCE = 3;
 
-function erratumView({ key, name, source, forms }, place) {
+function recordsOf({ key, name }) {
   const { whole } = RECORDS.get(name);
-  const form = (whole.forms ?? [whole]).find((each) => keyOf(each) === key) ?? whole;
+  return { whole, form: (whole.forms ?? [whole]).find((each) => keyOf(each) === key) ?? whole };
+}
+
+/** A slip is often copied through a family, so instructions with the same edit share a row. */
+function editsCard() {
+  const families = Map.groupBy(DATA.errata, (each) =>
+    JSON.stringify((recordsOf(each).form.edits ?? []).map((edit) => [edit.old.trim(), edit.new.trim()])),
+  );
+  const row = (family) => {
+    const edits = recordsOf(family[0]).form.edits ?? [];
+    return [edits.length ? edits.map(editLines) : "No edit was found.", names(family.map((each) => each.key))];
+  };
+  const rows = [...families.values()].sort((a, b) => b.length - a.length).map(row);
+  return card(["The edits", h("small", "the commonest first")], table(null, rows, ".edits"));
+}
+
+function erratumView(erratum, place) {
+  const [{ key, name, source, forms }, { whole, form }] = [erratum, recordsOf(erratum)];
   const body = () => [
     forms.length > 0 &&
       h(
@@ -12,7 +30,8 @@ function erratumView({ key, name, source, forms }, place) {
         `It shows in the forms ${forms.join(", ")}. The values are those of ${form.form || "the plain one"}.`,
       ),
     form.remarks?.length > 0 && bullets(form.remarks),
-    DATA.passages && !form.edits?.length && h("p.muted", "No edit was found that mends the text."),
+    whole.pseudocode &&
+      !form.edits?.length && [h("p.muted", "No edit was found that mends the text."), listing(whole.pseudocode, [])],
     faultView(form),
   ];
   const title = [`${place + 1}. `, h("a", { href: linkTo(key) }, h("code", name)), h("small", cite(source))];
@@ -41,6 +60,7 @@ function errataView() {
         ? "The device disagrees with this pseudocode under every reading that was tried."
         : "No pseudocode was contradicted.",
     ),
+    DATA.passages && DATA.errata.length > ERRATA_AT_A_GLANCE && editsCard(),
     DATA.errata.map(erratumView),
   ];
 }

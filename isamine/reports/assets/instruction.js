@@ -5,6 +5,7 @@ const MOVEMENTS = mapOf(DATA.movements);
 const RECORDS = new Map(
   DATA.instructions.flatMap((whole) => [...(whole.forms ?? []), whole].map((form) => [keyOf(form), { whole, form }])),
 );
+const LONG_LIMIT = 140;
 const DECISIONS = { approve: "approved", question: "questioned", exclude: "excluded" };
 const ORIGINS = {
   manual: "the manual's pseudocode",
@@ -86,8 +87,27 @@ function operandTable(form) {
       const runs = values?.map(([first, last]) => (first === last ? first : `${first} to ${last}`)).join(", ");
       return [h("code", name), role, number(bits), runs ?? (span ? `indices from ${-span} to ${span - 1}` : element)];
     };
-  const rows = [...(form.reads ?? []).map(row("read")), ...(form.writes ?? []).map(row("written"))];
+  const [reads, writes] = [form.reads ?? [], form.writes ?? []];
+  // An output that only repeats its input is there to check that the instruction leaves it alone.
+  const kept = new Set([...(form.term ?? "").matchAll(/^((\w+)\.\w+\[i]) = \1$/gm)].map((found) => found[2]));
+  const [read, written] = [reads, writes].map((side) => new Set(side.map((each) => each.name)));
+  const role = ({ name }) => (kept.has(name) ? "read, left as it is" : written.has(name) ? "read and written" : "read");
+  const rows = [
+    ...reads.map((each) => row(role(each))(each)),
+    ...writes.filter(({ name }) => !read.has(name)).map(row("written")),
+  ];
   return rows.length > 0 && table(["Operand", "", "Bits", rows.some((each) => each[3]) ? "Lanes or values" : ""], rows);
+}
+
+/** Long limits are folded, so that they do not bury the short ones. */
+function limitsView(limits) {
+  const [long, short] = [true, false].map((folds) => limits.filter((each) => each.length > LONG_LIMIT === folds));
+  const openings = [...new Set(long.map((each) => each.split(" ").slice(0, 5).join(" ")))];
+  const group = (opening) => {
+    const own = long.filter((each) => each.startsWith(opening));
+    return folded([sentence(opening), " …", own.length > 1 && ` (${own.length} limits)`], () => bullets(own));
+  };
+  return long.join("").length > 3 * LONG_LIMIT ? [bullets(short), openings.map(group)] : bullets(limits);
 }
 
 function semanticsCard(form) {
@@ -108,7 +128,7 @@ function semanticsCard(form) {
         readings.map((pair) => pair.map(sentence)),
       ),
     ],
-    form.limits?.length > 0 && [h("h3", "Limits"), bullets(form.limits)],
+    form.limits?.length > 0 && [h("h3", "Limits"), limitsView(form.limits)],
     form.remarks?.length > 0 && [h("h3", "Remarks"), bullets(form.remarks)],
   );
 }

@@ -72,12 +72,15 @@ function segments(inputs, pairs) {
   const first = busy.length <= 4 ? busy : differing.slice(0, 2);
   const narrowest = Math.min(...lines.filter((line) => line.bits >= span).map((line) => widthOf(line.type)), span);
   const style = `--least: ${span / 4 + span / Math.max(narrowest, 8)}ch; max-width: ${span / 3.2 + 16}rem`;
+  // Where the results are scalars, only a ruler over an input numbers the lanes.
+  const scalar = pairs.every(([line]) => line.bits <= widthOf(line.type));
+  const unruled = scalar && inputs.find((line) => line.bits === widest);
   const draw = (low) => [
     lows.length > 1 && h("div.muted", `bits ${Math.min(low + span, widest) - 1} to ${low}`),
     h(
       "div.segment",
       { style },
-      inputs.map((line) => strip(line, low, span)),
+      inputs.map((line) => [line === unruled && ruler(line, low, span), strip(line, low, span)]),
       pairs.map((pair) => [ruler(pair[0], low, span), pair.map((line) => strip(line, low, span))]),
     ),
   ];
@@ -130,7 +133,7 @@ function laneView(operands, inputs, sides) {
         line(name, outputs[name], { side, label: `${name}, ${side}`, other: BigInt(sides[1 - place][1][name]) }),
       ),
     );
-    const widest = Math.max(...pairs.map(([each]) => each.bits));
+    const widest = Math.max(...[...given, ...pairs.flat()].map((each) => each.bits));
     const isScalar = (each) => each.bits === widthOf(each.type) && (each.bits < widest || each.bits < 8);
     const scalars = given.filter(isScalar).map((each) => `${each.name} = 0x${each.value.toString(16)}`);
     body.replaceChildren(

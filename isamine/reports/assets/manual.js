@@ -13,6 +13,7 @@ function listing({ text, source }, edits) {
   );
   return h(
     "pre.listing",
+    { style: `--gutter: ${String((source.line ?? 1) + lines.length).length + 2.5}ch` },
     lines.map((line, place) =>
       h("span", { class: faulty.has(place) && "faulty", "data-line": (source.line ?? 1) + place }, line),
     ),
@@ -20,7 +21,7 @@ function listing({ text, source }, edits) {
 }
 
 /** The old line and the new, with the words between their common start and end set off. */
-function editView(edit) {
+function editLines(edit) {
   const [old, mended] = [edit.old, edit.new].map((text) => text.split(/(\W)/).filter(Boolean));
   const shortest = Math.min(old.length, mended.length);
   let [start, end] = [0, 0];
@@ -31,11 +32,10 @@ function editView(edit) {
     h("b", words.slice(start, words.length - end).join("")),
     words.slice(words.length - end).join(""),
   ];
-  return [
-    h("h3", "Suggested edit", h("small", cite(edit.source))),
-    h("pre.edit", edit.old && h("del", marked(old)), edit.new && h("ins", marked(mended))),
-  ];
+  return h("pre.edit", edit.old && h("del", marked(old)), edit.new && h("ins", marked(mended)));
 }
+
+const editView = (edit) => [h("h3", "Suggested edit", h("small", cite(edit.source))), editLines(edit)];
 
 function picture(source) {
   const place = PICTURES.get(`${source.file} ${source.page}`);

@@ -3,14 +3,23 @@
 const ROWS_AT_ONCE = 100;
 const LIST = document.querySelector("[data-part=list]");
 const MORE = document.querySelector("[name=more]");
-const CONCERNS = new Map(DATA.concerns.map(({ slug, title, members }) => [slug, { title, members: new Set(members) }]));
+/** Each concern, and after it each of its commonest causes. */
+const CONCERNS = new Map(
+  DATA.concerns.flatMap(({ slug, title, members, causes }, rank) => [
+    [slug, { title, rank, members: new Set(members) }],
+    ...causes.map(([cause, sharing], place) => [
+      `${slug}-${place + 1}`,
+      { title: `· ${cause.slice(0, 70)}`, rank, members: new Set(sharing) },
+    ]),
+  ]),
+);
 const VERDICTS = ["rejected", "inconclusive", "unproposed", "untested", "accepted"];
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 const ROWS = DATA.instructions.map((whole, place) => {
   const concerns = [...CONCERNS.keys()].filter((slug) => CONCERNS.get(slug).members.has(place));
   const reviews = REVIEWS.size ? reviewsOf(whole).map(([, review]) => review) : [];
-  const rank = concerns.length ? [...CONCERNS.keys()].indexOf(concerns[0]) : CONCERNS.size;
+  const rank = CONCERNS.get(concerns[0])?.rank ?? CONCERNS.size;
   return { whole, place, concerns, reviews, rank, name: whole.name.toLowerCase() };
 });
 
@@ -28,7 +37,7 @@ const FILTERS = {
 };
 
 function gist({ whole }) {
-  if (whole.reason) return h("span.muted", { title: whole.reason }, whole.reason);
+  if (whole.reason) return h("span.muted", { title: whole.reason }, sentence(whole.reason));
   const outputs = (whole.term ?? leadingForm(whole).term ?? "").split("\n").filter((line) => /^\w+\./.test(line));
   const changing = outputs.find((line) => new Set(line.split(" = ")).size > 1);
   return h("code", (changing ?? outputs[0] ?? "").slice(0, 200));
