@@ -1,5 +1,6 @@
 """Code for a GPU: C for one thread, with a variable for each lane and a line of assembly for each instruction."""
 
+import json
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -17,7 +18,7 @@ from isamine.backends.compiler.selection import Routine, Selector
 from isamine.errors import IsamineError
 
 if TYPE_CHECKING:
-    from isamine.backends.compiler.running import Array
+    from isamine.backends.compiler.arguments import Array
     from isamine.verify.devices import Device
 
 Held = tuple[str, ...]
@@ -75,14 +76,16 @@ class Threads(Generator):
 def _launch(device: "Device", image: bytes, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]) -> None:
     from isamine.backends.compiler import running
     from isamine.verify.launched import Launched
-    from isamine.verify.portable import Call
+    from isamine.verify.portable import Call, Launch
 
     if not isinstance(device, Launched):
         raise IsamineError(f"{device.name} cannot launch a compiled kernel.")
     entry = entries[slot]
     if entry.stages and (size := entry.offsets[-1]):
         row = entry.row([each.tobytes() for each in arrays]) + bytes(entry.heap)
-        running.update(entry, arrays, entry.parts(device.launch(image, Call(slot, 1, size, entry.stages), row)))
+        lanes = int(json.loads(device.settings).get("lanes", 32))
+        launches = [Launch(f"probe{slot}_{number}", waves, lanes) for number, waves in enumerate(entry.stages)]
+        running.update(entry, arrays, entry.parts(device.launch(image, Call(slot, 1, size, launches), row)))
 
 
 def _aligned(buffer: Buffer) -> int:

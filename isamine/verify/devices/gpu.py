@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from isamine.corpora.target import Table, Target
 from isamine.verify import launched
+
+LEAST_SHARED = 1 << 16
 
 
 class Settings(Table):
@@ -15,6 +17,8 @@ class Settings(Table):
     """`gfx…` is reached through HIP and `sm_…` through CUDA. A card of another architecture is refused."""
     lanes: Literal[32, 64] = 32
     """The lanes of a wave."""
+    shared: PositiveInt = LEAST_SHARED
+    """The bytes of memory that the threads of a block can share."""
     timeout: PositiveFloat = 30
     """Seconds that one batch of inputs may take."""
 

@@ -27,6 +27,16 @@ class Identity(NamedTuple):
     """`silicon`, `simulator`, or `none` for a stand-in."""
 
 
+class Launch(NamedTuple):
+    """One launch of a compiled kernel on a GPU."""
+
+    kernel: str
+    blocks: int
+    threads: int
+    shared: int = 0
+    """The bytes of shared memory that each block asks for."""
+
+
 class Call(NamedTuple):
     """One run of a probe, apart from its image and its rows."""
 
@@ -34,8 +44,12 @@ class Call(NamedTuple):
     rows: int
     writes: int
     """The bytes in a row of results."""
-    stages: Sequence[int] = ()
-    """For a compiled kernel on a GPU, the waves of each launch. They all work on one row, which is the result."""
+    launches: Sequence[Launch] = ()
+    """They work on one row, in place, and its first bytes are the result."""
+    pointers: Sequence[int | None] = (0,)
+    """Their arguments, as offsets into that row. None is a null pointer."""
+    repeats: int = 0
+    """If they are to be timed, how often they run. The result is then the seconds, as a double."""
 
 
 class Launcher(Protocol):

@@ -1,6 +1,8 @@
 """The launcher of GPU kernels. HIP's module API and CUDA's driver API have one shape, so one launcher drives both."""
 
 import ctypes
+import struct
+import time
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Protocol, SupportsInt
@@ -52,8 +54,11 @@ class _Runtime:
     def use(self, number: int) -> None:
         raise NotImplementedError
 
-    def launch(self, kernel: _Handle, blocks: int, lanes: int, pointers: list[int]) -> None:
+    def launch(self, kernel: _Handle, blocks: int, threads: int, pointers: list[int], shared: int = 0) -> None:
         raise NotImplementedError
+
+    def allow(self, kernel: _Handle, shared: int) -> None:
+        """Lets a kernel have so many bytes of shared memory, where it has to ask."""
 
 
 def _text(name: object) -> str:
@@ -87,10 +92,10 @@ class _Hip(_Runtime):
     def use(self, number: int) -> None:
         self.call("hipSetDevice", number)
 
-    def launch(self, kernel: _Handle, blocks: int, lanes: int, pointers: list[int]) -> None:
+    def launch(self, kernel: _Handle, blocks: int, threads: int, pointers: list[int], shared: int = 0) -> None:
         # The binding packs a tuple that is given as `extra` into the buffer of arguments.
         arguments = tuple(map(ctypes.c_void_p, pointers))
-        self.call("hipModuleLaunchKernel", kernel, blocks, 1, 1, lanes, 1, 1, 0, None, None, arguments)
+        self.call("hipModuleLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, shared, None, None, arguments)
 
 
 class _Cuda(_Runtime):
@@ -120,9 +125,13 @@ class _Cuda(_Runtime):
         (context,) = self.call("cuDevicePrimaryCtxRetain", *self.call("cuDeviceGet", number))
         self.call("cuCtxSetCurrent", context)
 
-    def launch(self, kernel: _Handle, blocks: int, lanes: int, pointers: list[int]) -> None:
+    def launch(self, kernel: _Handle, blocks: int, threads: int, pointers: list[int], shared: int = 0) -> None:
         arguments = tuple(pointers), (ctypes.c_void_p,) * len(pointers)
-        self.call("cuLaunchKernel", kernel, blocks, 1, 1, lanes, 1, 1, 0, 0, arguments, 0)
+        self.call("cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, shared, 0, arguments, 0)
+
+    def allow(self, kernel: _Handle, shared: int) -> None:
+        attribute = self.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self.call("cuFuncSetAttribute", kernel, attribute, shared)
 
 
 def _runs(wanted: str, architecture: str) -> bool:
@@ -157,25 +166,35 @@ class Card:
             self.modules[image] = self.runtime.call("load", image)[0]
         return self.modules[image]
 
-    def _staged(self, image: bytes, call: Call, row: bytes) -> bytes:
+    def _launched(self, image: bytes, call: Call, row: bytes) -> bytes:
         runtime, data = self.runtime, np.frombuffer(row, np.uint8).copy()
         (buffer,) = runtime.call("allocate", data.nbytes)
         runtime.call("send", buffer, data, data.nbytes)
-        for number, waves in enumerate(call.stages):
-            (kernel,) = runtime.call("kernel", self._module(image), f"probe{call.slot}_{number}".encode())
-            runtime.launch(kernel, waves, self.lanes, [int(buffer)])
-        runtime.call("wait")
+        pointers = [0 if offset is None else int(buffer) + offset for offset in call.pointers]
+        kernels = [(self._kernel(image, name, shared), x, y, shared) for name, x, y, shared in call.launches]
+        for count in (1, call.repeats):
+            start = time.perf_counter()
+            for kernel, blocks, threads, shared in kernels * count:
+                runtime.launch(kernel, blocks, threads, pointers, shared)
+            runtime.call("wait")
+        seconds = time.perf_counter() - start
         runtime.call("fetch", data, buffer, call.writes)
         runtime.call("free", buffer)
-        return data[: call.writes].tobytes()
+        return struct.pack("<d", seconds) if call.repeats else data[: call.writes].tobytes()
+
+    def _kernel(self, image: bytes, name: str, shared: int = 0) -> _Handle:
+        (kernel,) = self.runtime.call("kernel", self._module(image), name.encode())
+        if shared:
+            self.runtime.allow(kernel, shared)
+        return kernel
 
     def run(self, image: bytes, call: Call, rows: bytes) -> bytes:
-        if call.stages:
-            return self._staged(image, call, rows)
+        if call.launches:
+            return self._launched(image, call, rows)
         runtime, blocks = self.runtime, -(-call.rows // self.lanes)
         if not blocks:
             return b""
-        (kernel,) = runtime.call("kernel", self._module(image), f"probe{call.slot}".encode())
+        kernel = self._kernel(image, f"probe{call.slot}")
         # Rows repeat to fill the last wave, so that no lane is idle. An allocation may not be empty.
         given = np.resize(np.frombuffer(rows, np.uint8), max(len(rows) // call.rows * blocks * self.lanes, 1))
         results = np.full(blocks * self.lanes * call.writes, _POISON, np.uint8)

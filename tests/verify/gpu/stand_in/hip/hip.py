@@ -104,10 +104,24 @@ def _add_calls(emu):
     """The emulator lacks the instructions that read and set the program counter, which calls and constants need."""
     compiled = emu._get_runner
 
+    def skip(registers):
+        ctypes.c_uint64.from_address(registers.value + 4 * emu.PC_LO_IDX).value += 12
+
+    def numbered(code, first_thread, *rest):
+        """From RDNA 4 on, a wave finds its number in a register of the trap handler's."""
+        wave = begun(code, first_thread, *rest)
+        if CARD.startswith("gfx12"):
+            wave._write_sgpr(emu.ttmp[8].offset, first_thread // wave.wave_size << 25)
+        return wave
+
+    begun, emu._init_wave = emu._init_wave, numbered
+
     @functools.cache
     def runner(code, family):
         instruction = emu.decode_inst(code, family)
         name = getattr(getattr(instruction, "op", None), "name", "")
+        if name in ("GLOBAL_INV", "GLOBAL_WB"):  # It has no caches.
+            return SimpleNamespace(arg=SimpleNamespace(globals=[0])), SimpleNamespace(fxn=skip)
         if name not in ("S_GETPC_B64", "S_SETPC_B64", "S_SWAPPC_B64"):
             return compiled(code, family)
 
@@ -143,7 +157,8 @@ def hipModuleLaunchKernel(kernel, x, y, z, width, height, depth, shared, stream,
     emu._MXCSRContext = contextlib.nullcontext  # It would flush subnormals, which the kernels ask to keep.
     _add_calls(emu)
     memory, at = kernel.module.memory, kernel.descriptor
-    _, scratch, _, entry, _, resources, enabled = struct.unpack_from("<III4xq24xIIH", memory, at)
+    fixed, scratch, _, entry, _, resources, enabled = struct.unpack_from("<III4xq24xIIH", memory, at)
+    resources |= -(-(fixed + shared) // 512) << 15  # The runtime fills in the size of the shared memory.
     arguments = (ctypes.c_void_p * len(extra))(*extra)
     address = ctypes.addressof(arguments)
     # The bits of `enabled` ask for scalar registers, of which only the fourth kind, the arguments' address, matters.
