@@ -104,11 +104,11 @@ class Llm:
         except IsamineError as error:
             self.failure, said = error, []
         self.seconds -= time.monotonic() - began
-        self.answers.update((question, _code(text)) for question, text in zip(batch, said, strict=False))
+        self.answers.update((question, code(text)) for question, text in zip(batch, said, strict=False))
         self.spent += sum(len(text) // 4 for text in said)
 
 
-def _code(answer: str) -> str:
+def code(answer: str) -> str:
     """An answer without the reasoning and the code fence that models put around it."""
     answer = answer.rpartition("</think>")[2]
     fenced = re.findall(r"```[\w-]*\n(.*?)```", answer, re.DOTALL)
