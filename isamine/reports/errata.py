@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,8 +43,18 @@ def errata(report: Report) -> Iterator[Erratum]:
         yield Erratum(first, source, [form.form for form in forms if form.form], path)
 
 
+def families(found: Sequence[Erratum]) -> list[list[int]]:
+    """The places of the errata that share their edits, the most first. A slip is often copied through a family."""
+    sharing: dict[tuple[tuple[str, str], ...], list[int]] = defaultdict(list)
+    for place, each in enumerate(found):
+        sharing[tuple((edit.old.strip(), edit.new.strip()) for edit in each.result.edits)].append(place)
+    return sorted(sharing.values(), key=len, reverse=True)
+
+
 def markdown(report: Report) -> str:
-    return rendering.markdown("errata.md.j2", report=report, errata=list(errata(report)), table=lanes.counterexample)
+    found = list(errata(report))
+    shared = [places for places in families(found) if len(places) > 1 and found[places[0]].result.edits]
+    return rendering.markdown("errata.md.j2", report=report, errata=found, shared=shared, table=lanes.counterexample)
 
 
 def write(out: Path, report: Report) -> None:

@@ -74,6 +74,7 @@ def render(report: Report, material: Material, *, passages: bool = True, beside:
             {"key": each.result.key, "name": each.result.name, "source": each.source, "forms": each.forms}
             for each in found
         ],
+        "families": errata.families(found),
         "markdown": errata.markdown(report),
         "movements": {key: each for key, each in drawn.movements.items() if each},
         "matrices": {each.key: _matrices(each) for each in mined.instructions if each.layouts},

@@ -55,6 +55,7 @@ def test_errata_that_share_an_edit_share_a_row_of_the_index(visit, stored):
     publishing.publish(stored, built.model_copy(update={"instructions": (*built.instructions, *copies)}))
     rows = visit(stored / "report.html", "#?view=errata").locator(".edits tr")
     expect(rows).to_contain_text(["_mm_avg_epu8, copy0, copy1", "No edit was found.copy2"])
+    assert "- `_mm_avg_epu8` (1), `copy0` (2), `copy1` (3)\n" in (stored / "errata.md").read_text()
 
 
 def test_the_table_is_searched_filtered_and_sorted_and_its_address_keeps_all_that(visit, html):

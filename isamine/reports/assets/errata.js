@@ -8,17 +8,13 @@ function recordsOf({ key, name }) {
   return { whole, form: (whole.forms ?? [whole]).find((each) => keyOf(each) === key) ?? whole };
 }
 
-/** A slip is often copied through a family, so instructions with the same edit share a row. */
 function editsCard() {
-  const families = Map.groupBy(DATA.errata, (each) =>
-    JSON.stringify((recordsOf(each).form.edits ?? []).map((edit) => [edit.old.trim(), edit.new.trim()])),
-  );
-  const row = (family) => {
+  const row = (places) => {
+    const family = places.map((place) => DATA.errata[place]);
     const edits = recordsOf(family[0]).form.edits ?? [];
     return [edits.length ? edits.map(editLines) : "No edit was found.", names(family.map((each) => each.key))];
   };
-  const rows = [...families.values()].sort((a, b) => b.length - a.length).map(row);
-  return card(["The edits", h("small", "the commonest first")], table(null, rows, ".edits"));
+  return card(["The edits", h("small", "the commonest first")], table(null, DATA.families.map(row), ".edits"));
 }
 
 function erratumView(erratum, place) {

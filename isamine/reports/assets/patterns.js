@@ -43,7 +43,11 @@ function patternsView() {
     h("h1", { tabindex: -1 }, "Selection patterns", h("small", number(patterns.length))),
     coverage.length > 0 &&
       card("Operations of arith, by element type", table(["Type", "Covered", "Missing"], coverage.map(row))),
-    failed.length > 0 && card("Dropped", bullets(failed)),
+    failed.length > 0 &&
+      h(
+        "div.card",
+        folded(`${counted(failed.length, "pattern")} dropped`, () => bullets(failed), failed.length <= 5),
+      ),
     missing.length > 0 &&
       h(
         "div.card",
