@@ -38,7 +38,11 @@ class _Chains(Latencies[Bench]):
 def infer(blank: TimingModel, stopwatch: Stopwatch, bench: Bench, seed: int) -> TimingModel:
     formats = {key: _format(each) for key, each in bench.subjects.items()}
     writer = Writer(bench, {key: just_above_one(format) for key, format in formats.items() if format})
-    timed = latencies.throughputs(stopwatch, writer, [each.form for each in bench.subjects.values()])
+    # A compiler would make something else of copies that cannot be independent.
+    uncopied = [each.form for each in bench.subjects.values() if bench.compiled and not each.paced]
+    copied = [each.form for each in bench.subjects.values() if each.form not in uncopied]
+    timed = latencies.throughputs(stopwatch, writer, copied)
+    timed += [Timed(form, writer.files(form), throughput=1, spread=0) for form in uncopied]
     chains = _Chains(stopwatch, writer, timed)
     chains.within_files()
     chains.across_files()
@@ -53,7 +57,7 @@ def infer(blank: TimingModel, stopwatch: Stopwatch, bench: Bench, seed: int) -> 
     held = _held_out(writer, Random(seed))
     checked = list(zip(held, stopwatch.time([loop for _, loop in held]), strict=True))
 
-    timed = [each for each in timed if each.throughput > _ELIMINATED]
+    timed = [each for each in timed if each.throughput > _ELIMINATED and (each.paced or each.paths)]
     paces = {each.form: each.throughput for each in timed}
     alike = [form for form in paces if paces[form] == paces.get(heads[form])]
     mixes |= {

@@ -2,11 +2,11 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
 from isamine.knowledge import files
-from isamine.knowledge.machines import Binding
 from isamine.verify.instructions import Instruction, Probe
 from isamine.verify.portable import words
 from isamine.verify.raw import harness
@@ -19,8 +19,8 @@ from isamine.verify.timing.clock import Loop
 from isamine.verify.timing.loops import SOURCES
 from isamine.verify.words import Word
 
-_LONGEST, _TURNS = 32, 16
-"""The most words that a timer is given, and how often a short run issues them."""
+_SHORT, _TURNS = 16, 8
+"""The most words of a short run, which a long one has twice, and how often the timer issues them."""
 
 
 class Bench(benches.Bench):
@@ -46,7 +46,10 @@ class Bench(benches.Bench):
         written = [slot for slot, each in enumerate(roles) if each.written]
         form = form_of(instruction.key, [each.state for each in roles], written, carried, bool(changed))
         fields = {**self._constants(instruction), **{each.operand: f"{{{n}}}" for n, each in enumerate(roles)}}
-        telling = [f"{name}={value}" for name, value in fields.items() if name not in operands or _is(name, roles)]
+        named = {each.operand for each in roles} | (
+            instruction.fixed.keys() & set(re.findall(r"(\w+)=", instruction.form))
+        )
+        telling = [f"{name}={value}" for name, value in fields.items() if name in named]
         return Subject(
             instruction,
             form,
@@ -85,16 +88,15 @@ class Bench(benches.Bench):
         host = max(subjects, key=lambda each: each.alone).instruction.probe
         assert host
         image, routines = words.load(host.image.read_bytes()), self._harness.routines
+        timer = routines.index(self._settings.timer)
         template, timed, counts, iterations = _at_rest(image.plan), [], [], []
         for loop in loops:
-            copies = _LONGEST // len(loop.lines)
+            copies = _SHORT // len(loop.lines)
             body = [self._word(step) for step in self.steps(loop)] * copies
-            for turns in (_TURNS, 2 * _TURNS):
-                timed.append(
-                    words.Step(routines.index(self._settings.timer), len(template), len(body), len(template) + 1)
-                )
+            for issued in (body, 2 * body):
+                timed.append(words.Step(timer, len(template), len(issued), len(template) + 1))
                 counts.append(words.Column(len(template) + 1, 32, 1))
-                template += [turns, 0, *body]
+                template += [_TURNS, 0, *issued]
             iterations.append(copies * _TURNS)
         steps = [words.Step(*each) for each in image.plan.steps]
         steps = [each for step in steps for each in (timed if step.routine == routines.index(RUN) else [step])]
@@ -105,10 +107,6 @@ class Bench(benches.Bench):
         if not path.exists():
             files.write(path, data)
         return Timer(loops, Probe(path, recipe=recipe), bytes(1), len(counts), differences(iterations))
-
-
-def _is(name: str, roles: Sequence[Binding]) -> bool:
-    return any(each.operand == name for each in roles)
 
 
 def _at_rest(plan: words.Plan) -> list[int]:
