@@ -14,6 +14,7 @@ from .backends.timing.predictor import Predictor as Predictor
 from .backends.timing.predictor import predict as predict
 from .errors import InputError as InputError
 from .errors import IsamineError as IsamineError
+from .kernels import kernel as kernel
 from .knowledge.lookup import list_instructions as list_instructions
 from .knowledge.lookup import search as search
 from .knowledge.lookup import search_chapters as search_chapters

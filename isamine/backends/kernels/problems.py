@@ -15,6 +15,8 @@ Array = NDArray[np.generic]
 Shape = tuple[int, ...]
 Semiring = Literal["plus-times", "min-plus", "or-and"]
 I32 = Int(32, signed=True)
+BAD_STARTS = "The row starts of a CSR matrix must begin at 0, never fall, and end within its entries."
+BAD_COLUMN = "A column index of the sparse matrix is negative, or past the last row of the dense operand."
 
 
 def dense(shape: Sequence[int]) -> Shape:

@@ -6,8 +6,6 @@ from dataclasses import replace
 from math import prod
 from typing import Literal
 
-from pydantic import Field
-
 from isamine.backends.kernels import einsums, formulas
 from isamine.backends.kernels.problems import (
     I32,
@@ -19,17 +17,16 @@ from isamine.backends.kernels.problems import (
     Problem,
     Reduction,
     Rows,
-    Semiring,
     Shape,
     Sparse,
     Tensor,
     accumulator,
     dense,
 )
+from isamine.backends.kernels.records import Request as Request
 from isamine.errors import InputError, did_you_mean
 from isamine.ir import types
 from isamine.ir.types import F32, F64, Float, Int, Type
-from isamine.knowledge.entries import Record
 
 MAX_ELEMENTS = 1 << 28
 """Of one operand. Its check needs a few copies in double precision."""
@@ -37,30 +34,6 @@ MAX_OPERATIONS = 1 << 41
 MAX_AXES = 12
 NAMES = "abcdefgh"
 TYPES = ("f32", "f64", "bf16", "f16", *(f"{sign}{bits}" for bits in (8, 16, 32, 64) for sign in "iu"))
-
-
-class Request(Record):
-    what: str
-    """A template's name or an einsum string."""
-    operands: tuple[str, ...]
-    """Each as `512x256xf32`. The type may be left out."""
-    type: str = ""
-    formula: str = ""
-    epilogue: str = ""
-    axes: tuple[int, ...] | None = None
-    stride: int = Field(1, ge=1, le=1024)
-    padding: int = Field(0, ge=0, le=1024)
-    channels: Literal["last", "first"] = "last"
-    causal: bool = False
-    semiring: Semiring = "plus-times"
-    epsilon: float = Field(1e-5, ge=0, le=1)
-
-    @property
-    def options(self) -> dict[str, object]:
-        return self.model_dump(exclude={"what", "operands"}, exclude_defaults=True)
-
-    def __str__(self) -> str:
-        return " ".join((self.what, *self.operands, *(f"{name}={value}" for name, value in self.options.items())))
 
 
 def problem(request: Request) -> Problem:
@@ -247,6 +220,7 @@ def _sparse(request: Request, tensors: list[Tensor]) -> Problem:
     starts, columns, values, other = tensors
     _need(starts.shape[0] > 0 and columns.shape == values.shape, request, wanted)
     _need({starts.type, columns.type} <= {I32, Int(64, signed=True)}, request, "row starts and columns of i32 or i64")
+    _need(bool(other.shape[0]) or not columns.shape[0], request, "no entries if the dense operand has no rows")
     allowed = [Int(8)] if request.semiring == "or-and" else [F32, F64]
     listed = " or ".join(map(str, allowed))
     _need(values.type == other.type and values.type in allowed, request, f"values and a dense operand both of {listed}")

@@ -9,9 +9,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
+
 from isamine.backends.compiler.patterns import Patterns
-from isamine.backends.kernels.problems import Array, Problem
-from isamine.backends.kernels.requests import Request
+from isamine.backends.kernels.problems import BAD_COLUMN, BAD_STARTS, Array, Problem, Sparse
+from isamine.backends.kernels.records import Request, Roof
 from isamine.backends.kernels.schedules import Schedule, Space
 from isamine.errors import InputError
 from isamine.verify import devices
@@ -27,10 +29,18 @@ class Maker(ABC):
     """Those of them that a build leaves in `backend/kernels/`."""
     defaults: dict[str, Request]
     """What a build makes, by name. One that the backend lacks instructions for is listed with the reason."""
+    is_host = False
+    checks_indices = False
+    """Whether its sparse kernels refuse a bad index themselves."""
 
     def __init__(self, folder: Path, patterns: Patterns) -> None:
         self.folder, self.patterns = folder, patterns
         self.device = devices.connect(patterns.target)
+
+    @property
+    def description(self) -> str:
+        """The device, for a language model that proposes schedules."""
+        return f"The device is: {self.device.name}."
 
     def space(self, problem: Problem, threads: int) -> Space:
         """Raises InputError for a problem, or a number of threads, that it has no template for."""
@@ -57,6 +67,20 @@ class Maker(ABC):
     def clock(self, call: Call, arrays: Sequence[Array]) -> Callable[[int], float] | None:
         """A function that runs a kernel so many times, and gives the seconds. None unless the device is silicon."""
         return None
+
+    def roof(self, problem: Problem, threads: int) -> Roof | None:
+        """The device's limits for such a kernel, measured now."""
+        return None
+
+
+def validate(problem: Problem, arrays: Sequence[Array]) -> None:
+    """Raises InputError if a sparse matrix has an index that is out of range."""
+    if isinstance(problem, Sparse):
+        starts, columns = (np.asarray(each, np.int64) for each in arrays[:2])
+        if starts[0] or starts[-1] > len(columns) or (starts[1:] < starts[:-1]).any():
+            raise InputError(BAD_STARTS)
+        if (used := columns[: starts[-1]]).size and not 0 <= used.min() <= used.max() < len(arrays[3]):
+            raise InputError(BAD_COLUMN)
 
 
 def find(folder: Path, patterns: Patterns) -> Maker | None:

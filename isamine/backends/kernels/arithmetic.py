@@ -1,0 +1,64 @@
+"""Generic operations on nodes and plain numbers, as the templates write them."""
+
+from isamine.backends.compiler import graph
+from isamine.backends.compiler.building import Builder
+from isamine.backends.compiler.graph import COMPARISONS, FRACTIONS, Node
+from isamine.backends.compiler.patterns import Pattern
+from isamine.backends.compiler.selection import Selector
+from isamine.ir.types import Float, Type
+
+
+def name(type: Type) -> str:
+    """A type as the compiler knows it, where integers have no sign."""
+    return type.name if isinstance(type, Float) else f"i{type.bits}"
+
+
+def instruction(selector: Selector, key: str) -> Pattern | None:
+    """The widest single instruction that does a generic operation."""
+    single = [each for number in selector.numbers.get(key, ()) if not (each := selector.patterns[number]).identity]
+    return max(single, key=lambda each: (each.lanes, -each.cost), default=None)
+
+
+def recast(value: Node, type: str) -> Node:
+    """The same bytes as lanes of another width."""
+    if value.bits == graph.BITS[type]:
+        return graph.make("bitcast", type, value)
+    return graph.raw("bitcast", type, value.lanes * value.bits // graph.BITS[type], (value,))
+
+
+class Arithmetic:
+    def __init__(self, builder: Builder) -> None:
+        self.builder, self.apply = builder, builder.apply
+
+    def __call__(self, op: str, *args: Node | float) -> Node:
+        """A number takes the type of the other values. Raises NoPattern."""
+        like = [each for each in args if isinstance(each, Node)][-1]
+        nodes = [each if isinstance(each, Node) else graph.number(each, like.type, like.lanes) for each in args]
+        return self.apply(op, "i1" if op in COMPARISONS else like.type, *nodes)
+
+    def instruction(self, key: str) -> Pattern | None:
+        return instruction(self.builder.selector, key)
+
+    def multiply_add(self, a: Node, b: Node | float, c: Node | float) -> Node:
+        """Rounded once or twice, whichever the target does faster."""
+        if a.type not in FRACTIONS:
+            return self("addi", self("muli", a, b), c)
+        if self.instruction(f"fma({a.type}, {a.type}, {a.type}) -> {a.type}"):
+            return self("fma", a, b, c)
+        return self("addf", self("mulf", a, b), c)
+
+    def bits(self, value: Node) -> Node:
+        return recast(value, graph.integer(value.type))
+
+    def resized(self, value: Node, bits: int, signed: bool) -> Node:
+        op = "trunci" if bits < value.bits else "extsi" if signed else "extui"
+        return self.apply(op, f"i{bits}", value)
+
+    def converted(self, value: Node, type: Type, signed: bool = True) -> Node:
+        """A float as another float, or an integer as another integer."""
+        if not isinstance(type, Float):
+            return self.resized(value, type.bits, signed)
+        if value.type == type.name:
+            return value
+        value = self.apply("extf", "f32", value) if value.bits == type.bits else value
+        return self.apply("extf" if type.bits > value.bits else "truncf", type.name, value)

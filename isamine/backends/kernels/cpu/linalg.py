@@ -1,0 +1,48 @@
+"""Fills a template for what the compiler has recognized in its input."""
+
+from pathlib import Path
+
+from isamine.backends.compiler.building import Builder
+from isamine.backends.compiler.idioms import Idiom, Operand
+from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.compiler.selection import NoPattern
+from isamine.backends.kernels import records
+from isamine.backends.kernels.cpu import contractions
+from isamine.backends.kernels.cpu.code import Code
+from isamine.backends.kernels.cpu.copies import Copying
+from isamine.backends.kernels.cpu.machine import Machine
+from isamine.backends.kernels.cpu.nests import Bound, Walk
+from isamine.backends.kernels.cpu.rows import Normalizing
+from isamine.backends.kernels.cpu.stages import Template
+from isamine.backends.kernels.problems import total
+from isamine.ir.types import FLOATS, Int
+
+
+def fill(folder: Path, patterns: Patterns, builder: Builder, idiom: Idiom) -> bool:
+    """It takes a stored schedule, or else the timing model's. Nothing is measured."""
+    machine, kept = Machine(folder, patterns, builder.selector), len(builder.function.locals)
+    template = _template(machine, idiom)
+    tuned = records.stored(folder, patterns.device, template.space, 1)
+    try:
+        with builder.nested() as block:
+            template.emit(Code(builder, machine), tuned.schedule if tuned else template.space.estimated())
+    except NoPattern:
+        del builder.function.locals[kept:]
+        return False
+    builder.block += block
+    return True
+
+
+def _walk(operand: Operand) -> Walk:
+    name = operand.buffer.type
+    type = FLOATS.get(name) or Int(int(name[1:]), signed=not operand.unsigned)
+    return Walk(operand.buffer, type, operand.strides, operand.offset)
+
+
+def _template(machine: Machine, idiom: Idiom) -> Template:
+    inputs, out = list(map(_walk, idiom.inputs)), _walk(idiom.output)
+    if idiom.kind == "copy":
+        return Copying(machine, idiom.extents, inputs[0], out)
+    if idiom.kind == "softmax":
+        return Normalizing(machine, "softmax", idiom.extents[0], idiom.extents[1], (inputs[0],), out)
+    return contractions.template(machine, idiom.extents, inputs, out, out.type, Bound(total(out.type), {}), adds=True)

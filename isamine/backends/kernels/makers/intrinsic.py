@@ -1,0 +1,155 @@
+"""Kernels for a CPU: a template is filled with generic operations, and the compiler does the rest."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from isamine.backends.compiler import driver, generators
+from isamine.backends.compiler.arguments import refuse
+from isamine.backends.compiler.objects import Manifest
+from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.compiler.selection import NoPattern, Options, Selector
+from isamine.backends.kernels import guarding, timing
+from isamine.backends.kernels.cpu import products, roofs
+from isamine.backends.kernels.cpu.filling import Filling
+from isamine.backends.kernels.cpu.machine import Machine
+from isamine.backends.kernels.makers import Call, Maker
+from isamine.backends.kernels.problems import Array, Contraction, Problem
+from isamine.backends.kernels.records import Request, Roof
+from isamine.backends.kernels.schedules import Schedule, Space
+from isamine.backends.kernels.timing import Clock
+from isamine.errors import InputError
+from isamine.ir.types import F32
+
+MAX_THREADS = 256
+_STREAMS = ((1, 0), (2, 0), (1, 1), (2, 1))
+"""How many arrays each loop that finds the limit of memory reads and writes."""
+
+
+def _defaults(side: int) -> dict[str, Request]:
+    square, row, image = f"{side}x{side}", f"{side}", f"{side}x{2 * side}"
+    sparse = f"{8 * side + 1}", f"{64 * side}", f"{64 * side}"
+    return {
+        "gelu": Request(what="gelu", operands=(square,)),
+        "blend": Request(what="blend", operands=(image, image, image)),
+        "sobel": Request(what="sobel", operands=(image,)),
+        "row_sums": Request(what="sum", operands=(square,), axes=(1,)),
+        "softmax": Request(what="softmax", operands=(square,)),
+        "layernorm": Request(what="layernorm", operands=(square, row, row)),
+        "rmsnorm": Request(what="rmsnorm", operands=(square, row)),
+        "transpose": Request(what="transpose", operands=(square,)),
+        "gemm_f32": Request(what="gemm", operands=(square, square)),
+        "gemm_bf16": Request(what="gemm", operands=(square, square), type="bf16"),
+        "gemm_i8": Request(what="gemm", operands=(square, square), type="i8"),
+        "linear_relu": Request(what="gemm", operands=(square, square, row), epilogue="relu(y + c)"),
+        "conv": Request(what="conv", operands=(f"1x{side // 8}x{side // 8}x32", "3x3x32x32"), padding=1),
+        "attention": Request(what="attention", operands=(f"2x{side}x64",) * 3),
+        "contraction": Request(what="aeb,ced->abcd", operands=(f"16x{side // 4}x16",) * 2),
+        "spmv": Request(what="spmv", operands=(*sparse, f"{8 * side}")),
+        "spmm_min_plus": Request(what="spmm", operands=(*sparse, f"{8 * side}x32"), semiring="min-plus"),
+    }
+
+
+class Processor(Maker):
+    checks_indices = True
+
+    def __init__(self, folder: Path, patterns: Patterns) -> None:
+        super().__init__(folder, patterns)
+        self.generator = generators.needed(patterns)
+        self.is_host = patterns.target.device.get("driver") == "host"
+        self.suffixes, self.kept = self.generator.suffixes, self.generator.suffixes[:1]
+        self.defaults = _defaults(256 if self.is_host else 32)
+        self._filled: Filling | None = None
+
+    @cached_property
+    def machine(self) -> Machine:
+        # A kernel's tolerance allows a product of narrow floats to take a subnormal for zero.
+        allowed = tuple(
+            each.model_copy(update={"departure": ""}) if each.operation.startswith("dot2_bf16") else each
+            for each in self.patterns.patterns
+        )
+        selector = Selector(self.patterns.model_copy(update={"patterns": allowed}), Options())
+        return Machine(self.folder, self.patterns, selector)
+
+    @property
+    def description(self) -> str:
+        machine = self.machine
+        sizes = f"{machine.registers} registers of {machine.register} bytes, and caches of {machine.caches} bytes"
+        return f"{super().description} It has {sizes}."
+
+    def _filling(self, problem: Problem, threads: int) -> Filling:
+        if not 1 <= threads <= (MAX_THREADS if self.is_host else 1):
+            raise InputError(f"A kernel has 1 to {MAX_THREADS} threads on the host's processor, and 1 on any other.")
+        if not self._filled or (self._filled.problem, self._filled.threads) != (problem, threads):
+            self._filled = Filling(self.machine, problem, threads)
+        return self._filled
+
+    def space(self, problem: Problem, threads: int) -> Space:
+        return self._filling(problem, threads).template.space
+
+    def write(self, problem: Problem, schedule: Schedule, threads: int, name: str, out: Path) -> None:
+        selector = self.machine.selector
+        try:
+            function = driver.selected(self._filling(problem, threads).function(name, schedule), selector)
+        except NoPattern as lacking:
+            raise InputError(f"For this kernel, {selector.explain(str(lacking))}.") from None
+        driver.write(self.patterns, [function], name, out)
+
+    def load(self, problem: Problem, path: Path) -> Call:
+        entries = Manifest.find(path).entries
+        call = partial(self.generator.load(path, entries, self.device), 0)
+
+        def checked(arrays: Sequence[Array]) -> None:
+            call(every := [*arrays, np.zeros((), np.int32)])
+            refuse(entries[0], every)
+
+        return checked if entries[0].refusals else call
+
+    def run(self, call: Call, calls: Sequence[Sequence[Array]]) -> None:
+        return guarding.guarded(call, calls) if self.is_host else super().run(call, calls)
+
+    def clock(self, call: Call, arrays: Sequence[Array]) -> Clock | None:
+        return timing.clock(partial(call, timing.aligned(arrays))) if self.is_host else None
+
+    @cached_property
+    def _loops(self) -> dict[object, Call]:
+        return {}
+
+    def _loop(self, key: object) -> Call:
+        if key not in self._loops:
+            made = roofs.computing(key) if isinstance(key, products.Method) else roofs.streaming(self.machine, *key)  # type: ignore[misc]
+            with TemporaryDirectory(prefix="isamine-") as scratch:
+                path = Path(scratch, f"roof{len(self._loops)}.so")
+                driver.write(self.patterns, [driver.selected(made, self.machine.selector)], made.name, path)
+                self._loops[key] = partial(self.generator.load(path, Manifest.find(path).entries, self.device), 0)
+        return self._loops[key]
+
+    def roof(self, problem: Problem, threads: int) -> Roof | None:
+        if not self.is_host or threads > 1:
+            return None
+        machine, method = self.machine, products.Method(self.machine, F32, F32, F32)
+        if isinstance(problem, Contraction):
+            method = products.method(machine, problem.kind, problem.inputs[0].type, problem.factors[-1].tensor.type)
+        turn = roofs.STEP * machine.register
+        (data,) = timing.aligned([np.zeros(max(problem.bytes, 4 * roofs.CHAINS * turn), np.uint8)])
+        sizes = [max(problem.bytes // sum(each) // turn, 1) * turn for each in _STREAMS]
+        try:
+            calls = [
+                partial(self._loop(each), [data, np.array(size // 4)])
+                for each, size in zip(_STREAMS, sizes, strict=True)
+            ]
+            calls.append(partial(self._loop(method), [data, np.array(0)]))
+        except NoPattern:
+            return None
+        *streams, computing = timing.least([timing.clock(each) for each in calls], 0.01)
+        operations = 2 * roofs.TURNS * roofs.CHAINS * machine.lanes(method.kind) * method.group
+        rates = [size * sum(each) / seconds for each, size, seconds in zip(_STREAMS, sizes, streams, strict=True)]
+        # A lane of a narrower type does more in one instruction.
+        narrow = 1 if isinstance(problem, Contraction) else max(32 // problem.inputs[0].type.bits, 1)
+        return Roof(operations=operations * narrow / computing, bytes=max(rates))
+
+
+maker = Processor

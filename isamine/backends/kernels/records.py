@@ -1,0 +1,125 @@
+"""`backend/kernels/kernels.json`, which lists a backend's kernels, and `tuned.json`, which keeps what tuning found."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from isamine.backends.kernels.schedules import Space
+from isamine.knowledge import files
+from isamine.knowledge.entries import Record
+from isamine.knowledge.results import Evidence
+
+FOLDER = Path("backend", "kernels")
+LIST = FOLDER / "kernels.json"
+TUNED = FOLDER / "tuned.json"
+Verdict = Literal["accepted", "rejected", "inconclusive", "untested", "unproposed"]
+"""A kernel is `unproposed` if the backend lacks an instruction or a template for it."""
+
+
+class Request(Record):
+    """What a user asks for."""
+
+    what: str
+    """A template's name or an einsum string."""
+    operands: tuple[str, ...]
+    """Each as `512x256xf32`. The type may be left out."""
+    type: str = ""
+    formula: str = ""
+    epilogue: str = ""
+    axes: tuple[int, ...] | None = None
+    stride: int = Field(1, ge=1, le=1024)
+    padding: int = Field(0, ge=0, le=1024)
+    channels: Literal["last", "first"] = "last"
+    causal: bool = False
+    semiring: Literal["plus-times", "min-plus", "or-and"] = "plus-times"
+    epsilon: float = Field(1e-5, ge=0, le=1)
+
+    @property
+    def options(self) -> dict[str, object]:
+        return self.model_dump(exclude={"what", "operands"}, exclude_defaults=True)
+
+    def __str__(self) -> str:
+        return " ".join((self.what, *self.operands, *(f"{name}={value}" for name, value in self.options.items())))
+
+
+class Roof(Record):
+    """What the device was measured to reach, for a kernel's kind of arithmetic and the size of its operands."""
+
+    operations: float
+    """In a second."""
+    bytes: float
+    """In a second."""
+
+
+class Listed(Record):
+    name: str
+    request: Request
+    threads: int = 1
+    verdict: Verdict
+    evidence: Evidence = "none"
+    reason: str = ""
+    tolerance: str = ""
+    schedule: dict[str, int] = Field(default_factory=dict)
+    files: tuple[str, ...] = ()
+    operations: int = 0
+    bytes: int = 0
+    seconds: float | None = None
+    """Of one call. Only silicon is timed."""
+    roof: Roof | None = None
+    peers: dict[str, float] = Field(default_factory=dict)
+    """The seconds of other implementations, in the same run."""
+    tuning: tuple[float, ...] = ()
+    """The seconds of each schedule that was measured, in order."""
+
+    @property
+    def share(self) -> float | None:
+        """Its speed as a share of whichever of the device's limits it meets first."""
+        if not (self.roof and self.seconds):
+            return None
+        return max(self.operations / self.roof.operations, self.bytes / self.roof.bytes) / self.seconds
+
+
+class Listing(Record):
+    format: Literal[1] = 1
+    device: str
+    kernels: tuple[Listed, ...]
+
+
+class Tuned(Record):
+    device: str
+    key: str
+    """The template and the shape."""
+    threads: int
+    schedule: dict[str, int]
+    measured: tuple[float, ...]
+
+
+class Tunings(Record):
+    format: Literal[1] = 1
+    results: tuple[Tuned, ...] = ()
+
+
+def listing(folder: Path) -> Listing | None:
+    return files.read(folder / LIST, Listing) if (folder / LIST).exists() else None
+
+
+def tunings(folder: Path) -> Tunings:
+    return files.read(folder / TUNED, Tunings) if (folder / TUNED).exists() else Tunings()
+
+
+def stored(folder: Path, device: str, space: Space, threads: int) -> Tuned | None:
+    """What tuning found for this device and shape, if the backend can still build it."""
+    found = (
+        each
+        for each in tunings(folder).results
+        if (each.device, each.key, each.threads) == (device, space.key, threads)
+    )
+    return next((each for each in found if space.holds(each.schedule)), None)
+
+
+def store(folder: Path, tuned: Tuned) -> None:
+    """The folder must be locked."""
+    place = tuned.device, tuned.key, tuned.threads
+    others = [each for each in tunings(folder).results if (each.device, each.key, each.threads) != place]
+    files.write(folder / TUNED, Tunings(results=(*others, tuned)).model_dump_json(indent=1))

@@ -1,0 +1,33 @@
+"""Asks a language model for schedules. Its answer is only ever read as numbers for the knobs."""
+
+import re
+
+from isamine.backends.kernels.records import Request
+from isamine.backends.kernels.schedules import Schedule, Space
+from isamine.synthesis.model import LanguageModel, Question
+
+COUNT = 3
+_ROLE = "You tune kernels for processors. Answer with schedules alone, one on each line."
+
+
+def _line(schedule: Schedule) -> str:
+    return " ".join(f"{name}={value}" for name, value in schedule.items())
+
+
+def schedules(model: LanguageModel, request: Request, space: Space, machine: str) -> list[Schedule]:
+    """`machine` describes the device. A schedule that cannot be built is left out."""
+    if not space.knobs:
+        return []
+    knobs = [f"{name}: {knob.meaning}. One of {sorted(knob.values)}." for name, knob in space.knobs.items()]
+    asked = f"The timing model proposes:\n{_line(space.estimated())}\nGive {COUNT} others that may be faster."
+    text = "\n".join([f"The kernel is: {request}", machine, "A schedule has these knobs.", *knobs, asked])
+    choices = (f'"{name}=" ({" | ".join(map(_quoted, knob.values))})' for name, knob in space.knobs.items())
+    grammar = "start: " + ' "\\n" '.join(["LINE"] * COUNT) + "\nLINE: " + ' " " '.join(choices)
+    messages = {"role": "system", "content": _ROLE}, {"role": "user", "content": text}
+    (answer,) = model.answer([Question(messages, grammar)])
+    found = [{n: int(v) for n, v in re.findall(r"(\w+) *= *(\d{1,12})", line)} for line in answer.splitlines()[:50]]
+    return [each for each in found if space.holds(each)][:COUNT]
+
+
+def _quoted(value: int) -> str:
+    return f'"{value}"'

@@ -1,0 +1,103 @@
+"""Chooses which schedule to measure next, by a cost model that is learnt from those measured so far."""
+
+from collections.abc import Sequence
+from math import inf, log
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isamine.backends.kernels.schedules import Schedule, Space
+
+POOL = 600
+"""Schedules drawn at random. The neighbours of the best ones join them."""
+_LEADERS = 3
+_SETTINGS = {
+    "objective": "huber",
+    "alpha": 0.1,
+    "learning_rate": 0.3,
+    "num_leaves": 4,
+    "min_data_in_leaf": 1,
+    "min_data_in_bin": 1,
+    "min_sum_hessian_in_leaf": 0,
+    "feature_fraction": 0.7,
+    "feature_pre_filter": False,
+    "num_threads": 1,
+    "verbosity": -1,
+}
+
+_Key = tuple[int, ...]
+
+
+class Learner:
+    """The timing model gives the first guess of each schedule's time, and boosted trees learn how far off that is."""
+
+    def __init__(self, space: Space, rng: np.random.Generator) -> None:
+        self.space, self.rng = space, rng
+        self.times: dict[_Key, float] = {}
+        self._pool: dict[_Key, float] = {}
+        sizes = [len(knob.values) for knob in space.knobs.values()]
+        for picks in rng.integers(sizes, size=(20 * POOL, len(sizes))) if sizes else [()]:
+            self._add(tuple(knob.values[pick] for knob, pick in zip(space.knobs.values(), picks, strict=True)))
+            if sum(map(np.isfinite, self._pool.values())) >= POOL if len(self._pool) % 200 == 0 else False:
+                break
+
+    def _schedule(self, key: _Key) -> Schedule:
+        return dict(zip(self.space.knobs, key, strict=True))
+
+    def _key(self, schedule: Schedule) -> _Key:
+        return tuple(schedule[name] for name in self.space.knobs)
+
+    def _add(self, key: _Key) -> None:
+        if key not in self._pool:
+            self._pool[key] = log(self.space.cycles(self._schedule(key)) + 1)
+
+    def knows(self, schedule: Schedule) -> bool:
+        return self._key(schedule) in self.times
+
+    def tell(self, schedule: Schedule, seconds: float) -> None:
+        """A schedule that failed took forever."""
+        self._add(self._key(schedule))
+        self.times[self._key(schedule)] = seconds
+
+    def leaders(self, count: int) -> list[Schedule]:
+        return [
+            self._schedule(key)
+            for key in sorted(self.times, key=self.times.__getitem__)[:count]
+            if self.times[key] < inf
+        ]
+
+    def ask(self) -> Schedule | None:
+        """None once all have been measured."""
+        names = list(self.space.knobs)
+        for leader in self.leaders(_LEADERS):
+            for some in (names[:2], *([name] for name in names[2:])):
+                for each in self.space.neighbours(leader, *some):
+                    self._add(self._key(each))
+        open_ = [key for key, guess in self._pool.items() if key not in self.times and guess < inf]
+        if not open_:
+            return None
+        tried = [key for key, seconds in self.times.items() if seconds < inf]
+        scores = np.array([self._pool[key] for key in open_])
+        if len(tried) > 2:
+            scores = scores + self._corrections(tried, open_)
+        if tried:
+            scores = scores - self._promise(tried, open_)
+        return self._schedule(open_[int(scores.argmin())])
+
+    def _features(self, keys: Sequence[_Key]) -> NDArray[np.float64]:
+        return np.column_stack([np.log1p(np.array(keys, np.float64)), [self._pool[key] for key in keys]])
+
+    def _corrections(self, tried: Sequence[_Key], keys: Sequence[_Key]) -> NDArray[np.float64]:
+        import lightgbm
+
+        errors = np.array([log(self.times[key]) - self._pool[key] for key in tried])
+        data = lightgbm.Dataset(self._features(tried), errors - np.median(errors), params=_SETTINGS)
+        model = lightgbm.train(_SETTINGS | {"seed": int(self.rng.integers(1 << 30))}, data, 40)
+        return np.asarray(model.predict(self._features(keys), num_threads=1))
+
+    def _promise(self, tried: Sequence[_Key], keys: Sequence[_Key]) -> NDArray[np.float64]:
+        """What a schedule may be better than predicted, for each knob whose value has seldom been tried."""
+        counts = (np.array(keys)[:, None] == np.array(tried)[None]).sum(axis=1)
+        errors = [log(self.times[key]) - self._pool[key] for key in tried]
+        doubt = max(float(np.std(errors)), 0.05)
+        return np.asarray(doubt * np.sqrt((1 / (1 + counts) ** 2).sum(axis=1)) * self.rng.random())
