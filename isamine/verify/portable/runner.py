@@ -17,10 +17,13 @@ _REPEATED = 512
 """Rows that run a second time, in reverse, to show that a result depends on its own operands alone."""
 
 
-def _answer(worker: Worker, image: bytes, call: Call, rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def _answer(worker: Worker, image: bytes, call: Call, rows: NDArray[np.uint8], *, repeat: bool) -> NDArray[np.uint8]:
     answers = np.frombuffer(worker.run(image, call, rows.tobytes()), np.uint8).reshape(call.rows, call.writes)
-    kept = min(call.rows, _REPEATED)
-    if worker.run(image, call._replace(rows=kept), rows[:kept][::-1].tobytes()) != answers[:kept][::-1].tobytes():
+    kept = min(call.rows, _REPEATED) * repeat
+    if (
+        kept
+        and worker.run(image, call._replace(rows=kept), rows[:kept][::-1].tobytes()) != answers[:kept][::-1].tobytes()
+    ):
         raise Fault("The device gives different results for the same operands.")
     return answers
 
@@ -40,7 +43,7 @@ def run(bundle: Path, out: Path) -> str:
                 )
                 try:
                     image = given.read(f"images/{job['image']}")
-                    answers = worker.run(image, call, rows) if job["timed"] else _answer(worker, image, call, rows)
+                    answers = _answer(worker, image, call, rows, repeat=not job["timed"])
                 except Fault as fault:
                     job |= {"rows": 0, "examples": 0, "swept": 0, "inputs": [], "fault": str(fault)}
                 else:
