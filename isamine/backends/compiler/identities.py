@@ -17,6 +17,7 @@ from isamine.backends.compiler.graph import BITS, COMPARISONS, FRACTIONS, Node, 
 Value = Node | int | float | str
 """A string is a type."""
 
+_MOST_BITS = 1100
 _BINARY: dict[type[ast.AST], tuple[Callable[[float, float], float], str, str]] = {
     ast.Add: (operator.add, "addi", "addf"),
     ast.Sub: (operator.sub, "subi", "subf"),
@@ -121,6 +122,13 @@ def _number(value: Value) -> float:
     return value
 
 
+def _bounded(value: float) -> float:
+    """An identity may come from a language model, or in someone else's folder."""
+    if abs(value) >= 1 << _MOST_BITS:
+        raise ValueError("the number is too large")
+    return value
+
+
 def _value(tree: ast.expr, names: dict[str, Value]) -> Value:
     match tree:
         case ast.Constant(int() | float() as value):
@@ -136,7 +144,9 @@ def _value(tree: ast.expr, names: dict[str, Value]) -> Value:
             sides, (function, whole, real) = [_value(left, names), _value(right, names)], _BINARY[type(sign)]
             if nodes := [side for side in sides if isinstance(side, Node)]:
                 return _call(real if nodes[0].type in FRACTIONS else whole, sides)
-            return function(*map(_number, sides))
+            if isinstance(sign, ast.Pow | ast.LShift) and abs(_number(sides[1])) > _MOST_BITS:
+                raise ValueError("the number is too large")
+            return _bounded(function(*map(_number, sides)))
         case ast.Call(ast.Attribute(value, "bit_length")):
             return int(_number(_value(value, names))).bit_length()
         case ast.Call(ast.Name(name), args):

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from platformdirs import user_cache_path
 from pydantic import Field, StringConstraints
 
+from isamine.backends.compiler.batches import Line
 from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.identities import Identity
 from isamine.backends.compiler.registers import room
@@ -59,6 +60,10 @@ class Pattern(Record):
     result: Slot | None = None
     code: str = ""
     """C that sets `$result` from `$0`, `$1`, ..., one for each slot. It is empty where no code can be generated."""
+    line: Line | None = None
+    """It stands in the place of `code`."""
+    orders: str = ""
+    """For a shuffle, the orders of lanes that it can give. Its last argument chooses one."""
     identity: Identity | None = None
     private: bool = False
     """Whether it holds only as our own generator keeps values. It then stays out of the files for MLIR and LLVM."""
@@ -92,11 +97,15 @@ class Patterns(Record):
     """By a value's bytes, the constraint of inline assembly that holds it in a register."""
     registers: int = 0
     """How many of the widest vector registers there are, where that is known."""
+    threaded: bool = False
+    """Whether instructions work on the registers of one thread of many, so that more lanes gain nothing."""
     machine: str = ""
     """What else the route's generator must know, in a form of its own."""
     patterns: tuple[Pattern, ...] = ()
     spellings: tuple[Identity, ...] = ()
     """How programs write the fused operations that have an instruction."""
+    proposed: tuple[Identity, ...] = ()
+    """The identities of a language model that were found true."""
     coverage: tuple[Coverage, ...] = ()
     missing: tuple[str, ...] = ()
     """Each operation of `arith` and `math` on the target's types that has no pattern."""

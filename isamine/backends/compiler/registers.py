@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
+from isamine.backends.compiler.batches import Batch, Line
 from isamine.backends.compiler.flow import Lines
 from isamine.backends.compiler.graph import BITS
 
@@ -32,7 +34,26 @@ class Writer(Lines):
         """The bytes of the target's widest register."""
         self.sizes = sizes
         """Gathers the sizes of the vectors that it uses."""
+        self._batch = Batch(register)
         self.constants: dict[tuple[tuple[int, ...], int, int], str] = {}
+
+    def line(self, text: str) -> None:
+        """What has been gathered comes first."""
+        if self._batch.steps:
+            super().line(self._batch.statement())
+            self._batch = Batch(self.register)
+        if text:
+            super().line(text)
+
+    def gather(self, line: Line, operands: Sequence[str], sizes: Sequence[int], lanes: int) -> Piece:
+        """The result of an instruction that may share a statement. `sizes` ends with that of the result."""
+        if not self._batch.admits(line, operands, sizes):
+            self.line("")
+        self.sizes.add(sizes[-1])
+        piece = Piece(self.fresh(), sizes[-1], lanes)
+        super().line(f"v{piece.size} {piece.name}{'' if line.tied is None else f' = {operands[line.tied]}'};")
+        self._batch.add(line, piece.name, operands, sizes)
+        return piece
 
     def piece(self, size: int, lanes: int, value: str = "{0}") -> Piece:
         self.sizes.add(size)
@@ -73,8 +94,9 @@ class Writer(Lines):
 
     def flags(self, held: Held, first: int, lanes: int, size: int) -> str:
         """Some lanes of a value that has a bit for each."""
-        if first == 0 and lanes <= held[0].lanes:
-            return self.moved([(held[0], at) for at in range((lanes + 7) // 8)], size)
+        starts = dict(zip(accumulate((each.lanes for each in held), initial=0), held, strict=False))
+        if first in starts and lanes <= starts[first].lanes:
+            return self.moved([(starts[first], at) for at in range((lanes + 7) // 8)], size)
         result, start = self.piece(size, lanes), 0
         for piece in held:
             for lane in range(max(first, start), min(first + lanes, start + piece.lanes), 8):

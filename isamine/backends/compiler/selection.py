@@ -8,6 +8,7 @@ from isamine.backends.compiler import graph, masks
 from isamine.backends.compiler.graph import BITS, COMMUTATIVE, Node
 from isamine.backends.compiler.identities import Identity
 from isamine.backends.compiler.patterns import Pattern, Patterns
+from isamine.backends.compiler.shuffles import Shuffles
 
 SPLIT = 0.5
 """The cost of the moves around each further instruction, where one does not do all lanes."""
@@ -51,11 +52,15 @@ class Selector:
 
     def __init__(self, patterns: Patterns, options: Options) -> None:
         self.patterns, self.register, self.options = patterns.patterns, patterns.register, options
+        self._threaded = patterns.threaded
         self._routines: dict[tuple[int, int], Routine] = {}
         self.numbers: dict[str, list[int]] = defaultdict(list)
         for number, pattern in enumerate(self.patterns):
-            if options.admit(pattern):
+            if options.admit(pattern) and not pattern.orders:
                 self.numbers[pattern.operation].append(number)
+        self._shuffles = Shuffles(
+            {n: each for n, each in enumerate(self.patterns) if each.orders and options.admit(each)}
+        )
         self.spellings: dict[tuple[str, str], list[Identity]] = defaultdict(list)
         for identity in sorted(patterns.spellings, key=lambda each: -len(each.text)):
             if identity.sides[0].key in self.numbers:
@@ -127,6 +132,8 @@ class Selector:
 
     def _lower(self, node: Node, args: Sequence[Node]) -> Node:
         node = graph.remade(node, args)
+        if node.op == "shuffle":
+            return self._shuffles.lower(node)
         if not node.computes or node.op == "call":
             return node
         if (place := (node.key, node.lanes)) not in self._chosen:
@@ -149,7 +156,7 @@ class Selector:
         if self.patterns[number].steps <= LONG or "i1" in kinds or node.counted:
             return self._expand(identity, node)
         lanes = min(node.lanes, max(self.register * 8 // max(BITS[each] for each in kinds), 1))
-        lanes = lanes if self.register > 8 else 1  # A thread of a GPU has no wide registers to gain from.
+        lanes = 1 if self._threaded else lanes
         if (number, lanes) not in self._routines:
             parameters = tuple(graph.variable(arg.type, lanes) for arg in node.args)
             result = self._expand(identity, graph.raw(node.op, node.type, lanes, parameters))

@@ -16,6 +16,7 @@ from isamine.backends.compiler.patterns import Pattern, Patterns
 from isamine.backends.compiler.program import Buffer, Function, Load, Loop, Run, Store
 from isamine.backends.compiler.selection import Routine, Selector
 from isamine.errors import IsamineError
+from isamine.verify.toolchain import Compiler
 
 if TYPE_CHECKING:
     from isamine.backends.compiler.arguments import Array
@@ -31,12 +32,12 @@ class Threads(Generator):
 
     dialect: str
     """The template with what one maker's GPUs call a kernel, a thread and a mask."""
-    flags: tuple[str, ...] = ()
 
     def __init__(self, patterns: Patterns) -> None:
         super().__init__(patterns)
         self.device = patterns.target.device
         self.lanes = int(str(self.device.get("lanes", 32)))
+        self.flags: tuple[str, ...] = patterns.device_flags
 
     def machine(self, device: str) -> str:
         """The launcher takes only a card of the target's architecture, and compiling needs none."""
@@ -64,7 +65,8 @@ class Threads(Generator):
             return
         # An instruction on masks must run in just the threads that the program has it in.
         flags = *self.flags, "-fconvergent-functions", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-w"
-        compiler = objects.plain_compiler(self.patterns, *flags, "-O2" if manifest else "-O1")
+        toolchain = self.patterns.target.toolchain
+        compiler = Compiler(toolchain.triple, (*toolchain.flags, *flags, "-O2" if manifest else "-O1"))
         outcome = compiler.run(source, "-S" if out.suffix in (".s", ".ptx") else "-c", "-o", out)
         if outcome.failure:
             raise Refused(outcome.failure, {int(part): error for part, error in outcome.errors.items()})

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from isamine.backends.compiler import addresses, graph, program, reductions
+from isamine.backends.compiler import addresses, dots, graph, program, reductions
 from isamine.backends.compiler.addresses import index, known, plus, times
 from isamine.backends.compiler.graph import Node, make, shuffle, splat
 from isamine.backends.compiler.program import Block, Branch, Carried, Load, Loop, Run, Statement, Store, walk
@@ -37,7 +37,7 @@ def vectorize(block: Block, selector: Selector) -> Block:
         elif isinstance(each, Loop):
             own, *inner = (_price(loop, register, reassociate) for loop in walk([each]) if isinstance(loop, Loop))
             if own < min([1, *inner]):
-                result += _widened(each, register)
+                result += _widened(each, selector)
             else:
                 result.append(replace(each, body=vectorize(each.body, selector)))
         else:
@@ -135,19 +135,19 @@ def _is_private(store: Store, accesses: Sequence[Load | Store], loops: Sequence[
     return all(addresses.linear(each.runs[0].address) == form for each in accesses if each.buffer is store.buffer)
 
 
-def _widened(loop: Loop, register: int) -> list[Statement]:
+def _widened(loop: Loop, selector: Selector) -> list[Statement]:
     """Whole vectors, and then the turns that are left: as a shorter vector if their number is known, or one by one."""
-    lanes, count, step = _lanes(loop, register), turns(loop), known(loop.step) or 1
+    lanes, count, step = _lanes(loop, selector.register), turns(loop), known(loop.step) or 1
     if count is None:
         span = make("maxsi", "index", make("subi", "index", loop.stop, loop.start), index(0))
         middle = plus(loop.start, times(make("divui", "index", span, index(lanes * step)), lanes * step))
-        statements, totals = _part(loop, lanes, loop.start, middle, [each.start for each in loop.carried])
+        statements, totals = _part(loop, selector, lanes, loop.start, middle, [each.start for each in loop.carried])
         carried = tuple(replace(each, start=total) for each, total in zip(loop.carried, totals, strict=True))
         return [*statements, replace(loop, start=middle, carried=carried)]
     middle = plus(loop.start, count // lanes * lanes * step)
-    statements, totals = _part(loop, lanes, loop.start, middle, [each.start for each in loop.carried])
+    statements, totals = _part(loop, selector, lanes, loop.start, middle, [each.start for each in loop.carried])
     if count % lanes:
-        tail, totals = _part(loop, count % lanes, middle, plus(middle, 1), totals)
+        tail, totals = _part(loop, selector, count % lanes, middle, plus(middle, 1), totals)
         statements += tail
     # A loop of no turns names the totals as the results that later statements know.
     named = tuple(
@@ -157,16 +157,19 @@ def _widened(loop: Loop, register: int) -> list[Statement]:
 
 
 def _part(
-    loop: Loop, lanes: int, start: Node, stop: Node, totals: Sequence[Node]
+    loop: Loop, selector: Selector, lanes: int, start: Node, stop: Node, totals: Sequence[Node]
 ) -> tuple[list[Statement], list[Node]]:
     widener = _Widener(loop, lanes)
     variables = [widener.define(each.variable) for each in loop.carried]
     body, carried, results = widener.block(loop.body), [], []
     for each, variable, total in zip(loop.carried, variables, totals, strict=True):
         op, type = each.next.op, each.next.type
-        neutral, result = reductions.neutral(op, type), graph.variable(type, lanes)
+        after, neutral = widener.wide(each.next), reductions.neutral(op, type)
+        if after.op == "addi" and variable in after.args:
+            variable, after = dots.summed(after.args[after.args[0] is variable], selector.numbers) or (variable, after)
         assert neutral
-        carried.append(Carried(variable, splat(neutral, lanes), widener.wide(each.next), result))
+        result = graph.variable(type, variable.lanes)
+        carried.append(Carried(variable, splat(neutral, variable.lanes), after, result))
         results.append(make(op, type, total, reductions.tree(result, 1, partial(make, op, type))))
     return [Loop(loop.index, start, stop, times(loop.step, lanes), body, tuple(carried))], results
 

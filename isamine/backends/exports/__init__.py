@@ -41,7 +41,7 @@ def write(out: Path, mined: Isa, patterns: Patterns) -> None:
         "definitions": {each.key: each for each in mined.instructions},
         "rules": rules.every(),
         "operations": [dialect.operation(each, spelled[each.key], rules.types) for each in mined.instructions],
-        "target": tablegen.target(mined, public, records),
+        "target": tablegen.Target(mined, public, records),
         "schedule": sched_model(out, records),
     }
     for path in PATHS:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from isamine.backends.compiler import graph
+from isamine.backends.compiler import dots, graph, shuffles
 from isamine.backends.compiler.graph import BITS, COMPARISONS, INTEGER_PREDICATES, Node
 from isamine.backends.compiler.mlir_names import ARITH, FLOAT_ORDER, MATH
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
@@ -15,6 +15,8 @@ from isamine.knowledge.results import Operand
 
 MAX_STEPS = 16
 """A longer sequence is left to `isamine compile`."""
+MAX_ORDERS = 16
+"""So is a shuffle with more orders."""
 _CONTRACT = "#arith.fastmath<contract>"
 
 
@@ -76,7 +78,40 @@ class Rules:
         self.types: dict[tuple[str, str, bool], set[str]] = defaultdict(set)
 
     def every(self) -> list[Rule]:
-        return [rule for key in list(self.selector.numbers) for rule in self._rules(key)]
+        usable = [each for each in self.patterns.patterns if each.result and Options().admit(each)]
+        lanewise = [rule for key in list(self.selector.numbers) for rule in self._rules(key)]
+        return [*lanewise, *(rule for each in usable for rule in (*self._shuffles(each), *self._dots(each)))]
+
+    def _shuffles(self, pattern: Pattern) -> Iterator[Rule]:
+        like, lanes, orders = graph.of_key(pattern.operation), pattern.lanes, shuffles.orders(pattern)
+        for order in orders if len(orders) <= MAX_ORDERS else ():
+            text, sources = _Text(lanes), [graph.variable(like.type, lanes) for _ in range(2)]
+            text.values = {each: text.operand_of(_shaped(like.type, lanes)) for each in sources}
+            mask = f"array<i64: {', '.join(map(str, order))}>"
+            text.make("vector.shuffle", list(text.values.values()), like.type, {"mask": mask})
+            yield self._called(pattern, shuffles.call(0, pattern, sources[: len(like.args)], order), text)
+
+    def _dots(self, pattern: Pattern) -> Iterator[Rule]:
+        """Each row of a matrix of products is added to a lane."""
+        if (op := pattern.operation.partition("(")[0]) in dots.FACTORS:
+            (type, *extensions), lanes, text = dots.FACTORS[op], pattern.lanes, _Text(pattern.lanes)
+            rows = f"{lanes}x" * (lanes > 1) + str(32 // BITS[type])
+            narrow, wide = f"vector<{rows}x{type}>", f"vector<{rows}xi32>"
+            args = [graph.variable("i32", lanes) for _ in range(3)]
+            shapes = _shaped("i32", lanes), narrow, narrow
+            text.values = {each: text.operand_of(shape) for each, shape in zip(args, shapes, strict=True)}
+            text.shapes = dict(zip(args, shapes, strict=True))
+            total, *factors = text.values.values()
+            extended = [text.made(f"arith.{e}", [each], wide, {}) for e, each in zip(extensions, factors, strict=True)]
+            attributes = {"kind": "#vector.kind<add>", "reduction_dims": f"array<i64: {int(lanes > 1)}>"}
+            text.make("vector.multi_reduction", [text.made("arith.muli", extended, wide, {}), total], "i32", attributes)
+            yield self._called(pattern, graph.raw("call", "i32", lanes, tuple(args)), text)
+
+    def _called(self, pattern: Pattern, call: Node, text: "_Text") -> Rule:
+        """The rule that replaces what has been matched by one instruction."""
+        root, match, text.lines = text.last, text.lines, []
+        value = self._instruction(pattern, call, text)
+        return Rule(pattern, list(pattern.instructions), len(match), match, root, text.lines, value)
 
     def _rules(self, key: str) -> Iterator[Rule]:
         node, known = graph.of_key(key), [self.patterns.patterns[n] for n in self.selector.numbers[key]]
@@ -127,7 +162,9 @@ class Rules:
             return ""  # It is made where it is used, since a count may become an attribute.
         if node.op == "bitcast":
             return text.make("arith.bitcast", [text.value(node.args[0])], node.type)
-        pattern = self.selector.pattern(node)
+        return self._instruction(self.selector.pattern(node), node, text)
+
+    def _instruction(self, pattern: Pattern, node: Node, text: "_Text") -> str:
         assert pattern.result
         key, operands, attributes = pattern.instructions[0], [], {}
         spelled = names.unique(slot.name for slot in pattern.slots)
@@ -154,6 +191,8 @@ class _Text:
         self.lanes, self.count = lanes, 0
         self.lines: list[str] = []
         self.values: dict[Node, str] = {}
+        self.shapes: dict[Node, str] = {}
+        """The type of each value that is no plain vector of the lanes."""
         self.types: dict[str, str] = {}
         self.last = ""
         """The latest operation."""
@@ -168,10 +207,13 @@ class _Text:
             self.types[type] = self.define(f"pdl.type : {type}")
         return self.types[type]
 
-    def make(self, name: str, args: list[str], type: str, attributes: Mapping[str, str] | None = None) -> str:
-        return self._made(name, args, _shaped(type, self.lanes), attributes or {})
+    def operand_of(self, type: str) -> str:
+        return self.define(f"pdl.operand : {self.type(type)}")
 
-    def _made(self, name: str, args: list[str], type: str, attributes: Mapping[str, str]) -> str:
+    def make(self, name: str, args: list[str], type: str, attributes: Mapping[str, str] | None = None) -> str:
+        return self.made(name, args, _shaped(type, self.lanes), attributes or {})
+
+    def made(self, name: str, args: list[str], type: str, attributes: Mapping[str, str]) -> str:
         named = ", ".join(f'"{key}" = {self.define(f"pdl.attribute = {text}")}' for key, text in attributes.items())
         operands = f"({', '.join(args)} : {', '.join(['!pdl.value'] * len(args))})" if args else ""
         braced = f" {{{named}}}" if named else ""
@@ -180,7 +222,7 @@ class _Text:
 
     def _constant(self, literal: str, type: str) -> str:
         value = f"dense<{literal}> : {type}" if type.startswith("vector") else f"{literal} : {type}"
-        return self._made("arith.constant", [], type, {"value": value})
+        return self.made("arith.constant", [], type, {"value": value})
 
     def value(self, node: Node) -> str:
         if node.value is None:
@@ -189,7 +231,8 @@ class _Text:
 
     def operand(self, slot: Slot, node: Node, number: int) -> tuple[str, str]:
         if slot.argument is not None and slot.role == "lanes":
-            return self.value(node.args[slot.argument]), _shaped(node.args[slot.argument].type, self.lanes)
+            arg = node.args[slot.argument]
+            return self.value(arg), self.shapes.get(arg) or _shaped(arg.type, self.lanes)
         type = _whole(slot.bits)
         data = number.to_bytes(slot.bits // 8 + 1, "little")[:-1]
         return self._constant(str(list(data)) if type.startswith("vector") else hex(number), type), type
@@ -199,7 +242,7 @@ class _Text:
         for node in graph.postorder([root]):
             args = [self.values[arg] for arg in node.args]
             if node.op == "variable":
-                self.values[node] = self.define(f"pdl.operand : {self.type(_shaped(node.type, self.lanes))}")
+                self.values[node] = self.operand_of(_shaped(node.type, self.lanes))
             elif node.op == "const":
                 self.values[node] = self.value(node)
             elif node.op in COMPARISONS:

@@ -1,9 +1,12 @@
-"""Tells an instruction's real operands from what its probe only watches."""
+"""An instruction's real operands, as against what its probe only watches, and the statement that names them."""
 
 import re
 
 from isamine.backends.isa import Definition
 from isamine.corpora.target import Target
+from isamine.verify.assembly import statements
+from isamine.verify.assembly.settings import Parameters, Settings
+from isamine.verify.assembly.statements import Statement, Unreadable
 
 
 def written(definition: Definition) -> Definition:
@@ -18,3 +21,29 @@ def state(definition: Definition, target: Target) -> set[str]:
     listed = target.probe.get("state") if target.probe.get("route") == "assembly" else None
     unnamed = set(listed if isinstance(listed, dict) else ()) - set(re.findall(r"\w+", definition.syntax))
     return unnamed | {each.operand for each in definition.bindings if not any(isinstance(at, str) for at in each.index)}
+
+
+def parameters(definition: Definition, settings: Settings) -> Parameters | None:
+    return settings.forms.get(definition.form.rpartition("/")[2]) or settings.forms.get("")
+
+
+def statement(definition: Definition, settings: Settings) -> Statement | None:
+    """The reading of an instruction's syntax line that its probe ran."""
+    form = parameters(definition, settings)
+    words = statements.spellings(definition.name, definition.syntax)
+    if words is None or form is None:
+        return None
+    operands = {each.name: each for each in (*definition.inputs, *definition.outputs)}
+    try:
+        for statement in statements.readings(definition.name, words, settings, form):
+            places = {place.operand.name: place for place in statement.places}
+            fits = operands.keys() <= places.keys() and all(
+                str(places[name].operand.element) == str(each.element)
+                and each.bits in (places[name].sizes or [each.bits])
+                for name, each in operands.items()
+            )
+            if fits:
+                return statement.parted().get(definition.form.partition("/")[0], statement)
+    except Unreadable:
+        pass
+    return None

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -17,19 +18,25 @@ from isamine.knowledge import files
 from isamine.progress import Progress, silent
 from isamine.synthesis import recipe
 from isamine.synthesis.journal import code_version, digest
-from isamine.synthesis.patterns import calls, checking, coverage, sequences
+from isamine.synthesis.llm import Llm
+from isamine.synthesis.patterns import calls, checking, coverage, proposals, sequences
 from isamine.verify import devices
 from isamine.verify.devices import Device
 
 
-def derive(out: Path, target: Target | None = None, progress: Progress = silent) -> Patterns:
-    """Writes `patterns.json`, and the files for MLIR and LLVM, from the folder's `isa.json` as it now stands."""
+def derive(
+    out: Path, target: Target | None = None, progress: Progress = silent, more: Sequence[Identity] = ()
+) -> Patterns:
+    """Writes `patterns.json`, and the files for MLIR and LLVM, from the folder's `isa.json` as it now stands.
+
+    Sequences that a language model has proposed, now in `more` or for an earlier file, are judged again.
+    """
     target = target or load(recipe.read(out).target)
     device, costs = devices.connect(target), model.costs(out)
     timing = model.find(out)
     context = digest(code_version(), target.text, device.name, device.absence, timing and timing.model_dump_json())
     files.write(patterns.receipt(Target(target.path.absolute(), target.text)), "")
-    if (known := _current(out)) and known.context == context:
+    if (known := _current(out)) and known.context == context and not more:
         return known
     mined = isa.read(out)
     empty = Patterns(
@@ -38,6 +45,7 @@ def derive(out: Path, target: Target | None = None, progress: Progress = silent)
         target_path=str(target.path.absolute()),
         target_text=target.text,
         device=device.name,
+        proposed=tuple(dict.fromkeys((*_proposed(out), *more))),
         device_flags=tuple(flag for flag in device.flags if re.fullmatch(patterns.DEVICE_FLAG, flag)),
     )
     # An instruction with no figure is taken for a usual one. With no model, that makes a cost a count.
@@ -46,6 +54,23 @@ def derive(out: Path, target: Target | None = None, progress: Progress = silent)
     exports.write(out, mined, derived)
     files.write(out / patterns.PATH, derived.model_dump_json())
     return derived
+
+
+def propose(out: Path, target: Target, llm: Llm | None, progress: Progress = silent) -> bool:
+    """Asks a model that is already at work for the sequences that a backend lacks. Whether that changed the backend."""
+    if llm is None or not (llm.asked or llm.whole):
+        return False
+    known = patterns.read(out)
+    if found := list(proposals.asked(llm, known.missing, known.patterns)):
+        derive(out, target, progress, found)
+    return bool(found)
+
+
+def _proposed(out: Path) -> tuple[Identity, ...]:
+    try:
+        return files.read(out / patterns.PATH, Patterns).proposed
+    except InputError:
+        return ()
 
 
 def _current(out: Path) -> Patterns | None:
@@ -60,10 +85,11 @@ def _settled(empty: Patterns, device: Device) -> Patterns:
     barred: set[Identity] = set()
     passed: set[Pattern] = set()
     failed: list[str] = []
+    proposed = {each: proof for each in empty.proposed if (proof := proposals.judge(each))}
     generator = generators.find(empty)
     single, runs = list(empty.patterns), not device.absence and generator is not None and not generator.lack
     while True:
-        every = [*single, *sequences.sequences(single, barred)] if single else []
+        every = [*single, *sequences.sequences(single, barred, proposed)] if single else []
         draft = empty.model_copy(update={"patterns": tuple(every)})
         # Semantics are untested because this device cannot run them.
         todo = [number for number, each in enumerate(every) if runs and not each.untested and each not in passed]
@@ -85,6 +111,7 @@ def _settled(empty: Patterns, device: Device) -> Patterns:
             "spellings": tuple(sequences.spellings(every) if every else ()),
             "coverage": tuple(counts),
             "missing": tuple(missing),
+            "proposed": tuple(proposed),
             "failed": tuple(failed),
         }
     )

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from isamine.backends.compiler import objects
 from isamine.backends.compiler.patterns import Pattern, Patterns, Role, Slot
 from isamine.backends.compiler.registers import room
+from isamine.backends.exports import registers
 from isamine.backends.isa import Definition
 from isamine.ir.parser import parse
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import TermError
 from isamine.progress import Progress
-from isamine.synthesis.patterns import matching
+from isamine.synthesis.patterns import matching, shuffles
 from isamine.synthesis.patterns.matching import Match
 from isamine.synthesis.patterns.meanings import operations
 from isamine.verify.trial import APPROXIMATES
@@ -58,6 +59,14 @@ class Caller:
         return pattern
 
 
+class VectorCaller(Caller):
+    """One whose lanes lie side by side in a register, so that moving them takes instructions too."""
+
+    def matches(self, semantics: Semantics) -> Iterator[Match]:
+        yield from super().matches(semantics)
+        yield from shuffles.matches(semantics, self.rest)
+
+
 def offered(empty: Patterns, callers: Sequence[Caller], costs: Mapping[str, float], progress: Progress) -> Patterns:
     """`empty` with a pattern for each generic operation that each instruction does."""
     found: list[Pattern | None] = []
@@ -81,7 +90,7 @@ def _pattern(caller: Caller, match: Match, cost: float) -> Pattern:
     definition, slots = caller.definition, []
     for operand in definition.inputs:
         argument = match.operands.index(operand.name) if operand.name in match.operands else None
-        counts = argument == 1 and operations()[match.key].counted
+        counts = argument == 1 and match.key in operations() and operations()[match.key].counted
         role: Role = "immediate" if operand.values is not None else "count" if counts else "lanes"
         slots.append(
             Slot(
@@ -102,6 +111,7 @@ def _pattern(caller: Caller, match: Match, cost: float) -> Pattern:
         departure=match.departure,
         untested=definition.verdict != "accepted",
         lanes=match.lanes,
+        orders=match.orders,
         slots=tuple(slots),
         result=next(Slot(name=o.name, bits=o.bits) for o in definition.outputs if o.name == caller.result),
     )
@@ -124,4 +134,5 @@ def constrained(empty: Patterns, definitions: Sequence[Definition]) -> Patterns:
     if letter is None:
         return empty
     held = sizes if holds(letter, sizes) else [size for size in sizes if holds(letter, [size])]
-    return empty.model_copy(update={"constraints": dict.fromkeys(held, letter)})
+    count = len(registers.allocated(compiler, letter, max(held, default=usual)))
+    return empty.model_copy(update={"constraints": dict.fromkeys(held, letter), "registers": count})

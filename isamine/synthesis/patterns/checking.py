@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from isamine.backends.compiler import generators, graph, running
+from isamine.backends.compiler import arguments, generators, graph, shuffles
 from isamine.backends.compiler.generators import Refused
 from isamine.backends.compiler.graph import BITS, Node
 from isamine.backends.compiler.objects import Entry
-from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.compiler.patterns import Pattern, Patterns
 from isamine.backends.compiler.program import Buffer, Function, Load, Loop, Run, Statement, Store
 from isamine.backends.compiler.selection import Options, Selector
 from isamine.ir.types import Array
@@ -41,8 +41,8 @@ def failures(patterns: Patterns, numbers: Sequence[int], device: Device) -> dict
     grouped: dict[tuple[tuple[str, ...], int], list[int]] = defaultdict(list)
     for number in numbers:
         pattern = patterns.patterns[number]
-        types = tuple(arg.type for arg in operations()[pattern.operation].args)
-        grouped[types, min(pattern.lanes or _SEQUENCE_LANES, SAMPLES)].append(number)
+        types = tuple(arg.type for arg in graph.of_key(pattern.operation).args)
+        grouped[types, min(pattern.lanes or (1 if patterns.threaded else _SEQUENCE_LANES), SAMPLES)].append(number)
     return _run(patterns, [_Group(*shape, tuple(some)) for shape, some in grouped.items()], device)
 
 
@@ -102,12 +102,31 @@ def _function(name: str, group: _Group, patterns: Patterns, selectors: dict[tupl
     body: list[Statement] = [Load(each, *place(each.type)) for each in variables]
     for number in group.numbers:
         pattern = patterns.patterns[number]
+        if pattern.orders:
+            body.append(Store(shuffles.call(number, pattern, variables, _order(pattern)), *place(group.types[0])))
+            continue
         operation = operations()[pattern.operation]
         args = (variables[0], graph.const(_COUNT, operation.type, group.lanes)) if operation.counted else variables
         node = graph.raw(operation.op, operation.type, group.lanes, tuple(args))
         body.append(Store(selectors[bool(pattern.departure), pattern.untested].apply(number, node), *place(node.type)))
     bounds = (graph.const(value, "index") for value in (0, SAMPLES // group.lanes, 1))
     return Function(name, buffers, (Loop(turn, next(bounds), next(bounds), next(bounds), tuple(body)),))
+
+
+def _order(pattern: Pattern) -> shuffles.Order:
+    """The one that a shuffle is run with."""
+    every = len(graph.of_key(pattern.operation).args) * pattern.lanes
+    known = list(shuffles.orders(pattern)) or [
+        tuple((5 * lane + 3) * (every - 1) % every for lane in range(pattern.lanes))
+    ]
+    return known[len(known) * 2 // 3]
+
+
+def _expected(pattern: Pattern, given: Sequence[Array]) -> tuple[Array, Array]:
+    if not pattern.orders:
+        return proofs.expected(pattern.operation, given, bool(pattern.departure))
+    turns = np.hstack([each.astype(np.uint64).astype(np.int64).reshape(-1, pattern.lanes) for each in given])
+    return turns[:, list(_order(pattern))].reshape(1, -1), np.ones(1, bool)
 
 
 def _packed(values: Array, type: str, lanes: int) -> bytes:
@@ -124,19 +143,21 @@ def _unpacked(data: bytes, node: Node, lanes: int) -> Array:
 
 
 def _compared(
-    patterns: Patterns, group: _Group, call: Callable[[Sequence[running.Array]], None], entry: Entry
+    patterns: Patterns, group: _Group, call: Callable[[Sequence[arguments.Array]], None], entry: Entry
 ) -> dict[int, str]:
     columns = proofs.samples(tuple(BITS[type] for type in group.types), SAMPLES)
     data = [_packed(column, type, group.lanes) for column, type in zip(columns, group.types, strict=True)]
     data += [bytes(each.size) for each in entry.arguments[len(data) :]]
-    arrays = [np.frombuffer(d, running.dtype(each.type)).copy() for d, each in zip(data, entry.arguments, strict=True)]
+    arrays = [
+        np.frombuffer(d, arguments.dtype(each.type)).copy() for d, each in zip(data, entry.arguments, strict=True)
+    ]
     call(arrays)
     found = {}
     for number, answer in zip(group.numbers, arrays[len(columns) :], strict=True):
         pattern = patterns.patterns[number]
-        node = operations()[pattern.operation]
+        node = graph.of_key(pattern.operation)
         given = [columns[0], columns[1] * 0 + _COUNT] if node.counted else columns
-        expected, counts = proofs.expected(pattern.operation, given, bool(pattern.departure))
+        expected, counts = _expected(pattern, given)
         results = _unpacked(answer.tobytes(), node, group.lanes)
         wrong = ((results ^ expected) & ~np.uint64(free(node)).astype(np.int64) != 0) & counts
         if proofs.any_nan(node):

@@ -19,6 +19,7 @@ def coverage(patterns: Sequence[Pattern]) -> tuple[list[Coverage], list[str]]:
     A target has the types that one of its instructions adds. An operation is covered at a type only if each of its
     predicates is, and each cast to another such type. Casts that keep the bits need no pattern, and are not counted.
     """
+    patterns = [each for each in patterns if not each.orders]
     added = {each.operation.split()[-1] for each in patterns if each.lanes and each.operation[:4] in ("addi", "addf")}
     types = [type for type in (*INTEGERS, *FRACTIONS) if type in added]
     have = {_plain(operations()[each.operation]) for each in patterns}

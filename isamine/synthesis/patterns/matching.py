@@ -35,6 +35,8 @@ class Match:
     lanes: int
     proof: Proof
     departure: str = ""
+    orders: str = ""
+    """Those of a shuffle."""
 
 
 @dataclass(frozen=True)

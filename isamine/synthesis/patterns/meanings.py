@@ -192,6 +192,11 @@ def operations() -> dict[str, Node]:
     return {key: graph.of_key(key) for key in keys}
 
 
+def described(op: str) -> str:
+    """An operation's value for a reader, unless that is too long to help."""
+    return _TEXTS[op].partition(";")[0] if len(_TEXTS[op]) < 200 else f"what arith.{op} does"
+
+
 def free(node: Node) -> int:
     """The bits of an operation's result that may be anything."""
     return (1 << node.bits) - (1 << node.args[0].bits) if node.op == "anyext" else 0

@@ -3,13 +3,13 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from isamine.backends.compiler import graph, identities
 from isamine.backends.compiler.identities import Identity
-from isamine.backends.compiler.patterns import Pattern
+from isamine.backends.compiler.patterns import Pattern, Proof
 from isamine.backends.compiler.selection import Options, general, lane_cost
 from isamine.synthesis.patterns import departures
 from isamine.synthesis.patterns.meanings import operations
@@ -23,36 +23,39 @@ def digest(identity: Identity) -> str:
     return hashlib.sha256(identity.text.encode()).hexdigest()[:12]
 
 
+def _needs(identity: Identity) -> Counter[str]:
+    return Counter(node.key for node in graph.postorder([identity.sides[1]]) if node.computes)
+
+
 @cache
 def usable() -> list[tuple[Identity, Counter[str]]]:
     """Each identity between operations that exist, with those that its right side needs."""
-    found = []
-    for identity in identities.every():
-        operation, sequence = identity.sides
-        needs = Counter(node.key for node in graph.postorder([sequence]) if node.computes)
-        plain = all(arg.op == "variable" for arg in operation.args)
-        if plain and {operation.key, *needs} <= operations().keys():
-            found.append((identity, needs))
-    return found
+    plain = [(i, _needs(i)) for i in identities.every() if all(arg.op == "variable" for arg in i.sides[0].args)]
+    return [(identity, needs) for identity, needs in plain if {identity.sides[0].key, *needs} <= operations().keys()]
 
 
-def sequences(single: Sequence[Pattern], barred: Collection[Identity] = ()) -> list[Pattern]:
+def sequences(
+    single: Sequence[Pattern], barred: Collection[Identity], proposed: Mapping[Identity, Proof]
+) -> list[Pattern]:
     """The sequences that beat, or stand in for, single instructions: the exact ones, then those used on request."""
     found: dict[tuple[Identity | None, tuple[str, ...]], Pattern] = {}
     offered = -1
     for options in (Options(), Options(departures=True), Options(untested=True), Options(False, True, True)):
         admitted = [each for each in single if options.admit(each)]
         if len(admitted) != offered:
-            found = {(each.identity, each.instructions): each for each in _cheapest(admitted, barred)} | found
+            found = {(each.identity, each.instructions): each for each in _cheapest(admitted, barred, proposed)} | found
         offered = len(admitted)
     return list(found.values())
 
 
-def _cheapest(single: Sequence[Pattern], barred: Collection[Identity]) -> Iterator[Pattern]:
+def _cheapest(
+    single: Sequence[Pattern], barred: Collection[Identity], proposed: Mapping[Identity, Proof]
+) -> Iterator[Pattern]:
     best = {each.operation: each for each in sorted(single, key=lane_cost, reverse=True)}
     costs = {key: lane_cost(each) for key, each in best.items()}
     chosen: dict[str, tuple[Identity, Counter[str]]] = {}
-    rules = [(i.sides[0].key, i, needs) for i, needs in usable() if i.kind != "contracted" and i not in barred]
+    every = *usable(), *((each, _needs(each)) for each in proposed)
+    rules = [(i.sides[0].key, i, needs) for i, needs in every if i.kind != "contracted" and i not in barred]
     changed = True
     while changed:
         changed = False
@@ -68,7 +71,8 @@ def _cheapest(single: Sequence[Pattern], barred: Collection[Identity]) -> Iterat
         if key in chosen:
             identity, needs = chosen.pop(key)
             parts = [pattern(need if need in costs else general(need)) for need in needs]
-            sound = identity.name in proved.get(digest(identity), ()) and all(p.proof == "proved" for p in parts)
+            sound = identity.name in proved.get(digest(identity), ()) or proposed.get(identity) == "proved"
+            sound = sound and all(p.proof == "proved" for p in parts)
             best[key] = Pattern(
                 operation=key,
                 instructions=tuple(sorted({name for part in parts for name in part.instructions})),

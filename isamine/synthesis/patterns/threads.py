@@ -29,7 +29,7 @@ def offered(empty: Patterns, callers: Sequence[Caller], costs: Mapping[str, floa
     unused = [each for each in callers if each.definition.key not in used and len(each.definition.inputs) > 1]
     zeroed = calling.offered(empty, [replace(c, zero=c.definition.inputs[-1].name) for c in unused], costs, progress)
     found = (*plain, *(each for each in zeroed.patterns if each.operation not in have))
-    return empty.model_copy(update={"patterns": (*found, *_moves()) if found else ()})
+    return empty.model_copy(update={"patterns": (*found, *_moves()) if found else (), "threaded": True})
 
 
 def _moves() -> Iterator[Pattern]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from isamine.backends.compiler import objects
 from isamine.backends.compiler.objects import Manifest
+from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
 from isamine.backends.compiler.threads import Threads
 
@@ -12,6 +13,11 @@ from isamine.backends.compiler.threads import Threads
 class Waves(Threads):
     suffixes = (".hsaco", ".so", ".s", ".c")
     dialect = "waves.c.j2"
+
+    def __init__(self, patterns: Patterns) -> None:
+        super().__init__(patterns)
+        # Whether a wide access may start on any byte depends on how the driver has set the card up.
+        self.flags += "-Xclang", "-target-feature", "-Xclang", "-unaligned-access-mode"
 
     def write(self, functions: Sequence[Function], out: Path, manifest: Manifest | None) -> None:
         super().write(functions, out, manifest)

@@ -4,59 +4,87 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from isamine.backends.compiler.batches import Line
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
 from isamine.backends.compiler.registers import room
+from isamine.backends.exports import operands
 from isamine.backends.isa import Definition, Isa
 from isamine.progress import Progress
 from isamine.synthesis.patterns import calling
 from isamine.verify.assembly import statements
-from isamine.verify.assembly.settings import Settings
-from isamine.verify.assembly.statements import Place, Statement, Unreadable
+from isamine.verify.assembly.settings import Settings, filled
+from isamine.verify.assembly.statements import Place, Statement
+
+_ALONE = 4
+"""An instruction that sets the whole state for itself costs so many times more."""
 
 
 def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
     settings = empty.target.checked(Settings, empty.target.probe, "probe")
     empty = calling.constrained(empty, mined.instructions)
     callers = [
-        _Line(each, found, empty.constraints) for each in mined.instructions if (found := statement(each, settings))
+        _Line(each, found, empty.constraints, settings)
+        for each in mined.instructions
+        if (found := operands.statement(each, settings))
     ]
     return calling.offered(empty, callers, costs, progress)
 
 
 @dataclass(frozen=True)
-class _Line(calling.Caller):
+class _Line(calling.VectorCaller):
     statement: Statement
     held: Mapping[int, str]
+    settings: Settings
 
     @property
     def rest(self) -> dict[str, int]:
         return {place.operand.name: place.rest for place in self.statement.places if place.rest is not None}
 
     def completed(self, pattern: Pattern) -> Pattern | None:
+        if line := self._line(pattern):
+            return pattern.model_copy(update={"line": line})
         code = _assembly(self.statement, self.definition, pattern.slots, self.held)
-        return pattern.model_copy(update={"code": code}) if code else None
+        cost = pattern.cost * _ALONE if self.settings.resting else pattern.cost
+        return pattern.model_copy(update={"code": code, "cost": cost}) if code else None
 
-
-def statement(definition: Definition, settings: Settings) -> Statement | None:
-    """The reading of an instruction's syntax line that its probe ran."""
-    parameters = settings.forms.get(definition.form.rpartition("/")[2]) or settings.forms.get("")
-    words = statements.spellings(definition.name, definition.syntax)
-    if words is None or parameters is None:
-        return None
-    operands = {each.name: each for each in (*definition.inputs, *definition.outputs)}
-    try:
-        for statement in statements.readings(definition.name, words, settings, parameters):
-            places = {place.operand.name: place for place in statement.places}
-            fits = operands.keys() <= places.keys() and all(
-                str(places[name].operand.element) == str(each.element)
-                and each.bits in (places[name].sizes or [each.bits])
-                for name, each in operands.items()
+    def _line(self, pattern: Pattern) -> Line | None:
+        """If the target file says how to put the state at rest, and nothing has to pass through memory."""
+        settings, result = self.settings, pattern.result
+        assert result
+        if not settings.resting or (settings.restless and settings.restless.search(self.definition.name)):
+            return None
+        slots = {slot.name: (number, slot) for number, slot in enumerate(pattern.slots)}
+        texts, moves, clobbers, tied = [], [], [], None
+        for place in self.statement.places:
+            name = place.operand.name
+            number, slot = slots.get(name, (0, None))
+            is_given = slot is not None and slot.argument is not None
+            if not place.sizes:
+                texts.append(_chosen(place, f"$#{number}", slot))
+            elif place.register and (own := result if name == result.name else slot):
+                if room(own.bits) not in self.held or own.bits <= 64:
+                    return None
+                tied = number if own is result and is_given else tied
+                register = "$result" if own is result else f"${number}"
+                texts.append(statements.escaped(place.texts[0]).replace(place.register, register))
+            elif place.register or (is_given and not settings.state[name].move):
+                return None
+            elif is_given:
+                moves.append(statements.escaped(settings.state[name].move).replace("%{register%}", f"${number}"))
+                clobbers.append(name)
+        return (
+            Line(
+                state=statements.escaped(
+                    filled(settings.resting, operands.parameters(self.definition, settings) or {})
+                ),
+                text="\\n".join([*moves, self.statement.line(texts)]),
+                constraint=self.held[room(result.bits)],
+                tied=tied,
+                clobbers=("cc", *clobbers),
             )
-            if fits:
-                return statement
-    except Unreadable:
-        pass
-    return None
+            if room(result.bits) in self.held
+            else None
+        )
 
 
 def _assembly(
@@ -100,7 +128,7 @@ def _assembly(
         inputs.append(f'[p{n}] "r"(m{n})')
         loads.append(statements.escaped(place.load).replace("%{address%}", f"%[p{n}]"))
         clobbers |= dict.fromkeys([place.register] if place.register else [name] * is_vector)
-    line = f"{statement.mnemonic} {', '.join(filter(None, texts))}"
+    line = statement.line(texts)
     body = "\\n".join(filter(None, [*loads, statements.escaped(statement.setup), line]))
     names = ", ".join(f'"{each}"' for each in ("memory", "cc", *clobbers))
     return f'{{ {" ".join(before)} __asm__("{body}" : {", ".join(outputs)} : {", ".join(inputs)} : {names}); }}'

@@ -19,7 +19,7 @@ def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Pro
     )
 
 
-class _Intrinsic(calling.Caller):
+class _Intrinsic(calling.VectorCaller):
     def completed(self, pattern: Pattern) -> Pattern | None:
         code = self._call(pattern.slots)
         return pattern.model_copy(update={"code": code}) if code else None

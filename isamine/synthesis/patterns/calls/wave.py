@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from isamine.backends.compiler.patterns import Pattern, Patterns
-from isamine.backends.isa import Definition, Isa
+from isamine.backends.isa import Isa
 from isamine.progress import Progress
 from isamine.synthesis.patterns import threads
 from isamine.synthesis.patterns.meanings import operations
@@ -20,11 +20,6 @@ def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Pro
     plain = [each for each in mined.instructions if not each.form and _LINE.fullmatch(each.syntax)]
     callers = [_Line(each, None, dict(re.findall(_OPERAND, each.syntax)), settle, lanes) for each in plain]
     return threads.offered(empty, [each for each in callers if each.is_usable], costs, progress)
-
-
-def kinds(definition: Definition) -> dict[str, str]:
-    """The kind of registers of each operand that the instruction's line has, such as `v2`."""
-    return dict(re.findall(r"\{(\w+):(\w+)\}", definition.syntax))
 
 
 @dataclass(frozen=True)

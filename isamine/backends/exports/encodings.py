@@ -1,0 +1,92 @@
+"""Learns from an assembler which bits of an instruction's word are fixed, and where each operand goes."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from isamine.verify import syntax
+from isamine.verify.toolchain import Compiler, zig
+
+
+@dataclass(frozen=True)
+class Written:
+    """A line of assembly with `<NAME>` for each operand."""
+
+    text: str
+    choices: Mapping[str, Mapping[int, str]]
+    """By operand, the spelling of each number that it may stand for."""
+    usual: Mapping[str, int]
+
+    def line(self, changed: Mapping[str, int]) -> str:
+        numbers = {**self.usual, **changed}
+        return self.filled({name: self.choices[name][number] for name, number in numbers.items()})
+
+    def filled(self, texts: Mapping[str, str]) -> str:
+        return re.sub(r"<(\w+)>", lambda match: texts.get(match[1], match[0]), self.text)
+
+
+@dataclass(frozen=True)
+class Word:
+    width: int
+    fixed: int
+    """With every operand 0."""
+    places: Mapping[str, Mapping[int, int]]
+    """By operand, the bit of the word that holds each bit of its number."""
+
+
+class Assembler:
+    def __init__(self, compiler: Compiler) -> None:
+        # The driver knows which features its flags stand for, and the assembler proper takes only those.
+        shown = zig(
+            "clang", f"--target={compiler.triple}", *compiler.flags, "-###", "-c", "-x", "assembler", "-"
+        ).stderr
+        words = shlex.split(shown.strip().rpartition("\n")[2])
+        features = [after for word, after in pairwise(words) if word == "-target-feature"]
+        own = [word for each in features for word in ("-Xclang", "-target-feature", "-Xclang", each)]
+        self.compiler = Compiler(compiler.triple, (*own, *compiler.flags))
+
+    def codes(self, lines: Sequence[str]) -> dict[str, bytes]:
+        """The bytes of those lines that it takes."""
+        lines = list(dict.fromkeys(lines))
+        made = zip(lines, syntax.assemble(lines, self.compiler), strict=True)
+        return {line: code for line, code in made if isinstance(code, bytes)}
+
+    def words(self, every: Mapping[str, Written]) -> dict[str, Word]:
+        """For those in which each bit of an operand's number is one bit of the word."""
+        tried = {key: {name: _tried(each, name) for name in each.usual} for key, each in every.items()}
+        lines = [line for some in tried.values() for numbers in some.values() for line in numbers.values()]
+        codes = self.codes([*lines, *(each.line({}) for each in every.values())])
+        found = ((key, _word(each, tried[key], codes)) for key, each in every.items())
+        return {key: word for key, word in found if word}
+
+
+def _tried(written: Written, name: str) -> dict[int, str]:
+    """Numbers one bit apart. Where a register clashes with another operand's, one near it may not."""
+    choices, usual = written.choices[name], written.usual[name]
+    bits = [0, *(1 << bit for bit in range(max(choices).bit_length()))]
+    return {n: written.line({name: n}) for start in (usual, usual ^ 4) for bit in bits if (n := start ^ bit) in choices}
+
+
+def _word(written: Written, tried: Mapping[str, Mapping[int, str]], codes: Mapping[str, bytes]) -> Word | None:
+    if (usual := codes.get(written.line({}))) is None:
+        return None
+    fixed, places = int.from_bytes(usual, "little"), {}
+    for name, lines in tried.items():
+        taken = {n: codes[line] for n, line in lines.items() if len(codes.get(line, b"")) == len(usual)}
+        words = {number: int.from_bytes(code, "little") for number, code in taken.items()}
+        places[name] = dict(_flips(words))
+        mask = sum(1 << place for place in places[name].values())
+        rests = {word ^ sum((n >> bit & 1) << at for bit, at in places[name].items()) for n, word in words.items()}
+        if len(rests) != 1 or rests.pop() & mask:
+            return None
+        fixed &= ~mask
+    return Word(8 * len(usual), fixed, places)
+
+
+def _flips(words: Mapping[int, int]) -> Iterator[tuple[int, int]]:
+    for bit in range(max(words).bit_length()):
+        changes = [word ^ words[number ^ 1 << bit] for number, word in words.items() if number ^ 1 << bit in words]
+        if changes and changes[0].bit_count() == 1:
+            yield bit, changes[0].bit_length() - 1
