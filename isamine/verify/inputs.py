@@ -1,20 +1,21 @@
 """Generates test inputs: edge values, random values, related operands, and every value of each immediate."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
-from math import prod
+from math import ceil, floor, prod
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from isamine.ir.operands import Operand, Signature
+from isamine.ir.operands import Operand, Signature, scatter
 from isamine.ir.rounding import patterns
 from isamine.ir.types import BF16, E4M3, E5M2, F16, F32, F64, Float, Int, Rows, Type
 
 Words = NDArray[np.uint64]
 _TYPES: tuple[Type, ...] = (Int(8), Int(16), Int(32), Int(64), F16, F32, F64)
+_UNDERFLOWING = 768
 _BLOCK = 32
 """The least number of rows that share a lane type."""
 
@@ -193,6 +194,24 @@ def combination_numbers(signature: Signature, rows: Rows) -> NDArray[np.int64]:
         numbers *= len(place)
         numbers += np.array([place[int.from_bytes(cell.tobytes(), "little")] for cell in cells], np.int64)
     return numbers
+
+
+def underflowing(signature: Signature, formats: Mapping[str, Float], result: Float, rng: Generator) -> Rows:
+    """Rows whose products, alone or added to the least normal number, fall just under that number.
+
+    Only there does it show whether a result counts as tiny before or after it is rounded.
+    """
+    rows, least = uniform(signature, _UNDERFLOWING, rng), result.lowest_exponent
+    root = (least - result.fraction - 1) / 2
+    numbers = np.array([0, 0.5, 2.0**least, 2.0 ** floor(root), 2.0 ** ceil(root), 2.0 ** (least + 2)])
+    for operand in signature.inputs:
+        if (format := formats.get(operand.name)) and operand.values is None and operand.bits % format.bits == 0:
+            pool = patterns(numbers, format)
+            pool[-1] = max(pool[-1] - 1, 0)
+            pool = np.concatenate([pool, pool | format.pattern.low])
+            lanes = rng.choice(pool, (len(rows), operand.bits // format.bits))
+            rows[:, signature.reads.columns[operand.name]] = scatter(lanes, format.bits)
+    return finish(signature, rows)
 
 
 def walking(signature: Signature, operand: Operand, rng: Generator) -> Rows:

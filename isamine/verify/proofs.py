@@ -5,9 +5,14 @@ becomes free variables, so forms, readings and lanes that differ only there ask 
 A proof of the general question holds for each of them. Any other answer says nothing.
 """
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
 
 from isamine.ir import build, floats, integers, smt
 from isamine.ir.floats import NanRule
@@ -74,11 +79,27 @@ def are_equal(one: Term, other: Term, bits: int, nan: NanRule) -> bool:
     leaves = [term for term in postorder([one, other], free) if term in free or term.op is INDEX]
     holes = {term: HOLE(attr=(f"value {number}", term.type)) for number, term in enumerate(leaves)}
     try:
-        return _proved(substitute(one, holes), substitute(other, holes), bits, nan)
+        return separate(Signature((), ()), substitute(one, holes), substitute(other, holes), bits, nan) == "never"
     except TermError:  # A variable's range can be wider than that of what it stands for.
         return False
 
 
-@lru_cache(1 << 14)
-def _proved(one: Term, other: Term, bits: int, nan: NanRule) -> bool:
-    return smt.separate_terms(Signature((), ()), one, other, bits, nan) == "never"
+@lru_cache(1 << 13)
+def separate(signature: Signature, one: Term, other: Term, bits: int, nan: NanRule) -> smt.Answer:
+    """The solver's answer. A proof leaves a mark in the user's cache, for other workers and for later builds."""
+    question = repr((signature, one.__reduce__()[1], other.__reduce__()[1], bits, nan))
+    mark = user_cache_path("isamine") / "proved" / _prover() / hashlib.sha256(question.encode()).hexdigest()
+    if mark.exists():
+        return "never"
+    if (answer := smt.separate_terms(signature, one, other, bits, nan)) == "never":
+        with suppress(OSError):
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()
+    return answer
+
+
+@cache
+def _prover() -> str:
+    """Changes with the code that says what a term means."""
+    texts = [path.read_bytes() for path in sorted(Path(smt.__file__).parent.glob("*.py"))]
+    return hashlib.sha256(b"".join(texts)).hexdigest()[:16]

@@ -8,7 +8,7 @@ running both, and only then the solver on the whole question.
 import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
@@ -26,6 +26,7 @@ _ORDERINGS = (integers.LT, integers.LE, integers.GT, integers.GE)
 _AT_EQUALITY = {floats.FLT: floats.FLE, floats.FLE: floats.FLT, floats.FGT: floats.FGE, floats.FGE: floats.FGT}
 MAX_SECONDS = 120
 """Processor time for one output. A condition that is still open after that makes the verdict inconclusive."""
+_SMALL = 80
 _STEP = 4096
 _GLANCE = 256
 """Most rivals fall to this many rows, so the rest are evaluated only for those that do not."""
@@ -151,7 +152,9 @@ class _Checker:
         """Whether the rival's effect is proved to end at a gate before any hard work, or else at the first after."""
         gates = [gate for gate, beyond in proofs.gates(self.output.body, term) if beyond == hard]
         if not hard:
-            return any(self.ends_at(gate, term, rival) for gate in dict.fromkeys([*gates[:1], *gates[-1:]]))
+            # A large question is not one that others share, and the solver proper would also give a row for it.
+            last = [gate for gate in gates[1:][-1:] if self.is_hard or len(postorder([gate])) < _SMALL]
+            return any(self.ends_at(gate, term, rival) for gate in (*gates[:1], *last))
         # A moved boundary matters for a value or two. With those put in, the hard work is mostly on constants.
         cases = proofs.exceptions(term, rival) if gates else None
         if cases is not None:
@@ -176,14 +179,14 @@ class _Checker:
         # A condition that the limits already name is still reached in each lane, which is the cheaper question.
         answer: smt.Answer = "unknown"
         if term not in self.coverage.unobserved:
-            answer = _separated(self.signature, *whole)
+            answer = proofs.separate(self.signature, *whole)
         if answer == "never" or (answer != "unknown" and self.added(answer, changed)):
             return
         ours, theirs = (substitute(side, {self.output.index: const(lane)}) for side in (term, rival))
         bits = max(ours.width, theirs.width)
         row = self.hunt.separate(ours, theirs, bits, ours) if self.is_hard else None
         if row is None:
-            answer = _separated(self.signature, ours, theirs, bits, self.nan)
+            answer = proofs.separate(self.signature, ours, theirs, bits, self.nan)
         else:
             answer = tuple(self.signature.reads.unpack(row[0]).values())
         if answer == "unknown":
@@ -198,6 +201,3 @@ class _Checker:
         self.batches[-1] = np.concatenate([self.batches[-1], row])
         self.results.pop(len(self.batches) - 1, None)
         return bool((self.lanes(self.output, row) != self.lanes(changed, row)).any())
-
-
-_separated = lru_cache(1 << 10)(smt.separate_terms)

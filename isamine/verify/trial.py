@@ -15,7 +15,7 @@ from isamine.ir.evaluate import evaluate
 from isamine.ir.operands import READ, Signature, View
 from isamine.ir.semantics import Semantics
 from isamine.ir.terms import CONST, literal
-from isamine.ir.types import Rows
+from isamine.ir.types import Float, Rows
 from isamine.knowledge.results import Counterexample, Verdict
 from isamine.verify import exhaustive, inputs, rivals
 from isamine.verify.comparison import Differences, differences, says_approximate
@@ -186,7 +186,10 @@ def deciding_inputs(semantics: Semantics, rng: Generator) -> Rows:
     views = [term.detail(View) for term in semantics.terms if term.op is READ]
     walked = {view.name for view in views if not 1 < view.type.bits <= 64 and 64 < view.bits <= _WIDEST_WALK}
     walks = [inputs.walking(signature, each, rng) for each in signature.inputs if each.name in walked]
-    return np.concatenate([inputs.generate(signature, count, rng, types, constants), *walks])
+    formats = {view.name: view.type for view in views if isinstance(view.type, Float)}
+    products = dict.fromkeys(term.format for term in semantics.terms if term.op in (floats.FMUL, floats.FMA))
+    tiny = [inputs.underflowing(signature, formats, each, rng) for each in products if each and formats]
+    return np.concatenate([inputs.generate(signature, count, rng, types, constants), *tiny, *walks])
 
 
 def _separating(semantics: Semantics, alternatives: Sequence[Semantics], rows: Rows) -> list[tuple[int, ...]]:

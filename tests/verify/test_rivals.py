@@ -1,5 +1,6 @@
 """Every condition is tested or proved idle, and the hard questions never reach the solver."""
 
+import numpy as np
 import pytest
 
 from isamine.ir import smt
@@ -62,3 +63,24 @@ def test_no_shortcut_proves_a_condition_idle_that_is_not(text, wrong):
     semantics, drawn, coverage = covered(ours)
     batches = drawn, SIGNATURE.reads.pack(coverage.inputs)
     assert any((evaluate(semantics, rows) != evaluate(parse(theirs, SIGNATURE), rows)).any() for rows in batches)
+
+
+@pytest.mark.parametrize("factor", ["f32", "bf16"])
+def test_a_deciding_run_has_sums_that_round_up_to_the_least_normal_number(factor):
+    left, right = (f"f32({name}.{factor}[i])" for name in "ab")
+    _, rows, _ = covered(f"d.f32[i] = fma({left}, {right}, c.f32[i])")
+    a, b, c = (evaluate(parse(f"d.f32[i] = {each}", SIGNATURE), rows).view("<f4") for each in (left, right, "c.f32[i]"))
+    with np.errstate(all="ignore"):
+        exact = a.astype(float) * b + c
+    assert (exact == 2.0**-126 - 2.0**-150).sum() > 5
+
+
+def test_a_proof_is_not_made_again_by_a_later_build(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    one, other = (
+        parse(f"d.u32[i] = {text}", SIGNATURE).outputs[0].lane(0) for text in ("a.u32[i] * 2", "a.u32[i] << 1")
+    )
+    assert proofs.separate.__wrapped__(SIGNATURE, one, other, 32, "first") == "never"
+    monkeypatch.setattr(smt, "separate_terms", lambda *question: "unknown")
+    assert proofs.separate.__wrapped__(SIGNATURE, one, other, 32, "first") == "never"
+    assert proofs.separate.__wrapped__(SIGNATURE, one, other, 33, "first") == "unknown"
