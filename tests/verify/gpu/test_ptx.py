@@ -1,12 +1,18 @@
 """PTX's syntax, pseudocode and probes, on entries of our own writing."""
 
 import os
+import shutil
 import subprocess
+import sys
 from itertools import combinations
+from pathlib import Path
 
 import pytest
 
+import isamine
+from isamine.corpora import catalog
 from isamine.ingest.pseudocode.dotted import syntax
+from isamine.progress import silent
 from isamine.verify import routes
 from isamine.verify.comparison import says_approximate
 
@@ -86,8 +92,52 @@ def test_a_thinned_line_still_has_every_pair_of_words():
     assert len({pair for form in kept for pair in combinations(form.words, 2)}) == 3 * 16
 
 
-@pytest.mark.skipif("PTXAS" not in os.environ, reason="needs PTXAS to name NVIDIA's assembler")
 def test_nvidias_assembler_takes_every_probe(forms):
+    ptxas = pytest.importorskip("triton").knobs.nvidia.ptxas.path
     for form in filter(lambda each: each.probe, forms.values()):
-        command = [os.environ["PTXAS"], "-arch=sm_90", "-o", os.devnull, form.probe.image]
+        command = [ptxas, "-arch=sm_90", "-o", os.devnull, form.probe.image]
         assert subprocess.run(command, capture_output=True, text=True).stderr == "", form.key
+
+
+MATRICES = """mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 d, a, b, c;
+mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 d, a, b, c;
+mma.sync.aligned.m16n8k64.row.col.s32.s4.u4.s32 d, a, b, c;
+mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 d, a, b, c;"""
+
+
+def test_a_bundle_goes_through_the_real_binding_and_its_answers_settle_the_layouts(tmp_path):
+    """The stand-in for the driver multiplies matrices by the documented fragments, and is never evidence."""
+    pytest.importorskip("cuda.bindings")
+    if not shutil.which("gcc"):
+        pytest.skip("needs gcc for the stand-in's library")
+    entries = {name: ENTRIES[name] for name in ("sub", "neg", "setp", "rcp")} | {"mma": (MATRICES, None)}
+    (tmp_path / "ours.md").write_text(
+        "".join(
+            f"## {name}\n\n### Syntax\n\n```\n{lines}\n```\n\n### Description\n\nIt works out D = A*B+C.\n\n"
+            + f"### Semantics\n\n```\n{code}\n```\n\n" * bool(code)
+            for name, (lines, code) in entries.items()
+        )
+    )
+
+    def build(out, **options):
+        manuals, skip = [tmp_path / "ours.md"], ["timing", "kernels"]
+        return isamine.build("nvidia", tmp_path / out, manuals=manuals, model="none", skip=skip, **options)
+
+    build("drafts", bundle=tmp_path / "bundle")
+    stand_in = {"PYTHONPATH": str(Path(__file__).with_name("stand_in_cuda")), "STAND_IN_DRAFTS": tmp_path / "drafts"}
+    subprocess.run([sys.executable, tmp_path / "bundle", tmp_path / "answers"], env=os.environ | stand_in, check=True)
+    report = build("out", answers=[tmp_path / "answers"])
+    forms = [form for each in report.instructions for form in each.forms or [each]]
+    assert len(forms) == 24 and {(form.verdict, form.evidence) for form in forms} == {("accepted", "none")}
+    assert report.device == "Stand-in (sm_90), driver 0, recorded"
+    products = [each for each in isamine.Interpreter(tmp_path / "out").definitions.values() if each.name == "mma"]
+    assert {len(each.layouts) for each in products} == {4}
+
+
+def test_a_cards_recorded_answers_replay_and_say_so(tmp_path):
+    record = Path(__file__).parents[3] / "evidence" / "nvidia.answers"
+    if not record.exists() or "ISAMINE_MANUALS" not in os.environ:
+        pytest.skip("needs a card's answers in evidence/, and the PTX manual in ISAMINE_MANUALS")
+    options = {"model": "none", "skip": ["timing", "kernels"], "only": ["mma", "popc", "sad"], "answers": [record]}
+    report = isamine.build("nvidia", tmp_path, manuals=catalog.locate("ptx", silent), **options)
+    assert report.totals == {"accepted on silicon": 3} and report.device.endswith(", recorded")

@@ -4,10 +4,8 @@ It has the calls that the launcher uses, with the arguments and results of hip-p
 STAND_IN_CARD gives the card's architecture, and STAND_IN_FAULT makes every launch `fail`, `hang` or `crash`.
 """
 
-import contextlib
 import ctypes
 import enum
-import functools
 import os
 import struct
 import sys
@@ -15,6 +13,8 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
+
+from .mends import mend
 
 STAND_IN = True
 hipError_t = enum.IntEnum(
@@ -99,46 +99,6 @@ def hipDeviceSynchronize():
     return (hipError_t.hipErrorLaunchFailure if os.environ.get("STAND_IN_FAULT") == "fail" else OK,)
 
 
-@functools.cache
-def _add_calls(emu):
-    """The emulator lacks the instructions that read and set the program counter, which calls and constants need."""
-    compiled = emu._get_runner
-
-    def skip(registers):
-        ctypes.c_uint64.from_address(registers.value + 4 * emu.PC_LO_IDX).value += 12
-
-    def numbered(code, first_thread, *rest):
-        """From RDNA 4 on, a wave finds its number in a register of the trap handler's."""
-        wave = begun(code, first_thread, *rest)
-        if CARD.startswith("gfx12"):
-            wave._write_sgpr(emu.ttmp[8].offset, first_thread // wave.wave_size << 25)
-        return wave
-
-    begun, emu._init_wave = emu._init_wave, numbered
-
-    @functools.cache
-    def runner(code, family):
-        instruction = emu.decode_inst(code, family)
-        name = getattr(getattr(instruction, "op", None), "name", "")
-        if name in ("GLOBAL_INV", "GLOBAL_WB"):  # It has no caches.
-            return SimpleNamespace(arg=SimpleNamespace(globals=[0])), SimpleNamespace(fxn=skip)
-        if name not in ("S_GETPC_B64", "S_SETPC_B64", "S_SWAPPC_B64"):
-            return compiled(code, family)
-
-        def run(registers):
-            def pair(number):
-                return ctypes.c_uint64.from_address(registers.value + 4 * number)
-
-            after = pair(emu.PC_LO_IDX).value + 4
-            pair(emu.PC_LO_IDX).value = after if "GET" in name else pair(instruction.ssrc0.offset).value
-            if "SET" not in name:
-                pair(instruction.sdst.offset).value = after
-
-        return SimpleNamespace(arg=SimpleNamespace(globals=[0])), SimpleNamespace(fxn=run)
-
-    emu._get_runner = runner
-
-
 def hipModuleLaunchKernel(kernel, x, y, z, width, height, depth, shared, stream, parameters, extra):
     match os.environ.get("STAND_IN_FAULT"):
         case "hang":
@@ -154,8 +114,8 @@ def hipModuleLaunchKernel(kernel, x, y, z, width, height, depth, shared, stream,
         os.environ["ZIG"] = str(Path(find_spec("ziglang").origin).with_name("zig"))
     from test.mockgpu.amd import emu
 
-    emu._MXCSRContext = contextlib.nullcontext  # It would flush subnormals, which the kernels ask to keep.
-    _add_calls(emu)
+    family = {"gfx12": "rdna4", "gfx11": "rdna3"}.get(CARD[:5], "cdna")
+    mend(emu, family)
     memory, at = kernel.module.memory, kernel.descriptor
     fixed, scratch, _, entry, _, resources, enabled = struct.unpack_from("<III4xq24xIIH", memory, at)
     resources |= -(-(fixed + shared) // 512) << 15  # The runtime fills in the size of the shared memory.
@@ -164,7 +124,6 @@ def hipModuleLaunchKernel(kernel, x, y, z, width, height, depth, shared, stream,
     # The bits of `enabled` ask for scalar registers, of which only the fourth kind, the arguments' address, matters.
     before = sum(count for bit, count in enumerate((4, 2, 2)) if enabled >> bit & 1)
     registers = [0] * before + [address & 0xFFFFFFFF, address >> 32]
-    family = {"gfx12": "rdna4", "gfx11": "rdna3"}.get(CARD[:5], "cdna")
     start = ctypes.addressof(memory) + at + entry
     emu.run_asm(start, len(memory), x, y, z, width, height, depth, address, resources, scratch, family, registers)
     return (OK,)
