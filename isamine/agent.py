@@ -123,6 +123,10 @@ def build(
             out, recipe.Recipe.of(target, manuals, only, schedule.model_name, seed, schedule.effort, answers, skip)
         )
         built = publishing.publish(out, built, mined, paths, progress=progress)
+        from isamine.synthesis.patterns import propose
+
+        if not only and propose(out, chosen, schedule.llm, progress):  # A gap that `only` leaves is meant.
+            built = publishing.publish(out, built, manuals=paths, progress=progress)
         if schedule.failure:
             raise schedule.failure
         if journal and not schedule.late and not any(case.faulted for case in cases):
