@@ -1,7 +1,7 @@
 """What a kernel computes, on operands of fixed shapes. Nothing here knows a device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Literal
 
@@ -78,6 +78,8 @@ class Problem:
 
     inputs: tuple[Tensor, ...]
     output: Tensor
+    departs: bool = field(default=False, kw_only=True)
+    """Whether only finite, normal numbers count, and a product may be rounded to its factors' type."""
 
     @property
     def operations(self) -> int:

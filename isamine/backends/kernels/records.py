@@ -34,6 +34,8 @@ class Request(Record):
     causal: bool = False
     semiring: Literal["plus-times", "min-plus", "or-and"] = "plus-times"
     epsilon: float = Field(1e-5, ge=0, le=1)
+    departures: bool = False
+    """Whether a unit may be used that departs from IEEE arithmetic."""
 
     @property
     def options(self) -> dict[str, object]:

@@ -39,8 +39,18 @@ def share(type: Type, length: int) -> float:
     return (4 + 2 * sqrt(length)) * 2.0**-type.fraction if isinstance(type, Float) else 0
 
 
+def _rounding(problem: Problem) -> float:
+    """How far each product may be off, as a share of it."""
+    kind = problem.factors[0].tensor.type if problem.departs and isinstance(problem, Contraction) else None
+    return 2.0 ** -(kind.fraction + 1) if isinstance(kind, Float) else 0
+
+
 def tolerance(problem: Problem) -> str:
     """What `expected` allows, in words."""
+    return _tolerance(problem) + " That holds only for finite, normal numbers." * problem.departs
+
+
+def _tolerance(problem: Problem) -> str:
     approximates = "Each exp2, log2 or tanh may be off by 2^-21."
     if isinstance(problem, Map | Folded):
         formulas = [getattr(problem, name) for name in ("formula", "epilogue") if hasattr(problem, name)]
@@ -50,7 +60,7 @@ def tolerance(problem: Problem) -> str:
         case Map() | Reduction(op="max" | "min") | Folded(kind=Int()):
             return approximates or "Exact."
         case Folded():
-            bound = share(problem.kind, problem.depth)
+            bound = share(problem.kind, problem.depth) + _rounding(problem)
             return f"A sum may be off by {bound:.1e} of its terms' magnitudes. {approximates}".strip()
         case Sparse(semiring="min-plus" | "or-and"):
             return "Exact."
@@ -151,7 +161,8 @@ def _contracted(problem: Contraction, given: Mapping[str, Array], folded: tuple[
         return (wrapped(exact.reshape(-1), kind),) * 2
     reals = [each.astype(np.float64) for each in arrays]
     sizes = [np.where(np.isfinite(each), np.abs(each), 0) for each in reals]
-    error = _error(kind, problem.depth, contract(sizes), _is_whole(*reals))
+    error = _error(kind, problem.depth, magnitude := contract(sizes), _is_whole(*reals))
+    error = np.add(error, np.multiply(magnitude, 0 if _is_whole(*reals) else _rounding(problem)))
     # An instruction for narrow products may take a subnormal for zero.
     flushed = problem.depth * 2.0**kind.lowest_exponent * prod(1 + float(each.max(initial=0)) for each in sizes)
     return around(contract(reals), np.add(error, 0 if _is_whole(*reals) else flushed))

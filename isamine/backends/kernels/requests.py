@@ -45,7 +45,7 @@ def problem(request: Request) -> Problem:
         raise InputError(f"There is no kernel {template[:60]}.{did_you_mean(template, names())} {_known()}")
     build, allowed = (_einsum, "epilogue") if is_einsum else _TEMPLATES[template]
     for option in request.options:
-        if option not in ("type", *allowed.split()) or (preset and option == "formula"):
+        if option not in ("type", "departures", *allowed.split()) or (preset and option == "formula"):
             raise InputError(f"The option {option} does not go with {request.what[:60]}.")
     usual = (request.type or preset.get("types", "f32")).split() or ["f32"]
     usual = ["i32", "i32", *usual] if build is _sparse else usual
@@ -60,7 +60,7 @@ def problem(request: Request) -> Problem:
     _limit(made.output)
     if made.operations > MAX_OPERATIONS:
         raise InputError(f"A kernel may take {MAX_OPERATIONS:,} operations.")
-    return made
+    return replace(made, departs=request.departures)
 
 
 def names() -> list[str]:

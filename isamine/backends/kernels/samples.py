@@ -19,7 +19,7 @@ def inputs(problem: Problem, kind: Kind, rng: np.random.Generator) -> list[Array
     for number, tensor in enumerate(problem.inputs):
         if isinstance(tensor.type, Float):
             # A scale that is infinite, or a key that is a NaN and masked, has no one right result.
-            plain = isinstance(problem, Attention) or (isinstance(problem, Rows) and number > 0)
+            plain = problem.departs or isinstance(problem, Attention) or (isinstance(problem, Rows) and number > 0)
             numbers = _floats(problem, tensor, tensor.type, "extreme" if plain and kind == "special" else kind, rng)
         else:
             numbers = _integers(tensor, tensor.type, kind, rng)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from isamine.backends.compiler import patterns
@@ -61,6 +62,9 @@ def keep(out: Path, shop: Workshop, draft: Draft, listed: Listed) -> Listed:
     if listed.verdict not in ("accepted", "untested"):
         return listed
     paths = [draft.path if draft.path.suffix == each else shop.write(draft.schedule, each) for each in shop.maker.kept]
+    for each in shop.maker.offered:
+        with suppress(InputError):
+            paths.append(shop.write(draft.schedule, each))
     (out / FOLDER).mkdir(parents=True, exist_ok=True)
     for path in paths:
         place(path, out / FOLDER / path.name)

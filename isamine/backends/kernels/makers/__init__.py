@@ -27,6 +27,8 @@ class Maker(ABC):
     """Of the files that it writes. `load` takes the first."""
     kept: tuple[str, ...]
     """Those of them that a build leaves in `backend/kernels/`."""
+    offered: tuple[str, ...] = ()
+    """More that it leaves there, for each kernel that can be written so."""
     defaults: dict[str, Request]
     """What a build makes, by name. One that the backend lacks instructions for is listed with the reason."""
     is_host = False
