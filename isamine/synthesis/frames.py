@@ -74,7 +74,7 @@ def core(case: Case) -> Case:
         resting = Resting(trial, instruction.rest)
         resting.frames = {} if resting.stateless else _frames(instruction, trial, resting)
         case.core = Case(resting.instruction, resting)
-    case.core.sketches = case.sketches
+    case.core.sketches, case.core.remarks = case.sketches, case.remarks
     return case.core
 
 
@@ -150,7 +150,9 @@ def _framed(instruction: Assembled, frame: str, output: Lanes, signature: Signat
 def _kept(body: Term, old: object) -> Term:
     """The condition under which a lane's term only leaves the old value where it is."""
     if body.op is not SELECT:
-        return const(int(body is old))
+        if not (isinstance(old, Term) and body.op is READ and body.attr == old.attr):
+            return const(0)
+        return const(1) if body is old else build.binary("==", body.args[0], old.args[0])
     yes, no = (_kept(arm, old) for arm in body.args[1:])
     return yes if yes is no else build.select(body.args[0], yes, no)
 

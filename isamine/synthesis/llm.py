@@ -26,6 +26,7 @@ LOCAL_TOKENS, ENDPOINT_TOKENS = 60_000, 2_000_000
 """The default budgets."""
 LOCAL_MINUTES = 10
 """How long a local model may work when no budget is given. Answers from the cache take none of it."""
+MALFORMED = "The language model's answer is not a term"
 _BATCH = 16
 _LONGEST = 4000
 """Characters of an answer that are read."""
@@ -129,6 +130,6 @@ def propose(case: Case, answer: str) -> Iterator[Proposal]:
             semantics = parse(text, case.signature).mapped(tidy)
             break
     else:
-        case.remarks.append(f"The language model's answer is not a term: `{answer[:120]}`.")
+        case.remarks.append(f"{MALFORMED}: `{answer[:120]}`.")
         return
     yield Proposal(semantics, note)

@@ -21,7 +21,7 @@ from isamine.synthesis.analogy import Analogy, Precedents
 from isamine.synthesis.case import Case, Proposer
 from isamine.synthesis.endpoint import ENDPOINT_VARIABLE, Endpoint
 from isamine.synthesis.formulas import Formulas
-from isamine.synthesis.llm import Llm
+from isamine.synthesis.llm import MALFORMED, Llm
 from isamine.synthesis.lookups import Lookups
 from isamine.synthesis.manual import Manual
 from isamine.synthesis.model import MODEL_VARIABLE, LanguageModel, LocalModel, chosen_model
@@ -70,7 +70,7 @@ class Schedule:
             raise InputError(f"--without takes {', '.join(PROPOSERS)}, not {unknown[0]}.")
         if not all(budget is None or budget >= 0 for budget in (effort.minutes, effort.tokens)):
             raise InputError("A budget must be a number that is not negative.")
-        chosen = _language_model(model, effort, progress)
+        chosen = language_model(model, effort, progress)
         self.effort = replace(effort, endpoint=chosen.url if isinstance(chosen, Endpoint) else "")
         self.llm = Llm(chosen, effort.tokens) if chosen else None
         self.terms = user.read(out)
@@ -211,6 +211,8 @@ class Schedule:
                 case.remarks.append(f"{cause} it.")
                 names.add(case.instruction.name)
             self.notices += [f"{cause} {len(names):,} instructions. Their remarks say so."] * bool(names)
+        garbled = {c.instruction.name for c in self.rounds.unsettled() if any(MALFORMED in r for r in c.remarks)}
+        self.notices += [f"{MALFORMED} for {len(garbled):,} open instructions. Their remarks quote it."] * bool(garbled)
         self.notices += [str(self.failure)] * bool(self.failure)
 
 
@@ -220,7 +222,7 @@ def _is_intricate(case: Case) -> bool:
     return code is not None and len(code.text) > _INTRICATE
 
 
-def _language_model(model: str | LanguageModel | None, effort: Effort, progress: Progress) -> LanguageModel | None:
+def language_model(model: str | LanguageModel | None, effort: Effort, progress: Progress) -> LanguageModel | None:
     if "llm" in effort.without:
         return None
     if model is not None and not isinstance(model, str):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,10 @@ import pytest
 import isamine
 from isamine import agent
 from isamine.corpora import target
-from isamine.synthesis import questions
+from isamine.synthesis import idioms, questions
+
+
+TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial" / "msa.toml"
 
 
 def present(name):
@@ -18,9 +22,25 @@ def present(name):
         pytest.skip(f"needs the manual {name} in ISAMINE_MANUALS")
 
 
-@pytest.mark.parametrize("name", ["riscv-v", "neon", "hexagon", "xe", "gaudi", "sx-aurora"])
-def test_a_target_costs_at_most_sixty_lines_with_either_prompt(name):
-    assert target.load(name).human_lines + max(map(questions.human_lines, (False, True))) <= 60
+@pytest.mark.parametrize("name", ["riscv-v", "neon", "hexagon", "xe", "gaudi", "sx-aurora", TUTORIAL])
+def test_a_target_costs_at_most_sixty_lines_with_its_idioms_and_either_prompt(name):
+    chosen, prompt = target.load(name), max(map(questions.human_lines, (False, True)))
+    assert chosen.human_lines + idioms.human_lines(chosen.name) + prompt <= 60
+
+
+def test_idioms_count_for_the_target_that_they_were_written_for():
+    assert [idioms.human_lines(name) for name in ("hexagon", "msa", "another")] == [3, 2, 0]
+
+
+def test_every_instruction_is_listed_and_every_draft_is_marked(tmp_path):
+    present("intel-visa")
+    records = isamine.build("xe", tmp_path, skip=agent.STAGES).instructions
+    drafts = [each.name for each in records if each.term or any(form.term for form in each.forms)]
+    assert len(records) == 127
+    assert drafts and {each.evidence for each in records} == {"none"}
+    for file in ("dialect.mlir", "target.td"):
+        text = (tmp_path / "backend" / file).read_text()
+        assert all(re.search(rf"// {name}\b.*untested", text) for name in drafts)
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,18 @@
 
 import json
 import threading
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+import isamine
+from isamine import agent
 from isamine.errors import InputError, IsamineError
 from isamine.synthesis import endpoint
 from isamine.synthesis.endpoint import Endpoint
 from isamine.synthesis.model import Question
+from isamine.synthesis.schedule import Effort
 
 KEY = "key-for-the-test"
 
@@ -111,6 +115,22 @@ def test_settings_that_a_model_refuses_are_dropped(server):
     server.replies["q"] = [(400, '{"error": "Unsupported parameter: max_tokens"}'), said("a")]
     assert Endpoint(server.url, "m").answer([question("q")]) == ["a"]
     assert set(server.requests[1][2]) == {"model", "messages"}
+
+
+def test_a_failing_endpoint_costs_a_build_nothing_that_it_finished(server, avx2, tmp_path):
+    server.replies = defaultdict(lambda: [(500, "{}")])
+    manual, out = tmp_path / "manual.h", tmp_path / "out"
+    described = {"_mm256_add_epi8": "Adds bytes.", "_mm256_aesenc_epi128": "Does a round of a cipher."}
+    manual.write_text(
+        "".join(f"/// {text}\n__m256i {name}(__m256i a, __m256i b);\n\n" for name, text in described.items())
+    )
+    with pytest.raises(IsamineError, match="gave no answer"):
+        isamine.build("x86", out, manuals=[manual], skip=agent.STAGES, model="m", effort=Effort(endpoint=server.url))
+    text = (out / "report.json").read_text()
+    added, left = json.loads(text)["instructions"]
+    assert added["verdict"] == "accepted"
+    assert "Because it failed, the language model was not asked" in left["remarks"][-1]
+    assert KEY not in text
 
 
 def test_a_url_with_credentials_is_refused_without_showing_them(server):

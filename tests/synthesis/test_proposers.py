@@ -13,7 +13,7 @@ from isamine.ir.parser import parse
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Chapter, Entry, Passage
 from isamine.progress import silent
-from isamine.synthesis import outcome
+from isamine.synthesis import llm, outcome, schedule
 from isamine.synthesis.enumeration import marks
 from isamine.synthesis.rounds import Rounds
 from isamine.synthesis.schedule import Effort, Schedule
@@ -67,6 +67,7 @@ def settle(folder, pairs, model="none", chapters=(), **effort):
 
 
 TWO, THREE = "a:128 b:128 r:128", "a:128 b:128 c:128 r:128"
+ORDERED = "".join(f" + a.f32[{k}]" for k in range(4))
 SHAPES = {
     "a comparison's mask": (TWO, "r.i8[i] = -(a.i8[i] < b.i8[i])"),
     "a float comparison's exact mask": ("a:128:f32 b:128:f32 r:128:f32", "r.i32[i] = -(a.f32[i] < b.f32[i])"),
@@ -82,6 +83,12 @@ SHAPES = {
     "a shuffle by data": ("a:64 b:64 r:64", "r.u8[i] = 0 if b.i8[i] < 0 else a.u8[b.u8[i] % 8]"),
     "a permutation within blocks": ("a:256 b:256 r:256", "r.u32[i] = a.u32[b.u32[i] % 4 + i // 4 * 4]"),
     "an insertion from a lane": ("a:64 m:8:#4 b:64 n:8:#4 r:64", "r.u16[i] = b.u16[n] if i == m else a.u16[i]"),
+    "a sum of whole registers": (THREE, "r.u128[i] = a + b + (c & 1)"),
+    "a carry-less product": (TWO, "r.u8[i] = " + " ^ ".join(f"a.u8[i] * (b.u8[i] & {1 << k})" for k in range(8))),
+    "floats that are flushed": ("a:64:f32 b:64:f32 r:64:f32", "r.f32[i] = flush(flush(a.f32[i]) * flush(b.f32[i]))"),
+    "a sum of floats in order": ("a:128:f32 s:32:f32 r:32:f32", "r.f32[i] = s.f32[0]" + ORDERED),
+    "a shuffle that counts from the left": ("a:64 b:64 r:64", "r.u8[i] = a.u8[7 - b.u8[i] % 8]"),
+    "a mask with a bit for each byte": ("p:16 a:128 b:128 r:128", "r.u32[i] = a.u32[i] if p.u1[4 * i] else b.u32[i]"),
     "a wide register": ("a:1024 s:32 r:1024", "r.i16[i] = a.i16[i] * s.i8[i % 4]"),
 }
 
@@ -90,6 +97,11 @@ SHAPES = {
 def test_search_finds(shape, tmp_path):
     records, _ = settle(tmp_path, [hidden("op", *SHAPES[shape])])
     assert (records["op"].verdict, records["op"].origin) == ("accepted", "search")
+
+
+def test_a_carry_gets_a_lane_as_wide_as_its_operands(tmp_path):
+    records, _ = settle(tmp_path, [hidden("op", TWO, "r.u32[i] = a.u32[i] + b.u32[i] >> 32")])
+    assert records["op"].term == "r.u32[i] = (a.u32[i] + b.u32[i]) >> 32"
 
 
 def test_a_value_and_its_complement_are_told_apart():
@@ -122,6 +134,19 @@ def test_a_reduction_leaves_out_idle_lanes(tmp_path):
     pair = hidden(
         "op", STATE, f"r.u32[i] = {total} if i == 0 else r.u32[i]", frames=("body if i == 0 else old",), **MASKED
     )
+    assert settle(tmp_path, [pair])[0]["op"].verdict == "accepted"
+
+
+def test_a_scan_of_a_mask_leaves_out_idle_lanes(tmp_path):
+    earlier = "sum(a.u1[k] if k < i and on.u1[k] else 0 for k in range(4))"
+    truth = f"r.u32[i] = {earlier} if i < count and on.u1[i] else r.u32[i]"
+    pair = hidden("op", STATE, truth, frames=("body if active else old",), **MASKED)
+    assert settle(tmp_path, [pair])[0]["op"].verdict == "accepted"
+
+
+def test_a_frame_may_spare_the_lanes_that_a_term_keeps(tmp_path):
+    truth = "r.u32[i] = r.u32[i] if i == 0 else a.u32[i - 1] if i < count and on.u1[i] else -1"
+    pair = hidden("op", STATE, truth, frames=("body if active or kept else ones",), **MASKED)
     assert settle(tmp_path, [pair])[0]["op"].verdict == "accepted"
 
 
@@ -178,6 +203,36 @@ def test_a_near_answer_is_completed(tmp_path):
     records, schedule = settle(tmp_path, [ODD], Scripted("(a ^ b) * 36 + 11"))
     assert (records["odd"].verdict, records["odd"].origin) == ("accepted", "llm")
     assert schedule.human_lines("any") > 0
+
+
+def test_search_builds_on_the_parts_of_a_wrong_answer(tmp_path):
+    pair = hidden("op", TWO, "r.u16[i] = abs(a.i16[i] * 37 - b.u16[i] * 11) >> 1", "Mixes a and b.")
+    assert settle(tmp_path, [pair])[0]["op"].verdict == "unproposed"
+    record = settle(tmp_path, [pair], Scripted("abs(b * 37 - a * 11) + b", "0", "0"))[0]["op"]
+    assert (record.verdict, record.origin) == ("accepted", "search")
+
+
+def test_a_malformed_answer_is_counted_and_quoted(tmp_path):
+    records, schedule = settle(tmp_path, [ODD], Scripted(*["I cannot say"] * 5, fluent=True), without=["search"])
+    assert "`I cannot say`" in records["odd"].remarks[0]
+    assert "not a term for 1 open instructions" in schedule.notices[0]
+
+
+def test_a_local_model_stops_when_its_own_time_is_spent(tmp_path, monkeypatch):
+    monkeypatch.setattr(llm, "LOCAL_MINUTES", 1e-12)
+    model = Scripted("a", "a", "a")
+    records, schedule = settle(tmp_path, [ODD], model)
+    assert len(model.questions) == 1
+    assert "its time was spent" in records["odd"].remarks[-1]
+    assert schedule.late
+
+
+def test_the_default_clock_stops_guesses_but_not_the_manual(tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "DEFAULT_MINUTES", 0)
+    stated = hidden("stated", TWO, "r.i16[i] = a.i16[i] - b.i16[i]", code="r[i] = a[i] - b[i]")
+    records, _ = settle(tmp_path, [stated, PLAIN], Scripted())
+    assert (records["stated"].verdict, records["plain"].verdict) == ("accepted", "unproposed")
+    assert settle(tmp_path, [PLAIN])[0]["plain"].verdict == "accepted"
 
 
 def test_a_strong_model_is_shown_chapters_examples_and_its_counterexample(tmp_path):

@@ -1,7 +1,7 @@
 """Reaches an instruction by calling its C intrinsic. The toolchain's headers are compiled, never the manual."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -10,15 +10,17 @@ from isamine.corpora.target import Table
 from isamine.ingest.pseudocode import program
 from isamine.ingest.pseudocode.context import Context
 from isamine.ingest.pseudocode.tree import NotUnderstood
+from isamine.ir.semantics import Semantics
 from isamine.knowledge.entries import Declaration, Entry
 from isamine.verify import c_types, executable
 from isamine.verify.instructions import Instruction, Obstacle, Probe
-from isamine.verify.intrinsics import calls
+from isamine.verify.intrinsics import calls, twins
 from isamine.verify.intrinsics.calls import Call, Unreachable
 from isamine.verify.intrinsics.reproducer import reproducer
 from isamine.verify.intrinsics.survey import Case, Survey, corrected
 from isamine.verify.routes import Request
 from isamine.verify.toolchain import TEMPLATES, Compiler
+from isamine.verify.trial import Judgement
 
 _CORRECTIONS = 3
 _MISSING_FEATURE = re.compile(r"target feature '?([\w.,|()-]+)")
@@ -41,6 +43,21 @@ def reach(request: Request) -> list[Instruction]:
     builder = _Builder(request)
     builder.build()
     return [builder.instruction(name) for name in request.entries]
+
+
+def corroborate(request: Request, drafts: Sequence[tuple[Instruction, Semantics]]) -> Mapping[str, Judgement]:
+    """Only where there is no device at all, and only for calls that the compiler took."""
+    absence, builder = request.device.absence, _Builder(request)
+    called = [
+        twins.Draft(each.key, declaration, semantics)
+        for each, semantics in drafts
+        if absence
+        and each.obstacle == Obstacle("untested", absence)
+        and not semantics.signature.immediates
+        and (declaration := calls.declared(each.name, each.entry))
+        and not any("*" in parameter.type for parameter in declaration.parameters)
+    ]
+    return twins.corroborate(called, builder.prelude, builder.compiler)
 
 
 class _Builder:

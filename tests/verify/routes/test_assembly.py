@@ -72,6 +72,45 @@ def test_what_cannot_be_probed_says_why(riscv, key, verdict, reason):
     assert reason in instruction.obstacle.reason
 
 
+def written(triple, flags, command, operands):
+    if not shutil.which(command[0]):
+        pytest.skip("needs the package qemu-user")
+    text = f"""
+        format = 1
+        toolchain = {{ triple = "{triple}", flags = {flags} }}
+        device = {{ driver = "runner", command = {command}, evidence = "simulator" }}
+        [probe]
+        route = "assembly"
+        operands = [{operands}]
+    """
+    return target.Target(Path("t.toml"), text)
+
+
+def test_a_size_field_makes_forms_and_the_device_narrows_an_immediate():
+    kinds = """
+        { match = 'V.', registers = ["%v1", "%v2", "%v3"], bits = 128, load = "vl {register}, 0({address})", STORE },
+        { match = 'M.', range = [3, 5], apart = true },
+        { match = 'I.', range = [0, 9] },
+    """.replace("STORE", 'store = "vst {register}, 0({address})"')
+    chosen = written("s390x-linux", ["-march=z14"], ["qemu-s390x", "-cpu", "max"], kinds)
+    _, found = reached(chosen, "VA V1,V2,V3,M4", "VREPF V1,V3,I2")
+    assert [key for key, each in found.items() if each.probe] == ["VA@M4=3", "VA@M4=4", "VREPF"]
+    assert sizes(found["VA@M4=3"].signature.inputs) == {"V2": 128, "V3": 128}
+    assert found["VREPF"].signature.immediates[0].values == (0, 1, 2, 3)
+
+
+def test_a_register_may_be_named_twice_or_have_the_index_of_a_lane():
+    kinds = r"""
+        { match = '<Z\w+>(\.H)', registers = ["z1", "z2", "z3"], text = '{}\1', bits = 128, MOVES },
+        { match = '#?<imm>', range = [0, 15] },
+    """.replace("MOVES", 'load = "ldr {register}, [{address}]", store = "str {register}, [{address}]"')
+    chosen = written("aarch64-linux", ["-march=armv9-a"], ["qemu-aarch64", "-cpu", "max,sve128=on"], kinds)
+    _, found = reached(chosen, "SUBR <Zdn>.H, <Zdn>.H, #<imm>", "MUL <Zd>.H, <Zn>.H, <Zm>.H[<imm>]")
+    assert found["SUBR"].statement.text({"imm": 5}) == "SUBR z1.H, z1.H, 5"
+    assert found["MUL"].statement.text({"imm": 7}) == "MUL z1.H, z2.H, z3.H[7]"
+    assert found["MUL"].signature.immediates[0].values == tuple(range(8))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "key"),
     [

@@ -1,0 +1,114 @@
+"""Compiler evidence for intrinsics that no device runs.
+
+A draft's twin is the same arithmetic in C's plain vector operators. If LLVM makes the same machine code of the twin as
+of a call, then it holds the two to be one. No assembly has to be understood for that.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from isamine.ir import floats, integers
+from isamine.ir.operands import READ, Operand, View
+from isamine.ir.semantics import Semantics
+from isamine.ir.terms import Term
+from isamine.ir.types import F32, F64, Int
+from isamine.knowledge.entries import Declaration
+from isamine.verify.c_types import plain
+from isamine.verify.toolchain import Compiler
+from isamine.verify.trial import OTHER_NANS, Judgement
+
+# Only what C defines for every input, and whose low bits do not depend on a sign: no shift and no integer division.
+_SYMBOLS = {
+    **{integers.ADD: "+", integers.SUB: "-", integers.MUL: "*", integers.AND: "&", integers.OR: "|", integers.XOR: "^"},
+    **{floats.FADD: "+", floats.FSUB: "-", floats.FMUL: "*", floats.FDIV: "/"},
+}
+_ELEMENTS = {F32: "float", F64: "double", **{Int(bits): f"uint{bits}_t" for bits in (8, 16, 32, 64)}}
+_ORDERS = {"up": 1, "down": -1}
+"""LLVM sorts operands that commute by the order of their loads, and the call must have them in the same places."""
+_BATCH = 32
+
+
+@dataclass(frozen=True)
+class Draft:
+    key: str
+    declaration: Declaration
+    semantics: Semantics
+
+    @property
+    def idle(self) -> list[Operand]:
+        """The operands that the term ignores. A call gives them the number of lanes, as a vector length needs."""
+        read = {term.detail(View).name for term in self.semantics.terms if term.op is READ}
+        return [each for each in self.semantics.signature.inputs if each.name not in read]
+
+    def functions(self, name: str) -> str:
+        """C for the call and for its twin, or nothing if plain operators cannot say it."""
+        (output, *others), operands = self.semantics.outputs, self.semantics.signature.inputs
+        element = _ELEMENTS.get(Int(output.type.bits) if isinstance(output.type, Int) else output.type)
+        twin = self._spelled(output.body)
+        if others or not element or not twin or any(each.bits > 64 for each in self.idle):
+            return ""
+        result, types = plain(self.declaration.result.type), [plain(each.type) for each in self.declaration.parameters]
+        arguments = [str(output.count) if each in self.idle else f"a{n}" for n, each in enumerate(operands)]
+        head = f"({result} *r{''.join(f', {type} *p{n}' for n, type in enumerate(types))})"
+        lanes = f"typedef {element} lane, lanes __attribute__((vector_size({output.operand.size})));"
+        loads = [f"{type} a{n} = *p{n};" for n, type in enumerate(types)]
+        values = {"call": f"{self.declaration.name}({', '.join(arguments)})", "twin": f"({result}){twin}"}
+        return "".join(
+            f"void {name}_{order}_{side}{head} {{ {lanes} {' '.join(loads[::step])} *r = {value}; }}\n"
+            for order, step in _ORDERS.items()
+            for side, value in values.items()
+        )
+
+    def _spelled(self, term: Term) -> str | None:
+        output, operands = self.semantics.outputs[0], self.semantics.signature.inputs
+        if term.op in _SYMBOLS and term.attr in (None, "nearest"):
+            left, right = map(self._spelled, term.args)
+            return f"({left} {_SYMBOLS[term.op]} {right})" if left and right else None
+        if term.op is not READ or (term.format is None) != isinstance(output.type, Int):
+            return None
+        view = term.detail(View)
+        number = [each.name for each in operands].index(view.name)
+        if not view.type.bits == view.stride == output.type.bits:
+            return None
+        if term.args[0] is output.index and view.bits == output.operand.bits:
+            return f"(lanes)a{number}"
+        return f"(lane)a{number}" if term.args[0].value == 0 and _is_scalar(operands[number], term) else None
+
+
+def _is_scalar(operand: Operand, read: Term) -> bool:
+    """Whether C's conversion of an operand to a lane keeps its bits."""
+    element = operand.element
+    same = element is read.format if read.format else isinstance(element, Int)
+    return same and element is not None and element.bits == operand.bits == read.type.bits
+
+
+def corroborate(drafts: Sequence[Draft], prelude: str, compiler: Compiler) -> dict[str, Judgement]:
+    """The drafts that LLVM vouches for. It refutes none, since it may have several ways to say one thing."""
+    sources = {n: text for n, draft in enumerate(drafts) if (text := draft.functions(f"isamine_{n}"))}
+    texts, code = list(sources.values()), dict[str, list[str]]()
+    for start in range(0, len(texts), _BATCH):
+        code |= _compiled(texts[start : start + _BATCH], prelude, compiler)
+    return {
+        drafts[n].key: _accepted(drafts[n])
+        for n in sources
+        if any((call := code.get(f"{n}_{order}_call")) and call == code.get(f"{n}_{order}_twin") for order in _ORDERS)
+    }
+
+
+def _compiled(sources: Sequence[str], prelude: str, compiler: Compiler) -> dict[str, list[str]]:
+    """The instructions of each function. One that the code generator fails on is left out."""
+    outcome = compiler.run("\n".join([prelude, *sources]), "-O2", "-w", "-S", "-o", "-")
+    if outcome.failure:
+        halves = (sources[: len(sources) // 2], sources[len(sources) // 2 :]) if len(sources) > 1 else ()
+        return {name: lines for half in halves for name, lines in _compiled(half, prelude, compiler).items()}
+    parts = re.split(r"^_?isamine_(\d\w+):.*$", outcome.output, flags=re.MULTILINE)
+    bodies = (re.findall(r"^\s+([A-Za-z].*)", body, re.MULTILINE) for body in parts[2::2])
+    return dict(zip(parts[1::2], bodies, strict=True))
+
+
+def _accepted(draft: Draft) -> Judgement:
+    output = draft.semantics.outputs[0]
+    limits = ["No device has run it. LLVM makes the same code of a call as of the term in plain vector operators."]
+    limits += [f"It was checked only with {each.name} = {output.count}, which the term ignores." for each in draft.idle]
+    return Judgement("accepted", limits=(*limits, *[OTHER_NANS] * (output.body.format is not None)))
