@@ -1,12 +1,12 @@
 """Makes the words that compute a graph, from slots to slots, and has them checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from isamine.backends.compiler.generators import Refused
-from isamine.backends.compiler.graph import Node
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.raw import allocation, lowering
+from isamine.backends.raw.lowering import Placed
 from isamine.backends.raw.machine import Machine
 from isamine.backends.raw.replay import Replay
 from isamine.backends.raw.scheduling import Scheduler
@@ -23,8 +23,8 @@ class Blocks:
     def addresses(self) -> range:
         return range(0, self.slots.count * self.slots.step, self.slots.step)
 
-    def words(self, inputs: Mapping[Node, int], outputs: Sequence[tuple[Node, int]], spare: Sequence[int]) -> list[int]:
-        """The inputs and outputs each have a slot's address, and `spare` has more. Raises Crowded and Refused."""
+    def words(self, inputs: Placed, outputs: Placed, spare: Sequence[int]) -> list[int]:
+        """`spare` are the addresses of further slots. Raises Crowded and Refused."""
         steps = lowering.lower(self.machine, self.patterns.patterns, inputs, outputs)
         words = self.scheduler.schedule(allocation.allocate(self.machine, steps, spare))
         for fault in self.replay.faults(words):

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from isamine.backends.compiler.generators import Refused, Runner
-from isamine.backends.compiler.objects import Entry
+from isamine.backends.compiler.objects import Argument, Entry
 from isamine.backends.isa import Isa
 from isamine.corpora.target import Target
 from isamine.errors import InputError, IsamineError
-from isamine.verify.portable.words import SPARE, WORD, Column, Image, Plan, Step
+from isamine.verify.portable.words import BUSY, SPARE, WORD, Column, Image, Plan, Step
 from isamine.verify.raw import harness
 from isamine.verify.raw.harness import RESET, RUN, Harness
 from isamine.verify.raw.settings import Settings
@@ -22,13 +22,11 @@ from isamine.verify.toolchain import Compiler
 from isamine.verify.words import Word
 
 if TYPE_CHECKING:
-    from isamine.backends.compiler.running import Array
+    from isamine.backends.compiler.arguments import Array
     from isamine.verify.devices import Device
 
-PATIENCE = 240
-"""The seconds that a kernel may run."""
 ISSUE = "EACH(k, count) issue(v[k]);"
-ENTER = "void isamine_enter(u32, u32 *); isamine_enter(n, v);"
+ENTER = f"void isamine_enter(u32, u32 *); mailbox.left = {BUSY:#x}; isamine_enter(n, v);"
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     undefined=jinja2.StrictUndefined,
@@ -38,6 +36,8 @@ TEMPLATES = jinja2.Environment(
 TEMPLATES.filters.update(zip=zip, inert=partial(re.compile(r"[^ \w.,:()@=-]", re.ASCII).sub, "?"))
 _NUMBER, _ROW = 2, 3
 """The columns of the function's number, and of its arguments."""
+_GUARD = bytes(range(256))
+"""The core has no pages to protect, so this lies before and after the arguments, and must stay as it is."""
 
 
 class Core:
@@ -73,7 +73,7 @@ class Core:
 
     def check_room(self, entry: Entry, start: int) -> None:
         """Raises InputError unless a function's arguments fit from an address on."""
-        if (lacking := start + 64 + entry.offsets[-1] - self.settings.memory) > 0:
+        if (lacking := start + 3 * len(_GUARD) + entry.offsets[-1] - self.settings.memory) > 0:
             room = self.settings.memory - self.settings.origin
             raise InputError(f"{entry.name} needs {room + lacking:,} bytes or more, and the device has {room:,}.")
 
@@ -87,14 +87,24 @@ class Core:
         self, device: "Device", code: bytes, path: Path, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]
     ) -> None:
         from isamine.backends.compiler import running
+        from isamine.verify.devices import DeviceFault
 
         entry = entries[slot]
-        if not (count := entry.offsets[-1] // 4):
-            return
-        row = Column(_ROW, 32, count, 0xFFFFFFFF)
-        steps = [Step(self.recipe(RESET), SPARE, 1, WORD), Step(self.recipe(ENTER), _NUMBER, count, _ROW)]
-        plan = Plan([0, 0, slot, *[0] * count], steps, [row], [row], [], [])
-        image = Image(self.settings.origin, code.hex(), plan, [], PATIENCE)
+        before = _GUARD + entry.row([each.tobytes() for each in arrays]) + _GUARD
+        row, count = Column(_ROW, 32, len(before) // 4, 0xFFFFFFFF), len(before) // 4
+        enter = Step(self.recipe(ENTER), _NUMBER, count, _ROW + len(_GUARD) // 4)
+        plan = Plan([0, 0, slot, *[0] * count], [Step(self.recipe(RESET), SPARE, 1, WORD), enter], [row], [row], [], [])
+        image = Image(self.settings.origin, code.hex(), plan, [])
         self.check_room(entry, image.mailbox)
         path.write_text(json.dumps(image))
-        running.update(entry, arrays, running.on_device(device, path, 0, entry, [each.tobytes() for each in arrays]))
+        whole = Entry(
+            name=entry.name, arguments=(Argument(type="i8", shape=(), size=len(before), role="written"),), heap=0
+        )
+        (after,) = running.on_device(device, path, 0, whole, [before])
+        parts = entry.parts(after[len(_GUARD) :])
+        kept = [
+            a.tobytes() if each.role == "read" else p for a, p, each in zip(arrays, parts, entry.arguments, strict=True)
+        ]
+        if after != _GUARD + entry.row(kept) + _GUARD:
+            raise DeviceFault("It wrote outside its outputs.")
+        running.update(entry, arrays, parts)

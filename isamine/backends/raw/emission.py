@@ -5,8 +5,9 @@ values is done by blocks of words, whose inputs it puts into slots and whose out
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from isamine.backends.compiler import graph, program
 from isamine.backends.compiler.flow import Flow, Lines
@@ -35,8 +36,8 @@ class Unit:
         self.shapes: set[tuple[int, int]] = set()
         """The bits and lanes of each kind of value."""
         self.constants: dict[tuple[int, tuple[int, ...]], str] = {}
-        self.words: dict[tuple[int, tuple[Node, ...]], list[int]] = {}
-        """By the number of inputs, and the outputs as graphs over numbered variables."""
+        self.words: dict[tuple[tuple[Node, ...], tuple[Node, ...]], list[int]] = {}
+        """By their inputs, which are numbered variables, and their outputs."""
 
     def emit(self, function: Function) -> Emitted:
         buffers = filter(None, (*function.arguments, function.result, *function.locals))
@@ -56,16 +57,17 @@ class Unit:
     def block(self, nodes: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[Node]) -> str:
         """The name of the words that compute nodes. The inputs have the first slots, and the outputs the next."""
         renamed = {node: graph.variable(node.type, name=("input", number)) for number, node in enumerate(inputs)}
-        variables, addresses = list(renamed.values()), self.blocks.addresses
+        variables, addresses = tuple(renamed.values()), self.blocks.addresses
         for node in nodes:
             args = tuple(renamed.get(arg) or graph.const(arg.value or 0, arg.type) for arg in node.args)
             renamed[node] = graph.raw(node.op, node.type, 1, args, node.attr)
         results = tuple(renamed[node] for node in outputs)
-        if (used := len(inputs) + len(outputs)) > len(addresses):
+        ends = list(accumulate((self.blocks.machine.parts(node.bits) for node in (*inputs, *outputs)), initial=0))
+        if ends[-1] > len(addresses):
             raise Crowded
-        if (key := (len(inputs), results)) not in self.words:
-            given, taken = zip(variables, addresses, strict=False), zip(results, addresses[len(inputs) :], strict=False)
-            self.words[key] = self.blocks.words(dict(given), list(taken), addresses[used:])
+        if (key := (variables, results)) not in self.words:
+            placed = list(zip((*variables, *results), (addresses[a:b] for a, b in pairwise(ends)), strict=True))
+            self.words[key] = self.blocks.words(placed[: len(inputs)], placed[len(inputs) :], addresses[ends[-1] :])
         return f"w{list(self.words).index(key)}"
 
 
@@ -118,20 +120,20 @@ class _Emitter(Flow[str]):
             self._run(nodes[: len(nodes) // 2])
             self._run(nodes[len(nodes) // 2 :])
             return
-        arrays = [*map(self.compute, inputs), *map(self._new, outputs)]
-        moves = [
-            f"{arrays[n]}.lane + at, {node.bits // 8}, {nodes[-1].lanes} - at"
-            for n, node in enumerate((*inputs, *outputs))
-        ]
-        with self.scope(f"for (u32 at = 0; at < {nodes[-1].lanes}; at += {blocks.machine.lanes})"):
-            for number, (move, address) in enumerate(zip(moves, blocks.addresses, strict=False)):
-                if number < len(inputs):
-                    self.out.line(f"fill({blocks.storing(address):#x}, {move});")
-                    continue
-                if number == len(inputs):
-                    self.out.line(f"ISSUE({name});")
-                self.out.line(f"drain({blocks.loading(address):#x}, {move});")
-        self.held.update(zip(outputs, arrays[len(inputs) :], strict=True))
+        sources, results = list(map(self.compute, inputs)), list(map(self._new, outputs))
+        slots, lanes = iter(blocks.addresses), nodes[-1].lanes
+
+        def move(verb: str, word: Callable[[int], int], values: Sequence[Node], arrays: Sequence[str]) -> None:
+            for node, array in zip(values, arrays, strict=True):
+                for part in range(blocks.machine.parts(node.bits)):
+                    start = f"(char *)&{array}.lane[at]" + f" + {4 * part}" * bool(part)
+                    self.out.line(f"{verb}({word(next(slots)):#x}, {start}, {node.bits // 8}, {lanes} - at);")
+
+        with self.scope(f"for (u32 at = 0; at < {lanes}; at += {blocks.machine.lanes})"):
+            move("fill", blocks.storing, inputs, sources)
+            self.out.line(f"ISSUE({name});")
+            move("drain", blocks.loading, outputs, results)
+        self.held.update(zip(outputs, results, strict=True))
 
     def _new(self, node: Node) -> str:
         name = self.out.fresh()

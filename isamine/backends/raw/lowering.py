@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 
 from isamine.backends.compiler import graph
 from isamine.backends.compiler.graph import Node
@@ -23,6 +24,12 @@ class Step:
     """Its immediate, in place."""
     slot: int | None = None
     """The address that it loads or stores."""
+
+
+Value = tuple[Step | int, ...]
+"""A register or a constant for each lane's worth of its bits, from the lowest."""
+Placed = Sequence[tuple[Node, Sequence[int]]]
+"""Values, each with the addresses of its parts' slots."""
 
 
 def access(machine: Machine, address: int, value: Step | None = None) -> Step:
@@ -65,42 +72,43 @@ class _Lowerer:
         assert patched
         return patched
 
-    def values(self, roots: Sequence[Node], given: Mapping[Node, Step | int]) -> list[Step | int]:
-        done = dict(given)
+    def values(self, roots: Sequence[Node], given: Mapping[Node, Value]) -> list[Value]:
+        done, bits = dict(given), self.machine.bits
         for node in graph.postorder(roots, given):
             args = [done[arg] for arg in node.args]
             if node.value is not None:
-                done[node] = node.value
+                done[node] = tuple(node.value >> low & (1 << bits) - 1 for low in range(0, node.bits, bits))
             elif isinstance(node.attr, Routine):
                 (done[node],) = self.values([node.attr.result], dict(zip(node.attr.parameters, args, strict=True)))
             else:
-                done[node] = self.call(node, args) if node.op == "call" else args[0]
+                done[node] = self.call(node, [part for arg in args for part in arg]) if node.op == "call" else args[0]
         return [done[root] for root in roots]
 
-    def call(self, node: Node, args: list[Step | int]) -> Step | int:
+    def call(self, node: Node, args: list[Step | int]) -> Value:
         assert isinstance(node.attr, int)
         pattern = self.patterns[node.attr]
         if not pattern.instructions:
-            return args[0]
+            parts = args[1:] if pattern.operation.startswith("upper(") else [*args, 0]
+            return tuple(parts[: self.machine.parts(node.bits)])
         operation, key = _operation(pattern.code), general(pattern.operation)
         if node.bits < node.args[0].bits:
-            args = [*args, (1 << node.bits) - 1]  # A truncation is a mask.
+            args = [args[0], (1 << node.bits) - 1]  # A truncation is a mask.
         if operation.commutes and isinstance(args[0], int):
             args = args[::-1]
         if isinstance(constant := args[-1], int):
             for each in (*[operation] * bool(operation.immediate), *self.machine.folds.get(key, ())):
                 if step := self.folded(each, args[:-1], constant):
-                    return step
-        return self.step(operation, args)
+                    return (step,)
+        return (self.step(operation, args),)
 
 
-def lower(
-    machine: Machine, patterns: Sequence[Pattern], inputs: Mapping[Node, int], outputs: Sequence[tuple[Node, int]]
-) -> list[Step]:
-    """The steps that compute the outputs from the inputs, each of which has the address of a slot."""
+def lower(machine: Machine, patterns: Sequence[Pattern], inputs: Placed, outputs: Placed) -> list[Step]:
+    """The steps that compute the outputs from the inputs."""
     lowerer = _Lowerer(machine, patterns)
-    loads = {node: access(machine, address) for node, address in inputs.items()}
+    loads = {node: tuple(access(machine, address) for address in slots) for node, slots in inputs}
     stores: dict[Step, list[Step]] = {}
-    for value, (_, address) in zip(lowerer.values([node for node, _ in outputs], loads), outputs, strict=True):
-        stores.setdefault(step := lowerer.register(value), []).append(access(machine, address, step))
-    return [each for step in (*loads.values(), *lowerer.steps.values()) for each in (step, *stores.get(step, ()))]
+    for value, (_, slots) in zip(lowerer.values([node for node, _ in outputs], loads), outputs, strict=True):
+        for step, address in zip(map(lowerer.register, value), slots, strict=True):
+            stores.setdefault(step, []).append(access(machine, address, step))
+    made = (*chain(*loads.values()), *lowerer.steps.values())
+    return [each for step in made for each in (step, *stores.get(step, ()))]

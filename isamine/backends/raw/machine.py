@@ -59,6 +59,10 @@ class Machine(Record):
     mined: Isa
     """`isa.json` without its terms, and with only the instructions that code may hold."""
 
+    def parts(self, bits: int) -> int:
+        """How many registers a value of that width takes."""
+        return -(-bits // self.bits)
+
 
 class Found(Record):
     """What `Patterns.machine` holds."""

@@ -29,6 +29,8 @@ _BATCH = 1 << 19
 """The bytes of rows in the tile's memory at a time."""
 _CLOCKS, _PATIENCE = 200, 1000
 """A simulator runs so many clocks between looks. A row that takes so many looks has hung."""
+_KERNEL = 240
+"""The seconds that a kernel may run."""
 _LOOK = 0.002
 """Seconds between looks at a card."""
 
@@ -92,15 +94,17 @@ class Tile:
             self.device.noc_write(*self.core, mailbox + 4, data)
             self.device.noc_read32(*self.core, mailbox + len(data))
             self.device.noc_write32(*self.core, mailbox, len(batch))
-            self.wait(mailbox, time.monotonic() + probe.patience)
+            self.wait(mailbox)
             done.append(self.device.noc_read(*self.core, mailbox + 4 + len(header), batch.nbytes))
         return np.frombuffer(b"".join(done), "<u4").reshape(jobs.shape).copy()
 
-    def wait(self, mailbox: int, deadline: float) -> None:
-        before, looks = None, 0
+    def wait(self, mailbox: int) -> None:
+        before, looks, deadline = None, 0, time.monotonic() + _KERNEL
         while left := self.device.noc_read32(*self.core, mailbox):
             before, looks = left, looks + 1 if left == before else 0
-            if looks > _PATIENCE and time.monotonic() >= deadline:
+            if left == words.BUSY and time.monotonic() > deadline:
+                raise Fault(f"It was stopped after {_KERNEL} s.")
+            if left != words.BUSY and looks > _PATIENCE:
                 raise Fault("The probe hung.")
             if self.simulator:  # tt-umd gives it only one clock for each read.
                 self.simulator.libttsim_clock(_CLOCKS)

@@ -15,6 +15,8 @@ Bytes = NDArray[np.uint8]
 
 STACK = 0x4000
 """The bytes between the monitor and its mailbox."""
+BUSY = 0xFFFFFFFF
+"""What a kernel puts in the place of the rows left, to say that it has started and may take long."""
 WORD, SPARE = 0, 1
 """The columns of the instruction's word, and of the number of a register that holds no operand."""
 _CHECKED = 4
@@ -70,8 +72,6 @@ class Image(NamedTuple):
     plan: Plan
     checks: Sequence[tuple[str, Sequence[Plan]]]
     """A complaint, and round trips. The first must hold, and so must one more if there are more."""
-    patience: float = 0
-    """The seconds that a row may take, if that is more than a probe's."""
 
     @property
     def mailbox(self) -> int:

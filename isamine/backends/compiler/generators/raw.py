@@ -1,6 +1,7 @@
 """Code in raw words: we allocate, schedule and encode them, and a small core beside the unit issues them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,21 +11,30 @@ from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
-from isamine.backends.raw import emission
+from isamine.backends.compiler.selection import Selector
+from isamine.backends.raw import emission, tiles
 from isamine.backends.raw.allocation import Crowded
 from isamine.backends.raw.blocks import Blocks
 from isamine.backends.raw.core import Core
 from isamine.backends.raw.machine import Found
+from isamine.errors import InputError
 
 if TYPE_CHECKING:
     from isamine.verify.devices import Device
+
+
+@dataclass(kw_only=True)
+class _Arranged(Function):
+    plain: tuple[Function, Selector]
+    """As it was read, which a compute kernel is made from."""
 
 
 class Raw(Generator):
     def __init__(self, patterns: Patterns) -> None:
         super().__init__(patterns)
         self.found = Found.model_validate_json(patterns.machine or "{}")
-        self.suffixes = (".o", ".s", ".c")
+        self.runtime = tiles.template(patterns.target.device.get("driver"))
+        self.suffixes = (".o", ".s", ".c", *[".cpp"] * bool(self.runtime))
         if not self.found.machine:
             self.lack = f"No code can be generated with this backend: {self.found.lack}."
 
@@ -42,7 +52,23 @@ class Raw(Generator):
         """A card runs what its simulator runs, but only behind the same recipes."""
         return f"the harness {self.core.harness.digest[:12]}"
 
+    def arrange(self, function: Function, selector: Selector) -> Function:
+        return _Arranged(**vars(super().arrange(function, selector)), plain=(function, selector))
+
     def write(self, functions: Sequence[Function], out: Path, manifest: Manifest | None) -> None:
+        if out.suffix != ".cpp":
+            self.core.write(self.source(functions, manifest), out)
+            return
+        first = functions[0]
+        assert self.runtime and isinstance(first, _Arranged)
+        if len(functions) > 1:
+            raise InputError(f"A compute kernel is one function, and there are {len(functions)}.")
+        tiles.write(self.runtime, *first.plain, self.blocks, out)
+
+    def source(
+        self, functions: Sequence[Function], manifest: Manifest | None, template: str = "program.c.j2", **more: object
+    ) -> str:
+        """C for the core. Another template extends the usual one. Raises Refused."""
         entries, unit = list(map(self.entry, functions)), emission.Unit(self.blocks)
         for entry in entries:
             self.core.check_room(entry, self.core.settings.origin + entry.heap)
@@ -50,16 +76,11 @@ class Raw(Generator):
             emitted = [unit.emit(function) for function in functions]
         except Crowded:
             raise Refused("one operation needs more slots than the target file gives") from None
-        source = self.core.source(
-            "program.c.j2",
-            manifest.mark if manifest else "",
-            functions=emitted,
-            offsets=[entry.offsets for entry in entries],
-            unit=unit,
-            lanes=self.blocks.machine.lanes,
-            bits=BITS,
+        offsets, lanes = [entry.offsets for entry in entries], self.blocks.machine.lanes
+        mark = manifest.mark if manifest else ""
+        return self.core.source(
+            template, mark, functions=emitted, offsets=offsets, unit=unit, lanes=lanes, bits=BITS, **more
         )
-        self.core.write(source, out)
 
     def load(self, path: Path, entries: Sequence[Entry], device: "Device") -> Runner:
         return self.core.load(path, entries, device)

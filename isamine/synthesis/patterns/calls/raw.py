@@ -65,12 +65,15 @@ def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Pro
 
 
 def _casts(patterns: Sequence[Pattern], bits: int) -> Iterator[Pattern]:
-    """A narrow value lies under zeros in its lane. So a truncation is a mask, and an extension is nothing."""
-    masks = [each for each in patterns if each.operation == f"andi(i{bits}, i{bits}) -> i{bits}"]
+    """A narrow value lies under zeros in its lane, and a wide one in two registers. So a cast is a mask, or nothing."""
+    lane, pair = f"i{bits}", f"i{2 * bits}"
+    masks = [each for each in patterns if each.operation == f"andi({lane}, {lane}) -> {lane}"]
     for mask in sorted(masks, key=lambda each: each.cost)[:1]:
-        for small, large in combinations([each for each in INTEGERS if BITS[each] <= bits], 2):
-            private = mask.model_copy(update={"private": True, "slots": ()})
-            yield private.model_copy(update={"operation": f"trunci({large}) -> {small}"})
-            for op in ("extui", "anyext"):
-                changes = {"operation": f"{op}({small}) -> {large}", "instructions": (), "cost": mask.cost / 64}
-                yield private.model_copy(update=changes)
+        masked, free = [], [f"join({lane}, {lane}) -> {pair}", f"upper({pair}) -> {lane}"]
+        for small, large in combinations(INTEGERS, 2):
+            (masked if BITS[small] < bits else free).append(f"trunci({large}) -> {small}")
+            free += (f"{op}({small}) -> {large}" for op in ("extui", "anyext"))
+        private = mask.model_copy(update={"private": True, "slots": ()})
+        yield from (private.model_copy(update={"operation": key}) for key in masked)
+        nothing = {"instructions": (), "cost": mask.cost / 64}
+        yield from (private.model_copy(update={"operation": key, **nothing}) for key in free)
