@@ -122,7 +122,7 @@ def build(
         recipe.write(
             out, recipe.Recipe.of(target, manuals, only, schedule.model_name, seed, schedule.effort, answers, skip)
         )
-        built = publishing.publish(out, built, mined, paths, progress=progress)
+        built = publishing.publish(out, built, mined, paths, progress, kernels="kernels" not in skip)
         from isamine.synthesis.patterns import propose
 
         if not only and propose(out, chosen, schedule.llm, progress):  # A gap that `only` leaves is meant.

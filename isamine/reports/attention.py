@@ -68,8 +68,7 @@ def unsaid(notices: Iterable[str], found: Iterable[Concern]) -> list[str]:
 
 
 def _rejected(result: Result) -> list[None]:
-    """A refuted form counts even where the instruction has others that are accepted."""
-    return [None for form in variants(result) if form.verdict == "rejected"]
+    return [None] if result.verdict == "rejected" else []
 
 
 def _open_forms(result: Result) -> list[str | None]:

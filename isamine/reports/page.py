@@ -11,6 +11,7 @@ from typing import get_args
 
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.isa import Definition
+from isamine.backends.kernels.records import FOLDER, Listing
 from isamine.backends.timing.model import TimingModel
 from isamine.knowledge import files
 from isamine.knowledge.entries import Entry
@@ -32,6 +33,7 @@ _SCRIPTS = (
     "plots",
     "timing",
     "patterns",
+    "kernels",
     "instruction",
     "errata",
     "table",
@@ -82,6 +84,7 @@ def render(report: Report, material: Material, *, passages: bool = True, beside:
         "latencies": [each.model_dump(exclude=quoting) for each in mined.latencies],
         "timing": material.timing and _timing(material.timing),
         "patterns": material.patterns and _patterns(material.patterns),
+        "kernels": material.kernels and _kernels(material.kernels),
         "pictures": list(pictures),
         "more": report.model_dump(mode="json", exclude=_ON_FIRST_SCREEN, exclude_defaults=True),
     }
@@ -103,6 +106,7 @@ def render(report: Report, material: Material, *, passages: bool = True, beside:
         hazards=mined.hazards,
         timing=material.timing,
         patterns=material.patterns,
+        kernels=Counter(map(standing, material.kernels.kernels)) if material.kernels else None,
         pictures=pictures.values(),
         passages=passages,
     )
@@ -155,6 +159,14 @@ def _patterns(patterns: Patterns) -> _Data:
     shown = {"operation", "instructions", "proof", "ran", "departure", "untested"}
     listed = [each.model_dump(include=shown) for each in patterns.patterns]
     return patterns.model_dump(include={"coverage", "missing", "failed"}) | {"patterns": listed}
+
+
+def _kernels(listing: Listing) -> _Data:
+    listed = [
+        each.model_dump() | {"request": str(each.request), "standing": standing(each), "share": each.share}
+        for each in listing.kernels
+    ]
+    return {"device": listing.device, "folder": FOLDER.as_posix(), "kernels": listed}
 
 
 def _clipped(text: str) -> str:

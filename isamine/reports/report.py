@@ -2,13 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from pydantic import Field
 
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
-from isamine.knowledge.results import Audit, Result
+from isamine.knowledge.results import Audit, Evidence, Result, Verdict
 
 PATH = Path("report.json")
 
@@ -76,7 +76,17 @@ def variants(result: Result) -> tuple[Result, ...]:
     return result.forms or (result,)
 
 
-def standing(result: Result) -> str:
+class Judged(Protocol):
+    """An instruction, one of its forms, or a kernel."""
+
+    @property
+    def verdict(self) -> Verdict: ...
+
+    @property
+    def evidence(self) -> Evidence: ...
+
+
+def standing(result: Judged) -> str:
     """Its verdict, with the evidence if it is accepted."""
     return f"accepted on {result.evidence}" if result.verdict == "accepted" else result.verdict
 

@@ -16,12 +16,12 @@ def test_pseudocode_that_only_a_compiler_bears_out_is_listed_as_that_alone(store
     assert [each.slug for each in concerns(built) if 0 in each.members] == ["compiler"]
 
 
-def test_forms_that_are_refuted_or_open_show_though_their_instruction_is_accepted(stored, amend):
+def test_forms_that_are_open_show_though_their_instruction_is_accepted(stored, amend):
     plain = report.read(stored).by_key["_mm_add_epi16"]
-    verdicts = {"accepted": None, "rejected": "Refuted.", "inconclusive": "It hung."}
+    verdicts = {"accepted": None, "inconclusive": "It hung."}
     forms = [plain.model_copy(update={"form": each, "verdict": each, "reason": why}) for each, why in verdicts.items()]
     own = {each.slug: each for each in concerns(amend(stored, plain.name, forms=tuple(forms))) if 0 in each.members}
-    assert list(own) == ["stale", "rejected", "partly"]
+    assert list(own) == ["stale", "partly"]
     assert ("It hung.", [0]) in own["partly"].causes
 
 

@@ -11,7 +11,9 @@ from playwright.sync_api import expect
 
 import isamine
 from isamine.backends.compiler import patterns
+from isamine.backends.kernels import records
 from isamine.backends.timing import model as timing
+from isamine.knowledge import files
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import BitField, Encoding
 from isamine.knowledge.machines import Hazard
@@ -201,6 +203,32 @@ def test_a_timing_model_and_patterns_have_their_views_and_panels_only_where_they
         expect(page.locator(VIEW)).to_contain_text(text)
     page.get_by_role("link", name="Patterns").click()
     expect(page.locator("[data-shown=patterns]")).to_contain_text("proved")
+
+
+def test_kernels_are_plotted_against_their_peers_and_rooflines_with_their_tuning(visit, html):
+    expect(visit(html).get_by_role("link", name="Kernels")).to_have_count(0)
+    request = records.Request(what="ik,kj->ij", operands=("8x8xf32", "8x8xf32"))
+    timed = records.Listed(
+        name="<b>product", request=request, verdict="accepted", evidence="silicon",
+        operations=1000, bytes=100, seconds=2e-6, tuning=(6e-6, 8e-6, 2e-6),
+        roof=records.Roof(operations=1e9, bytes=1e9),
+        peers={"quick": 1e-6, "slow": 5e-6},
+    )
+    lacking = records.Listed(name="other", request=request, verdict="unproposed", reason="It has no `mulf`.")
+    files.write(html.parent / records.LIST, records.Listing(device="paper", kernels=(timed, lacking)).model_dump_json())
+    publishing.publish(html.parent, report.read(html.parent))
+    page = visit(html)
+    expect(page.get_by_text("Of 2: 1 accepted on silicon, 1 unproposed.")).to_be_visible()
+    page.get_by_role("link", name="Kernels").click()
+    first, second = page.locator(".kernels tbody tr").all()
+    expect(first.locator("td")).to_have_text(
+        ["1", "<b>product", "accepted on silicon", "2 µs", "50.0%", "0.5× quick2.5× slow"]
+    )
+    expect(second).to_contain_text("It has no mulf.")
+    roofline = page.get_by_role("img", name="roofline")
+    expect(roofline.locator("title")).to_have_text("<b>product: operations per byte 10, operations per second 500M")
+    expect(page.get_by_role("img", name="fastest peer").locator("circle.odd")).to_have_count(1)
+    expect(page.get_by_role("img", name="3 times the speed").locator("circle")).to_have_count(3)
 
 
 def test_each_form_has_its_own_view_and_address(visit, stored, amend):

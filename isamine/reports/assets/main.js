@@ -5,6 +5,13 @@ const SEARCH = document.querySelector("[name=q]");
 const SECTIONS = [...document.querySelectorAll("[data-shown]")];
 const section = (view) => SECTIONS.find((each) => each.dataset.shown === view);
 const placeOf = (whole) => listed.rows.findIndex((row) => row.whole === whole);
+const VIEWS = {
+  errata: errataView,
+  patterns: patternsView,
+  timing: timingView,
+  kernels: kernelsView,
+  hazards: hazardsView,
+};
 let opened = null;
 
 function decoded(text) {
@@ -42,9 +49,7 @@ function route() {
   const name = decoded(address);
   const record = RECORDS.get(name) ?? RECORDS.get(ROWS.find((row) => row.name === name.toLowerCase())?.whole.name);
   const state = new URLSearchParams(!record && address.startsWith("?") ? address : "");
-  const other = ["errata", "patterns", "timing", "hazards", "audit"].find(
-    (each) => each === state.get("view") && section(each),
-  );
+  const other = [...Object.keys(VIEWS), "audit"].find((each) => each === state.get("view") && section(each));
   const view = other ?? (!address ? "overview" : state.size ? "instructions" : "instruction");
   const left = opened;
   opened = view === "instruction" ? record?.whole : null;
@@ -52,9 +57,7 @@ function route() {
   showTable(view === "overview" || view === "instructions" ? state : new URLSearchParams(listed.state));
   if (SEARCH.value !== (listed.state.get("q") ?? "")) SEARCH.value = listed.state.get("q") ?? "";
   const instruction = () => (record ? instructionView(record, neighbours(record.whole)) : missing(name));
-  const content = { instruction, errata: errataView, patterns: patternsView, timing: timingView, hazards: hazardsView }[
-    view
-  ];
+  const content = { instruction, ...VIEWS }[view];
   if (content) section(view).replaceChildren(h("div", content()));
   for (const each of SECTIONS) each.hidden = !each.dataset.shown.split(" ").includes(view);
   for (const link of document.querySelectorAll("[data-view]"))

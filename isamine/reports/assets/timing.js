@@ -57,7 +57,6 @@ function latencyPlot(side) {
       `${CLAIMANTS[side]} against measured latency, ${counted(points.length, "form")}`,
       ["measured cycles", `${CLAIMANTS[side]}'s cycles`],
       points,
-      { spelt: cycles },
     )
   );
 }
@@ -71,13 +70,15 @@ function timingView() {
         `${kind}: ${percent(error)} mean error on ${counted(points.length, "held-out loop")}`,
         ["measured cycles", "predicted cycles"],
         asPoints(points),
-        { spelt: cycles },
       ),
     ),
     latencyPlot("documented"),
     latencyPlot("llvm"),
     caches.length > 0 &&
-      plot("Load latency by working set", ["bytes", "cycles"], asPoints(caches), { joined: true, spelt: bytes }),
+      plot("Load latency by working set", ["bytes", "cycles"], asPoints(caches), {
+        lines: [asPoints(caches)],
+        spelt: bytes,
+      }),
   ].filter(Boolean);
   const [odd, rest] = [true, false].map((disagrees) =>
     comparisons.filter((each) => Boolean(each.disagrees) === disagrees),
