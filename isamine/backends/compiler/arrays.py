@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from isamine.backends.compiler.arguments import dtype
 from isamine.backends.compiler.objects import Argument
-from isamine.backends.compiler.running import Kernel, dtype
+from isamine.backends.compiler.running import Kernel
 from isamine.errors import InputError
 
 

@@ -1,7 +1,7 @@
 """Compiles an MLIR file with the patterns of a build."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -38,7 +38,7 @@ def compile_file(directory: Place, kernel: Place, out: Place, *, allow: Collecti
         raise InputError(f"{path} is not MLIR as UTF-8 text.") from None
     if Path(out).exists() and path.samefile(out):
         raise InputError(f"{out} is the kernel itself.")
-    _compile(patterns.read(Path(directory)), text, str(path), Path(out), allow)
+    _compile(Path(directory), patterns.read(Path(directory)), text, str(path), Path(out), allow)
 
 
 def compile_kernel(directory: Place, text: str, *, allow: Collection[str] = ()) -> "Kernel":
@@ -48,21 +48,23 @@ def compile_kernel(directory: Place, text: str, *, allow: Collection[str] = ()) 
     known = patterns.read(Path(directory))
     with TemporaryDirectory(prefix="isamine-") as scratch:
         out = Path(scratch, f"kernel{generators.needed(known).suffixes[0]}")
-        _compile(known, text, "<text>", out, allow)
+        _compile(Path(directory), known, text, "<text>", out, allow)
         return Kernel(directory, out)
 
 
-def select(known: Patterns, text: str, name: str, allow: Collection[str] = ()) -> list[Function]:
-    """The functions of an MLIR text, vectorized and with their instructions chosen."""
+def select(
+    known: Patterns, text: str, name: str, allow: Collection[str] = (), folder: Path | None = None
+) -> list[Function]:
+    """The functions of an MLIR text, with their instructions chosen. With a build's folder, templates are used."""
     if unknown := [word for word in allow if word not in ALLOWANCES]:
         raise InputError(f"--allow takes {', '.join(ALLOWANCES)}, not {unknown[0]}.")
     selector = Selector(known, Options(*(word in allow for word in ALLOWANCES)))
     generator, functions = generators.needed(known), []
     try:
-        for function in reading.read(text, selector):
+        for function in reading.read(text, selector, folder and generator.templates(folder)):
             try:
                 arranged = generator.arrange(replace(function, body=vectorizing.pruned(function.body)), selector)
-                functions.append(replace(arranged, body=program.mapped(arranged.body, selector.select)))
+                functions.append(selected(arranged, selector))
             except NoPattern as lacking:
                 raise InputError(f"-: @{function.name}: {selector.explain(str(lacking))}") from None
     except InputError as error:
@@ -72,14 +74,27 @@ def select(known: Patterns, text: str, name: str, allow: Collection[str] = ()) -
     return functions
 
 
-def _compile(known: Patterns, text: str, name: str, out: Path, allow: Collection[str]) -> None:
-    generator = generators.needed(known)
-    if out.suffix not in generator.suffixes:
-        *others, last = generator.suffixes
+def selected(function: Function, selector: Selector) -> Function:
+    """Raises NoPattern."""
+    return replace(function, body=program.mapped(function.body, selector.select))
+
+
+def check_place(out: Path, suffixes: Sequence[str]) -> None:
+    if out.suffix not in suffixes:
+        *others, last = suffixes
         raise InputError(f"The output's name must end in {', '.join(others)}{' or ' * bool(others)}{last}.")
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"{out} must be a file in a folder that exists.")
-    functions = select(known, text, name, allow)
+
+
+def _compile(folder: Path, known: Patterns, text: str, name: str, out: Path, allow: Collection[str]) -> None:
+    check_place(out, generators.needed(known).suffixes)
+    write(known, select(known, text, name, allow, folder), name, out)
+
+
+def write(known: Patterns, functions: Sequence[Function], name: str, out: Path) -> None:
+    """Writes selected functions, whole or not at all."""
+    generator = generators.needed(known)
     entries = tuple(map(generator.entry, functions))
     manifest = Manifest(triple=known.target.toolchain.triple, device=generator.machine(known.device), entries=entries)
     with TemporaryDirectory(prefix=".isamine-", dir=out.parent) as scratch:

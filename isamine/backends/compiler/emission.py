@@ -29,7 +29,7 @@ class Unit:
         self.sizes: set[int] = set()
 
     def emit(self, function: Function) -> Emitted:
-        buffers = [*function.arguments, *([function.result] if function.result else []), *function.locals]
+        buffers = [*function.arguments, *filter(None, (function.result, function.part)), *function.locals]
         emitter = _Emitter(self, {buffer: f"b{number}" for number, buffer in enumerate(buffers)})
         emitter.block(function.body)
         return Emitted(function, emitter.names, emitter.out.lines)
@@ -81,8 +81,11 @@ class _Emitter(Flow[Held]):
 
     def _bytes(self, node: Node) -> list[registers.Byte]:
         """A shuffle moves nothing until its user says in which registers it wants the lanes."""
-        if node.op != "shuffle":
+        if node.op != "shuffle" or self.compute(node):
             return registers.bytes_of(self._held(node), node.type)
+        for arg in node.args:  # A network of shuffles keeps its stages, each of which has two sources.
+            if arg.op == "shuffle" and len(arg.args) > 1 and not self.compute(arg):
+                self.held[arg] = self.copied(arg)
         every, width = [byte for arg in node.args for byte in self._bytes(arg)], node.bits // 8
         return [every[lane * width + at] for lane in node.items for at in range(width)]
 
@@ -118,6 +121,9 @@ class _Emitter(Flow[Held]):
         assert pattern.result
         lanes = min(pattern.lanes, node.lanes - first)
         operands = [self._operand(slot, node, first, lanes) for slot in pattern.slots]
+        if pattern.line:
+            sizes = [room(slot.bits) for slot in (*pattern.slots, pattern.result)]
+            return self.out.gather(pattern.line, operands, sizes, lanes)
         result = self.out.piece(room(pattern.result.bits), lanes, "")
         texts = {"result": result.name} | {str(number): text for number, text in enumerate(operands)}
         self.out.line(re.sub(r"\$(result|\d+)", lambda match: texts[match[1]], pattern.code))

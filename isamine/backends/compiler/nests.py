@@ -38,7 +38,7 @@ def build(
     partial = [each for each in extents if each not in inner and any(each not in some for some in written)]
     # Swapping two loops that both come back to an element would change the order of its updates.
     reads_output = any(each.buffer is output.buffer for each in inputs for output in outputs)
-    if partial or reads_output or any(not _is_one_to_one(each.address, extents) for each in outputs):
+    if partial or reads_output or any(not is_one_to_one(each.address, extents) for each in outputs):
         inner = []
     outer = [each for each in extents if each not in inner]
 
@@ -62,7 +62,7 @@ def build(
     visit(outer, {each: index(0) for each in dimensions})
 
 
-def _is_one_to_one(address: Node, extents: dict[Node, Node]) -> bool:
+def is_one_to_one(address: Node, extents: dict[Node, Node]) -> bool:
     form = addresses.linear(address)
     if any(part not in extents and extents.keys() & set(graph.postorder([part])) for part in form):
         return False

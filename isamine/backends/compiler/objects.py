@@ -19,6 +19,7 @@ from isamine.verify.toolchain import Compiler, first_error, headers, zig
 
 PACKED = ".packed"
 """Ends the name of a function's second entry, which takes an array of addresses."""
+ALIGNMENT = 64
 STACK = 1 << 14
 """A larger temporary is allocated."""
 TEMPLATES = jinja2.Environment(
@@ -48,6 +49,8 @@ class Entry(Record):
     heap: int
     stages: tuple[int, ...] = ()
     """On a GPU, the waves of each launch."""
+    refusals: tuple[str, ...] = ()
+    """What its last argument means, if that comes back as 1 or more."""
 
     @classmethod
     def of(cls, function: Function) -> "Entry":
@@ -55,14 +58,15 @@ class Entry(Record):
         returned = [*function.arguments[len(function.arguments) - function.outputs :], function.result]
         arguments = [
             Argument(
-                type=each.type,
+                type=f"u{each.type[1:]}" if each.unsigned else each.type,
                 shape=each.shape,
                 size=each.size,
                 role="returned" if each in returned else "written" if each in written else "read",
             )
             for each in filter(None, (*function.arguments, function.result))
         ]
-        return cls(name=function.name, arguments=tuple(arguments), heap=sum(each.size for each in function.locals))
+        heap = sum(each.size + ALIGNMENT for each in function.locals)
+        return cls(name=function.name, arguments=tuple(arguments), heap=heap, refusals=function.refusals)
 
     @property
     def offsets(self) -> list[int]:
@@ -113,6 +117,7 @@ def source(functions: Sequence[Function], patterns: Patterns, manifest: Manifest
         manifest=manifest and manifest.mark,
         packed=PACKED,
         stack=STACK,
+        alignment=ALIGNMENT,
         scalars=_SCALARS,
         bits=BITS,
     )

@@ -70,8 +70,8 @@ def _lower(module: ir.Module) -> dict[str, int]:
             arities[each.attributes["sym_name"].value] = len(each.attributes["function_type"].value.inputs)
             _protect(each)
         if _CONTRACTION.fullmatch(each.name):
-            for addition in (part for part in inside(each) if part.name == "arith.addf"):
-                addition.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<reassoc>", module.context)
+            for step in (part for part in inside(each) if part.name in ("arith.addf", "arith.mulf")):
+                step.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<reassoc,contract>", module.context)
     _run(module, "linalg-generalize-named-ops", *(_BUFFERIZE if has_tensors else ()), "linalg-generalize-named-ops")
     if any(each.name.startswith("math.") and each.name[5:] not in MATH for each in inside(module.operation)):
         _run(module, "func.func(iree-codegen-math-transform)")

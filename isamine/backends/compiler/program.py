@@ -8,6 +8,9 @@ from math import prod
 
 from isamine.backends.compiler.graph import BITS, Node
 
+RESERVED = ("memcpy", "memset", "memmove", "malloc", "free", "pthread_create", "pthread_join", "_start")
+"""Generated code needs these names, so no function may have one."""
+
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
@@ -16,6 +19,8 @@ class Buffer:
     type: str
     shape: tuple[int, ...] | None
     contents: tuple[int, ...] | None = None
+    unsigned: bool = False
+    """Whether its callers hold it so. MLIR's integers have no sign."""
 
     @property
     def size(self) -> int:
@@ -92,6 +97,11 @@ class Function:
     locals: list[Buffer] = field(default_factory=list)
     outputs: int = 0
     """How many of the last arguments stand for tensors that it returned."""
+    refusals: tuple[str, ...] = ()
+    """With any, the result is 0, or else the number, from 1, of the one that says what is wrong with the input."""
+    threads: int = 1
+    part: Buffer | None = None
+    """With several threads, the scalar that tells each which it is. Each has its own locals."""
 
 
 def walk(block: Iterable[Statement]) -> Iterator[Statement]:

@@ -7,14 +7,15 @@ from math import prod
 
 from iree.compiler import ir
 
-from isamine.backends.compiler import addresses, graph, nests, parsing, vectors
+from isamine.backends.compiler import addresses, graph, idioms, nests, parsing, vectors
 from isamine.backends.compiler.addresses import View, index, known, plus, times
 from isamine.backends.compiler.building import Builder, held, restored
 from isamine.backends.compiler.graph import INTEGER_PREDICATES, Node, make, stored
+from isamine.backends.compiler.idioms import Idiom, Templates
 from isamine.backends.compiler.mlir_names import ARITH, FLOAT_ORDER, MATH
 from isamine.backends.compiler.nests import Access
 from isamine.backends.compiler.parsing import element, numbers, refusal
-from isamine.backends.compiler.program import Branch, Buffer, Function, Run
+from isamine.backends.compiler.program import RESERVED, Branch, Buffer, Function, Run
 from isamine.backends.compiler.selection import NoPattern, Selector
 from isamine.errors import InputError
 
@@ -22,12 +23,11 @@ MAX_LANES = 4096
 """Of one value of the `vector` dialect."""
 MAX_BYTES = 1 << 40
 Value = Node | View
-_RESERVED = ("memcpy", "memset", "memmove", "malloc", "free", "_start")
 _ALIASES = ("memref.cast", "memref.assume_alignment")
 _FOREVER = (1 << 63) - 1
 
 
-def read(text: str, selector: Selector) -> list[Function]:
+def read(text: str, selector: Selector, templates: Templates | None = None) -> list[Function]:
     """Each public function. Raises InputError, whose text calls the input `-`."""
     module, arities = parsing.parse(text)
     every = list(parsing.inside(module.operation))
@@ -38,14 +38,16 @@ def read(text: str, selector: Selector) -> list[Function]:
     ]
     if not public:
         raise InputError("-: there is no public func.func with a body")
-    return [_Reader(each, constants, selector).function(arities) for each in public]
+    return [_Reader(each, constants, selector, templates).function(arities) for each in public]
 
 
 class _Reader:
-    def __init__(self, definition: ir.Operation, constants: dict[str, ir.Operation], selector: Selector) -> None:
-        self.definition, self.constants = definition, constants
+    def __init__(
+        self, definition: ir.Operation, constants: dict[str, ir.Operation], selector: Selector, fill: Templates | None
+    ) -> None:
+        self.definition, self.constants, self.templates = definition, constants, fill
         self.name: str = definition.attributes["sym_name"].value
-        if self.name in _RESERVED or not re.fullmatch(r"(?!isamine_)[A-Za-z_]\w*", self.name, re.ASCII):
+        if self.name in RESERVED or not re.fullmatch(r"(?!isamine_)[A-Za-z_]\w*", self.name, re.ASCII):
             raise refusal(definition, "its name must be a C identifier that the C library does not use")
         self.point: list[Node] = []
         self.builder = Builder(Function(self.name, []), selector)
@@ -108,6 +110,11 @@ class _Reader:
                 return self.memory(operation, name, given)
             if operation.name == "linalg.generic":
                 return self.structured(operation, given)
+            if operation.name == "linalg.softmax":
+                source, out = (each for each in given if isinstance(each, View))
+                if self.fills(idioms.softmax(source, out, operation.attributes["dimension"].value)):
+                    return []
+                raise refusal(operation, "it is supported on CPUs, along the last axis of dense f32, f16 or bf16")
             if operation.name == "linalg.index":
                 return [self.point[operation.attributes["dim"].value]]
         except NoPattern as lacking:
@@ -250,8 +257,13 @@ class _Reader:
 
         count = numbers(operation.attributes["operandSegmentSizes"])[0]
         merge = all(each.name != "linalg.index" for each in parsing.inside(operation))
-        nests.build(self.builder, {at: extents[at] for at in point}, accesses[:count], accesses[count:], body, merge)
+        nest = self.builder, {at: extents[at] for at in point}, accesses[:count], accesses[count:], body
+        if not (merge and self.templates and self.fills(idioms.structured(*nest))):
+            nests.build(*nest, merge)
         return []
+
+    def fills(self, idiom: Idiom | None) -> bool:
+        return bool(idiom and self.templates and self.templates(self.builder, idiom))
 
 
 def _nodes(values: Sequence[Value], operation: ir.Operation | None = None) -> list[Node]:

@@ -3,32 +3,22 @@
 import shutil
 import weakref
 from collections.abc import Sequence
-from itertools import combinations
 from os import PathLike
 from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
-from numpy.typing import NDArray
 
 from isamine.backends.compiler import generators, patterns
-from isamine.backends.compiler.objects import Argument, Entry, Manifest
+from isamine.backends.compiler.arguments import Arguments, Array, refuse
+from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.errors import InputError, IsamineError
-from isamine.ir import types
 from isamine.ir.operands import Operand, Signature
 from isamine.knowledge import entries
 from isamine.knowledge.documents import Source
 from isamine.verify import devices
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction, Probe
-
-Array = NDArray[np.generic]
-
-
-def dtype(type: str) -> np.dtype[np.generic]:
-    if type in types.FLOATS:
-        return types.FLOATS[type].dtype
-    return np.dtype({"i1": "bool", "index": "int64"}.get(type, f"int{type[1:]}"))
 
 
 def on_device(device: Device, image: Path, slot: int, entry: Entry, data: Sequence[bytes]) -> list[bytes]:
@@ -66,6 +56,7 @@ class Kernel:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         # The loader knows a library by its path, and would go on running one that has since been replaced.
         self._runner = generator.load(Path(shutil.copy(path, folder / "kernel")), self.manifest.entries, self._device)
+        self._slots: dict[str | None, tuple[int, Arguments]] = {}
 
     def entry(self, name: str | None = None) -> Entry:
         found = [each for each in self.manifest.entries if name in (None, each.name)]
@@ -77,52 +68,16 @@ class Kernel:
         return self.call(None, *values)
 
     def call(self, name: str | None, *values: object) -> object:
-        entry = self.entry(name)
-        arrays = _arrays(entry, values)
+        if name not in self._slots:
+            self._slots[name] = self.manifest.entries.index(self.entry(name)), Arguments(self.entry(name))
+        slot, arguments = self._slots[name]
+        entry, arrays = arguments.entry, arguments.arrays(values)
         try:
-            self._runner(self.manifest.entries.index(entry), arrays)
+            self._runner(slot, arrays)
         except DeviceFault as fault:
             raise IsamineError(f"{entry.name} did not run to its end on {self._device.name}. {fault}") from None
-        results = [a[()] for a, each in zip(arrays, entry.arguments, strict=True) if each.role == "returned"]
-        return tuple(results) if len(results) > 1 else next(iter(results), None)
-
-
-def _arrays(entry: Entry, values: Sequence[object]) -> list[Array]:
-    given = [each for each in entry.arguments if each.role != "returned"]
-    if len(values) != len(given):
-        raise InputError(f"{entry.name} takes {len(given)} argument{'s' * (len(given) != 1)}, not {len(values)}.")
-    arrays = [_checked(f"Argument {n + 1} of {entry.name}", given[n], value) for n, value in enumerate(values)]
-    for m, n in combinations(range(len(given)), 2):
-        if "written" in (given[m].role, given[n].role) and np.may_share_memory(arrays[m], arrays[n]):
-            raise InputError(f"Arguments {m + 1} and {n + 1} of {entry.name} overlap, and one of them is written.")
-    return arrays + [np.zeros(each.shape or (), dtype(each.type)) for each in entry.arguments[len(given) :]]
-
-
-def _checked(place: str, argument: Argument, value: object) -> Array:
-    wanted = dtype(argument.type)
-    if argument.shape is None:
-        return _scalar(place, wanted, value)
-    if not isinstance(value, np.ndarray):
-        raise InputError(f"{place} must be a NumPy array, not {type(value).__name__}.")
-    # MLIR's integers have no sign.
-    if value.dtype != wanted and not (wanted.kind == "i" and value.dtype == f"u{wanted.itemsize}"):
-        raise InputError(f"{place} must hold {wanted}, not {value.dtype}.")
-    if value.shape != argument.shape:
-        raise InputError(f"{place} must have the shape {argument.shape}, not {value.shape}.")
-    if not value.flags.c_contiguous:
-        raise InputError(f"{place} must be contiguous, in C's order.")
-    if argument.role == "written" and not value.flags.writeable:
-        raise InputError(f"{place} is written, but the array is read-only.")
-    return value
-
-
-def _scalar(place: str, wanted: np.dtype[np.generic], value: object) -> Array:
-    number = value.item() if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 else value
-    if wanted.kind in "ib":
-        bits = 1 if wanted.kind == "b" else 8 * wanted.itemsize
-        if not isinstance(number, int) or not -(1 << bits - 1) <= number < 1 << bits:
-            raise InputError(f"{place} must be an integer of {bits} bits.")
-        return np.array(types.Int(bits, signed=True).wrap(number), wanted)
-    if not isinstance(number, int | float):
-        raise InputError(f"{place} must be a number.")
-    return np.array(number, wanted)
+        if entry.refusals:
+            refuse(entry, arrays)
+            arrays.pop()
+        results = [each[()] for each in arrays[len(values) :]]
+        return tuple(results) if len(results) > 1 else results[0] if results else None

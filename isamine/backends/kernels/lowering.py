@@ -7,13 +7,13 @@ from isamine.backends.compiler.building import Builder
 from isamine.backends.compiler.graph import Node
 from isamine.backends.kernels import functions
 from isamine.backends.kernels.arithmetic import Arithmetic, name
+from isamine.backends.kernels.ranges import WIDTHS, holding, tightened
 from isamine.errors import InputError
 from isamine.ir import build, floats, integers
 from isamine.ir.integers import ABS, ADD, DIV, MAX, MIN, MOD, MUL, SATURATE, SELECT, SHL, SHR, SUB, WRAP
 from isamine.ir.terms import CONST, Term, literal, postorder
 from isamine.ir.types import F32, Float, Int, Type
 
-WIDTHS = (8, 16, 32, 64)
 _MODULAR = {ADD: "addi", SUB: "subi", MUL: "muli", integers.AND: "andi", integers.OR: "ori", integers.XOR: "xori"}
 _ORDERS = {integers.LT: "lt", integers.LE: "le", integers.GT: "gt", integers.GE: "ge"}
 _TESTS = {integers.EQ: "eq", integers.NE: "ne", floats.FEQ: "foeq", floats.FNE: "fune", floats.IS_NAN: "funo"}
@@ -23,15 +23,13 @@ _REAL |= {floats.FMA: "fma", floats.FNEG: "negf", floats.FABS: "absf"}
 _ROUNDINGS = {"nearest": "roundeven", "down": "floor", "up": "ceil", "zero": "trunc", "away": "round"}
 
 
-def holding(*terms: Term) -> Int:
-    """The narrowest type of lanes that holds each of the terms. It may be wider than any lane is."""
-    low, high = min(each.low for each in terms), max(each.high for each in terms)
-    kinds = (Int(bits, signed=low < 0) for bits in WIDTHS)
-    return next((each for each in kinds if each.low <= low and high <= each.high), Int(128, signed=True))
-
-
 def _fit(type: Int, *terms: Term) -> bool:
     return all(type.low <= each.low and each.high <= type.high for each in terms)
+
+
+def _least(term: Term, bits: int) -> int:
+    """The narrowest lanes that hold a term, or its low bits."""
+    return min(bits, holding(term).bits)
 
 
 def _refusal(term: Term, reason: str = "has no form in a kernel") -> InputError:
@@ -46,7 +44,7 @@ class Lowering:
 
     def stored(self, term: Term, holes: Mapping[Term, Node], type: Type) -> Node:
         """A term as a value of that type, of which an integer keeps the low bits. Raises NoPattern and InputError."""
-        self.holes, self._made = holes, {}
+        self.holes, self._made, term = holes, {}, tightened(term)
         try:
             return self.do.converted(self.real(term), type) if term.format else self.whole(term, type.bits)
         except RecursionError:
@@ -60,15 +58,14 @@ class Lowering:
 
     def made(self, term: Term, bits: int) -> Node:
         """Lanes that hold an integer exactly, or else at least its low `bits` bits."""
-        bits = min(bits, holding(term).bits)
         if (term, bits) not in self._made:
             self._made[term, bits] = self.holes.get(term) or self._fused(term, bits) or self._integer(term, bits)
         return self._made[term, bits]
 
-    def _together(self, terms: tuple[Term, ...], bits: int, least: int = 8) -> list[Node]:
+    def _together(self, terms: tuple[Term, ...], bits: int, least: int) -> list[Node]:
         """Their low bits in lanes of one width. What is made wide stays so, to be narrowed once at the end."""
         nodes = [self.made(each, bits) for each in terms]
-        width = max(bits, least, *(node.bits for node, each in zip(nodes, terms, strict=True) if each.op is not CONST))
+        width = max(8, least, *(node.bits for node, each in zip(nodes, terms, strict=True) if each.op is not CONST))
         if width > WIDTHS[-1]:
             raise _refusal(terms[0], "needs more than 64 bits")
         return [self.do.resized(node, width, each.low < 0) for node, each in zip(nodes, terms, strict=True)]
@@ -76,18 +73,16 @@ class Lowering:
     def _exactly(self, *terms: Term, least: int = 8) -> tuple[list[Node], str]:
         """Their values in lanes of one width, and the letter of the operations that read those rightly."""
         type = holding(*terms)
-        nodes = self._together(terms, max(type.bits, least))
-        if nodes[0].bits > max(type.bits, least):
-            nodes = self._together(terms, nodes[0].bits)
+        nodes = self._together(terms, WIDTHS[-1], max(type.bits, least))
         return nodes, "s" if type.signed else "u"
 
     def _constant(self, value: int, bits: int) -> Node:
         return graph.const(value, f"i{bits}", self.lanes)
 
     def _integer(self, term: Term, bits: int) -> Node:
-        op, args, do = term.op, term.args, self.do
+        op, args, do, least = term.op, term.args, self.do, _least(term, bits)
         if op is CONST:
-            return self._constant(term.low, min(bits, WIDTHS[-1]))
+            return self._constant(term.low, least)
         if op in _MODULAR:
             return self._modular(term, bits)
         if op in (integers.NEG, integers.NOT):
@@ -105,7 +100,7 @@ class Lowering:
         if op is integers.POPCOUNT:
             return do("ctpop", *self._exactly(ABS(*args))[0])
         if op is SELECT:
-            return do("select", self.truth(args[0]), *self._together(args[1:], bits))
+            return do("select", self.truth(args[0]), *self._together(args[1:], bits, least))
         if op is WRAP:
             return self._wrapped(args[0], term.detail(Int), bits)
         if op is SATURATE:
@@ -115,14 +110,14 @@ class Lowering:
         if op is floats.TO_INTEGER:
             return self._rounded(term)
         if op in _ORDERS or op in _TESTS:
-            return do("select", self.truth(term), self._constant(1, bits), self._constant(0, bits))
+            return do("select", self.truth(term), self._constant(1, 8), self._constant(0, 8))
         raise _refusal(term)
 
     def _modular(self, term: Term, bits: int) -> Node:
         a, b = sorted(term.args, key=lambda each: each.op is CONST) if term.op is not SUB else term.args
         if term.op is MUL and (b.value or 0) > 1 and b.low.bit_count() == 1:
             return self.made(build.binary("<<", a, b.low.bit_length() - 1), bits)
-        return self.do(_MODULAR[term.op], *self._together((a, b), bits))
+        return self.do(_MODULAR[term.op], *self._together((a, b), bits, _least(term, bits)))
 
     def _shift(self, term: Term, bits: int) -> Node:
         value, count = term.args
@@ -132,13 +127,13 @@ class Lowering:
         if term.op is SHR:
             (node,), sign = self._exactly(value, least=least)
             return self.do(f"shr{sign}i", node, self.whole(count, node.bits))
-        (node,) = self._together((value,), bits, least)
+        (node,) = self._together((value,), bits, max(least, _least(term, bits)))
         return self.do("addi", node, node) if count.value == 1 else self.do("shli", node, self.whole(count, node.bits))
 
     def _division(self, term: Term, bits: int) -> Node:
         a, b = term.args
         if term.op is MOD:
-            return self.do("subi", *self._together((a, build.binary("*", DIV(a, b), b)), bits))
+            return self.do("subi", *self._together((a, build.binary("*", DIV(a, b), b)), bits, _least(term, bits)))
         if (divisor := b.value or 0) > 0 and divisor.bit_count() == 1:
             return self.made(build.binary(">>", a, divisor.bit_length() - 1), bits)
         for width in (each for each in WIDTHS[1:] if divisor > 0 and a.low >= 0 and a.high >> each == 0):
@@ -153,10 +148,13 @@ class Lowering:
         return self.do("select", is_zero, 0, quotient)
 
     def _wrapped(self, value: Term, type: Int, bits: int) -> Node:
-        if bits <= type.bits:
-            return self._together((value,), bits)[0]
-        node = self.whole(value, bits)
-        return self.do("shrsi" if type.signed else "shrui", self.do("shli", node, bits - type.bits), bits - type.bits)
+        needed = next(each for each in WIDTHS if each >= min(bits, type.bits))
+        (node,) = self._together((value,), needed, needed)
+        if bits <= type.bits or node.bits == type.bits:
+            return node
+        if not type.signed:
+            return self.do("andi", node, type.high)
+        return self.do("shrsi", self.do("shli", node, node.bits - type.bits), node.bits - type.bits)
 
     def _saturated(self, value: Term, term: Term) -> Node:
         (node,), sign = self._exactly(value)
@@ -182,7 +180,7 @@ class Lowering:
             return None
         value = term.args[0]
         first, bias = (value.args[0], value.args[1].value) if value.op is ADD else (value, None)
-        if first.op is MUL and (count, bias) == (15, 1 << 14) and bits <= 16:
+        if first.op is MUL and (count, bias) == (15, 1 << 14) and _least(term, bits) <= 16:
             return self._native("mulround", Int(16, signed=True), *first.args)
         if only_rounded:
             return None

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from isamine.backends.compiler import vectorizing
+from isamine.backends.compiler.idioms import Templates
 from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
@@ -19,7 +20,7 @@ from isamine.backends.compiler.selection import Selector
 from isamine.errors import InputError
 
 if TYPE_CHECKING:
-    from isamine.backends.compiler.running import Array
+    from isamine.backends.compiler.arguments import Array
     from isamine.verify.devices import Device
 
 Runner = Callable[[int, Sequence["Array"]], None]
@@ -50,6 +51,10 @@ class Generator(ABC):
     def arrange(self, function: Function, selector: Selector) -> Function:
         """A function of generic operations in the shape that suits the machine, ready for selection."""
         return replace(function, body=vectorizing.vectorize(function.body, selector))
+
+    def templates(self, folder: Path) -> Templates | None:
+        """What fills kernel templates with the timing model and the tuned schedules of a build, if it has any."""
+        return None
 
     def entry(self, function: Function) -> Entry:
         """How a selected function is called."""

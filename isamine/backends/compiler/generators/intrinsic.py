@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from isamine.backends.compiler import objects
+from isamine.backends.compiler.building import Builder
 from isamine.backends.compiler.generators import Generator, Refused, Runner
+from isamine.backends.compiler.idioms import Idiom, Templates
 from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
 from isamine.errors import InputError
 
 if TYPE_CHECKING:
-    from isamine.backends.compiler.running import Array
+    from isamine.backends.compiler.arguments import Array
     from isamine.verify.devices import Device
 
 
@@ -23,6 +25,14 @@ class Native(Generator):
         super().__init__(patterns)
         self.is_host = patterns.target.device.get("driver") == "host"
         self.suffixes = (".so", ".o", ".s", ".c") if self.is_host else (".o", ".so", ".s", ".c")
+
+    def templates(self, folder: Path) -> Templates:
+        def fill(builder: Builder, idiom: Idiom) -> bool:
+            from isamine.backends.kernels.cpu import linalg
+
+            return linalg.fill(folder, self.patterns, builder, idiom)
+
+        return fill
 
     def write(self, functions: Sequence[Function], out: Path, manifest: Manifest | None) -> None:
         # What is not optimized needs no barrier after each result, and those take a third of the time.
@@ -43,11 +53,22 @@ class Native(Generator):
             return partial(_send, device, objects.executable(path, entries, self.patterns, path.parent), entries)
         if not self.is_host:
             raise InputError("The kernel is a shared library, which only the host can load. Compile to a .o file.")
-        return partial(_call, ctypes.CDLL(str(path)), entries)
+        return _Library(path, entries).call
 
 
-def _call(library: ctypes.CDLL, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]) -> None:
-    library[entries[slot].name + objects.PACKED]((ctypes.c_void_p * len(arrays))(*(a.ctypes.data for a in arrays)))
+class _Library:
+    """ctypes takes microseconds to find an array's address, and cffi a tenth of that."""
+
+    def __init__(self, path: Path, entries: Sequence[Entry]) -> None:
+        from cffi import FFI
+
+        self.ffi, self.library = FFI(), ctypes.CDLL(str(path))
+        places = [ctypes.cast(self.library[each.name + objects.PACKED], ctypes.c_void_p).value for each in entries]
+        self.functions = [self.ffi.cast("void (*)(char **)", each or 0) for each in places]
+        self.address = self.ffi.from_buffer
+
+    def call(self, slot: int, arrays: Sequence["Array"]) -> None:
+        self.functions[slot](list(map(self.address, arrays)))
 
 
 def _send(device: "Device", image: Path, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]) -> None:

@@ -7,21 +7,24 @@ is given as `carry` holds the values that pass from turn to turn.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
+from typing import TypeVar
 
 from isamine.backends.compiler import addresses, graph
 from isamine.backends.compiler.addresses import index, known, plus, times
 from isamine.backends.compiler.building import Builder
 from isamine.backends.compiler.graph import Node, make, shuffle, splat
 from isamine.backends.compiler.program import Branch, Buffer, Carried, Loop, Run, Store
-from isamine.backends.kernels.arithmetic import Arithmetic
+from isamine.backends.kernels.arithmetic import Arithmetic, recast
 from isamine.backends.kernels.cpu.machine import Machine
 from isamine.backends.kernels.cpu.nests import Bound, Point, Walk
 from isamine.backends.kernels.lowering import Lowering
 from isamine.backends.kernels.problems import Shape
 from isamine.ir.terms import Term
-from isamine.ir.types import Type
+from isamine.ir.types import Int, Type
 
 Index = Node | int
+K = TypeVar("K")
 NEAR = 4
 """Up to this stride, whole registers are loaded and their lanes picked."""
 _NOWHERE = Buffer("i8", (0,))
@@ -170,25 +173,49 @@ class Code:
         apart = [Run(plus(walk.offset, lane * stride), lane) for lane in range(count)]
         self.builder.store(value, walk.buffer, [Run(walk.offset, 0, count)] if stride == 1 else apart)
 
-    def reads(self, formula: Bound, loop: int | None, count: int, lanes: int = 0) -> dict[Term, Node]:
-        """A formula's reads along a loop. Those that interleave in memory share their loads."""
-        found: dict[Term, Node] = {}
-        woven: dict[object, dict[Term, int]] = defaultdict(dict)
-        for hole, walk in formula.reads.items():
-            stride = 0 if loop is None else walk.strides[loop]
-            if 1 < stride <= NEAR and count > 1:
-                form = addresses.linear(walk.offset)
-                constant = form.pop(index(1), 0)
-                woven[walk.buffer, stride, frozenset(form.items()), constant // stride][hole] = constant
-            else:
-                found[hole] = self.load(walk, stride, count, lanes)
-        for group in woven.values():
-            assert loop is not None
-            walk, first = formula.reads[next(iter(group))], next(iter(group.values()))
-            steps = [min(lane, count - 1) * walk.strides[loop] for lane in range(lanes or count)]
-            places = [[each - first + step for step in steps] for each in group.values()]
-            found |= zip(group, self._picked(walk, places), strict=True)
+    def loads(self, wanted: Mapping[K, tuple[Walk, int]], count: int, lanes: int = 0) -> dict[K, Node]:
+        """So many elements of each walk, a stride apart. Those that are the same, or interleave, share their loads.
+
+        An integer may come in wider lanes than its type has.
+        """
+        groups: dict[object, dict[K, int]] = defaultdict(dict)
+        for key, (walk, stride) in wanted.items():
+            form = addresses.linear(walk.offset)
+            constant = form.pop(index(1), 0)
+            groups[walk.buffer, stride, frozenset(form.items())][key] = constant
+        found: dict[K, Node] = {}
+        for group in groups.values():
+            (walk, stride), first = wanted[next(iter(group))], next(iter(group.values()))
+            skips = sorted({each - first for each in group.values()})
+            made = self._interleaved(walk, stride, skips, count, lanes or count) if 1 < stride <= NEAR else {}
+            for skip in (each for each in skips if each not in made):
+                made[skip] = self.load(replace(walk, offset=plus(walk.offset, skip)), stride, count, lanes)
+            found |= {key: made[each - first] for key, each in group.items()}
         return found
+
+    def _interleaved(self, walk: Walk, stride: int, skips: list[int], count: int, lanes: int) -> dict[int, Node]:
+        """Nothing is loaded from before the first skip, or from past the last."""
+        low, high, bits, made = skips[0], skips[-1], walk.type.bits, {}
+        if isinstance(walk.type, Int) and stride != 3 and stride * bits <= 64 and high - low + 1 >= stride:
+            starts = {skip: min(skip - (skip - low) % stride, high + 1 - stride) for skip in skips}
+            words = {at: self.run(walk, count * stride, lanes * stride, at) for at in sorted(set(starts.values()))}
+            for skip, start in starts.items():
+                word, shift = recast(words[start], f"i{stride * bits}"), (skip - start) * bits
+                if walk.type.signed:
+                    made[skip] = self.do("shrsi", self.do("shli", word, word.bits - bits - shift), word.bits - bits)
+                else:
+                    word = self.do("shrui", word, shift)
+                    made[skip] = word if shift + bits == word.bits else self.do("andi", word, (1 << bits) - 1)
+            return made
+        for _, some in groupby(skips, lambda skip: (skip - low) // stride) if count > 1 else ():
+            places = {skip: [skip + min(lane, count - 1) * stride for lane in range(lanes)] for skip in some}
+            made |= zip(places, self._picked(walk, list(places.values())), strict=True)
+        return made
+
+    def reads(self, formula: Bound, loop: int | None, count: int, lanes: int = 0) -> dict[Term, Node]:
+        """A formula's reads along a loop."""
+        wanted = {hole: (walk, 0 if loop is None else walk.strides[loop]) for hole, walk in formula.reads.items()}
+        return self.loads(wanted, count, lanes)
 
     def evaluate(
         self, formula: Bound, type: Type, loop: int | None, count: int, given: Mapping[Term, Node] | None = None

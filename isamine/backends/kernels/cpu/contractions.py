@@ -12,6 +12,7 @@ from isamine.backends.kernels.cpu.machine import Machine
 from isamine.backends.kernels.cpu.multiplying import WHOLE, Multiplying, Roles
 from isamine.backends.kernels.cpu.nests import Bound, Walk, described, live, merged, ordered
 from isamine.backends.kernels.cpu.reductions import Reducing
+from isamine.backends.kernels.cpu.sliding import Sliding
 from isamine.backends.kernels.cpu.stages import Staged, Template
 from isamine.backends.kernels.problems import Shape, total
 from isamine.backends.kernels.schedules import Knob, Schedule, Space
@@ -38,6 +39,8 @@ def template(
     epilogue = Bound(epilogue.term, {hole: walk.along(*walk.strides, 0) for hole, walk in epilogue.reads.items()})
     summed = [loop for loop in live(extents) if not out.strides[loop]]
     if len(factors) == 2 and summed and all(extents):
+        if not adds and (sliding := Sliding.find(machine, extents, factors, out, kind, epilogue)):
+            return sliding
         tiled = Contracting(machine, extents, (factors[0], factors[1]), out, kind, epilogue, adds, threads)
         if tiled.ways and not _is_dot_products(extents, factors, out):
             return tiled

@@ -15,8 +15,9 @@ from isamine.backends.kernels.cpu.code import Code, least, padded
 from isamine.backends.kernels.cpu.machine import Machine
 from isamine.backends.kernels.cpu.nests import Bound, Walk, ceiling, described, live, merged
 from isamine.backends.kernels.cpu.products import FLIP, Method
-from isamine.backends.kernels.lowering import Lowering, holding
+from isamine.backends.kernels.lowering import Lowering
 from isamine.backends.kernels.problems import Shape, total
+from isamine.backends.kernels.ranges import holding
 from isamine.backends.kernels.schedules import Knob, Schedule, Space
 from isamine.ir import floats, integers
 from isamine.ir.terms import Term, const, postorder
@@ -64,7 +65,7 @@ class Reducing:
     def loops(self) -> list[int]:
         """In the order in which the largest operand lies in memory. The last fills the lanes."""
         largest = max(self.formula.reads.values(), key=lambda walk: walk.span(self.extents), default=self.out)
-        return sorted(live(self.extents), key=lambda loop: -(abs(largest.strides[loop]) or inf))
+        return sorted(live(self.extents), key=lambda loop: (-(abs(largest.strides[loop]) or inf), self.extents[loop]))
 
     @cached_property
     def kept(self) -> list[int]:

@@ -14,8 +14,7 @@ from isamine.backends.kernels.cpu.nests import Walk
 from isamine.backends.kernels.cpu.products import Method
 from isamine.backends.kernels.problems import I32
 
-CHAINS = 12
-TURNS = 1 << 13
+TURNS = 1 << 16
 STEP = 4
 """The registers that a stream moves in a turn."""
 _UNBOUNDED = (1 << 40,)
@@ -30,14 +29,18 @@ def _function(machine: Machine, title: str, body: Callable[[Code, Buffer, Node],
     return builder.function
 
 
+def chains(machine: Machine) -> int:
+    return min(machine.registers - 4, 24)
+
+
 def computing(method: Method) -> Function:
-    """`CHAINS` independent multiply-adds in each of `TURNS` turns."""
+    """So many independent multiply-adds, in each of `TURNS` turns."""
     lanes = method.machine.lanes(method.kind)
 
     def body(code: Code, data: Buffer, count: Node) -> None:
         walk = Walk(data, method.kind, (lanes,))
         factor = code.do.bits(code.run(walk, lanes)) if method.op else code.run(walk, lanes)
-        totals = [code.run(walk.at({0: number + 1}), lanes) for number in range(CHAINS)]
+        totals = [code.run(walk.at({0: number + 1}), lanes) for number in range(chains(method.machine))]
         for _ in code.range(TURNS, totals):
             totals[:] = [code.now(method.add(code.do, each, factor, factor)) for each in totals]
         for number, each in enumerate(totals):

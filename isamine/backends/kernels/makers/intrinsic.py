@@ -134,7 +134,7 @@ class Processor(Maker):
         if isinstance(problem, Contraction):
             method = products.method(machine, problem.kind, problem.inputs[0].type, problem.factors[-1].tensor.type)
         turn = roofs.STEP * machine.register
-        (data,) = timing.aligned([np.zeros(max(problem.bytes, 4 * roofs.CHAINS * turn), np.uint8)])
+        (data,) = timing.aligned([np.zeros(max(problem.bytes, 4 * roofs.chains(machine) * turn), np.uint8)])
         sizes = [max(problem.bytes // sum(each) // turn, 1) * turn for each in _STREAMS]
         try:
             calls = [
@@ -145,7 +145,7 @@ class Processor(Maker):
         except NoPattern:
             return None
         *streams, computing = timing.least([timing.clock(each) for each in calls], 0.01)
-        operations = 2 * roofs.TURNS * roofs.CHAINS * machine.lanes(method.kind) * method.group
+        operations = 2 * roofs.TURNS * roofs.chains(machine) * machine.lanes(method.kind) * method.group
         rates = [size * sum(each) / seconds for each, size, seconds in zip(_STREAMS, sizes, streams, strict=True)]
         # A lane of a narrower type does more in one instruction.
         narrow = 1 if isinstance(problem, Contraction) else max(32 // problem.inputs[0].type.bits, 1)
