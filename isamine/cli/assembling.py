@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from isamine.cli.arguments import Directory
 from isamine.errors import InputError
 
-Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")]
 File = Annotated[Path | None, typer.Argument(metavar="FILE", help="Standard input if left out.")]
 
 

@@ -1,18 +1,18 @@
 """The command that measures how far "accepted" can be trusted: `audit`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from isamine.cli.arguments import AsJson, Directory
 from isamine.cli.terminal import progress_bars, say
 
 
 def audit(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")],
+    directory: Directory,
     mutants: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many wrong mutants to judge.")] = 2000,
     seed: Annotated[int, typer.Option(help="Chooses the mutants and their inputs.")] = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Mutate the accepted semantics, and count the wrong ones that the verifier would let through."""
     from isamine import agent

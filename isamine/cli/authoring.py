@@ -1,11 +1,11 @@
 """The commands for bringing up a target: `init`, `check` and `propose`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from isamine.cli.arguments import Directory, Manuals, Target, standard_input
 from isamine.cli.terminal import progress_bars, say
 
 
@@ -22,8 +22,8 @@ def init(
 
 
 def check(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="A built-in name or the path of a target file.")],
-    manual: Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Replaces the default manual.")] = None,
+    target: Target,
+    manual: Manuals = None,
     only: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Try these names, not a sample.")] = None,
 ) -> None:
     """Run a few probes of a target end to end, and explain any failure."""
@@ -36,14 +36,14 @@ def check(
 
 
 def propose(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")],
+    directory: Directory,
     name: Annotated[str, typer.Argument(metavar="NAME", help="An instruction, or NAME@FORM.")],
     term: Annotated[str, typer.Argument(metavar="TERM", help="Its semantics, or - to read them from standard input.")],
 ) -> None:
     """Offer semantics for an instruction. They go through the verifier like any others."""
     from isamine.authoring import proposing
 
-    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if term == "-" else term
+    text = standard_input() if term == "-" else term
     with progress_bars() as progress:
         attempt = proposing.propose(directory, name, text, progress=progress)
     kept = attempt.verdict in ("accepted", "untested")

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from isamine.cli.arguments import Directory, Manuals, Out, Target, standard_input
 from isamine.cli.terminal import progress_bars, say
 from isamine.errors import InputError
 
 if TYPE_CHECKING:
     from isamine.reports.report import Report
 
-Out = Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or one of isamine's.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="A chat model's hub name or folder, or `none`.")]
 _ERRATA_SHOWN = 12
 
@@ -29,9 +29,9 @@ def demo(out: Out = Path("isamine-demo"), model: Model = None) -> None:
 
 
 def build(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="A built-in name or the path of a target file.")],
+    target: Target,
     out: Out,
-    manual: Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Replaces the default manual.")] = None,
+    manual: Manuals = None,
     only: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only the names that match.")] = None,
     skip: Annotated[str, typer.Option(metavar="STAGES", help="Stages to leave out: timing, kernels.")] = "",
     model: Model = None,
@@ -94,7 +94,7 @@ def _summary(report: "Report", out: Path) -> Iterator[str]:
 
 
 def eval_(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")],
+    directory: Directory,
     name: Annotated[str, typer.Argument(metavar="NAME", help="An instruction, or - for one call a line of input.")],
     arguments: Annotated[list[str] | None, typer.Argument(metavar="ARG...", help="Lane 0 in the low bits.")] = None,
 ) -> None:
@@ -104,7 +104,7 @@ def eval_(
     interpreter = Interpreter(directory)
     if name == "-" and arguments:
         raise InputError("With - as NAME, the operands come from standard input.")
-    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if name == "-" else ""
+    text = standard_input() if name == "-" else ""
     lines = [line.split() for line in text.splitlines()] if name == "-" else [[name, *(arguments or [])]]
     calls: dict[str, dict[int, list[int]]] = defaultdict(dict)
     for number, (called, *words) in ((number, line) for number, line in enumerate(lines, 1) if line):

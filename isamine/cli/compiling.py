@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
+from isamine.cli.arguments import Directory
 from isamine.cli.terminal import say
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")]
 
 
 def compile_(
-    directory: Folder,
+    directory: Directory,
     kernel: Annotated[Path, typer.Argument(metavar="KERNEL.mlir", help="Functions on memrefs or tensors.")],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT", help="A .so, .o, .s or .c file.")],
     allow: Annotated[str, typer.Option(metavar="WORDS", help="Any of: fast-math, departures, untested.")] = "",
@@ -23,7 +22,7 @@ def compile_(
 
 
 def run(
-    directory: Folder,
+    directory: Directory,
     kernel: Annotated[Path, typer.Argument(metavar="KERNEL", help="A .so or .o file that compile has written.")],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="ARG...", help="A .npy file for each array, a number for a scalar.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from isamine.cli.arguments import Directory
 from isamine.cli.terminal import progress_bars, say
 from isamine.errors import InputError
 
@@ -17,7 +18,7 @@ TUNING = 45
 
 
 def kernel(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")],
+    directory: Directory,
     what: Annotated[str, typer.Argument(metavar="WHAT", help="A name, such as gemm or softmax, or an einsum string.")],
     operands: Annotated[list[str], typer.Argument(metavar="SHAPE...", help="Each input, as 512x256 or 512x256xbf16.")],
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="For the host, a .so.")] = None,

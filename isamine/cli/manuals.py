@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from isamine.cli.arguments import AsJson, Out
 from isamine.cli.terminal import progress_bars, say
 
 if TYPE_CHECKING:
@@ -17,13 +18,12 @@ if TYPE_CHECKING:
     from isamine.knowledge.entries import Encoding, Entry, Record
     from isamine.knowledge.lookup import Definition, Instruction
 
-Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that ingest or build has written.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Ingested = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that ingest or build has written.")]
 
 
 def ingest(
     manuals: Annotated[list[Path], typer.Argument(metavar="MANUAL...", help="Files, folders or zip archives.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or one of isamine's.")],
+    out: Out,
     as_json: AsJson = False,
 ) -> None:
     """Find the instructions of any manual, and make them searchable."""
@@ -37,7 +37,7 @@ def ingest(
         say(*_summary(summary, out))
 
 
-def list_(directory: Directory, as_json: AsJson = False) -> None:
+def list_(directory: Ingested, as_json: AsJson = False) -> None:
     """List the instructions of an ingested manual."""
     from isamine.knowledge import lookup
 
@@ -45,7 +45,7 @@ def list_(directory: Directory, as_json: AsJson = False) -> None:
 
 
 def search(
-    directory: Directory,
+    directory: Ingested,
     query: Annotated[list[str], typer.Argument(metavar="QUERY", help="A name, part of one, a glob, or plain words.")],
     limit: Annotated[int, typer.Option(help="The most instructions to print.")] = 10,
     chapters: Annotated[bool, typer.Option("--chapters", help="Find general chapters, not instructions.")] = False,
@@ -64,7 +64,7 @@ def search(
 
 
 def show(
-    directory: Directory,
+    directory: Ingested,
     name: Annotated[str, typer.Argument(metavar="NAME", help="An instruction.")],
     as_json: AsJson = False,
 ) -> None:

@@ -4,11 +4,11 @@ import gc
 import json
 import os
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from isamine.cli.arguments import AsJson, Directory
 from isamine.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -18,10 +18,10 @@ _ITERATIONS, _COLUMNS = 3, 80
 
 
 def predict(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")],
+    directory: Directory,
     loops: Annotated[list[str], typer.Argument(metavar="LOOP.s...", help="Loop bodies in LLVM's assembler syntax.")],
     timeline: Annotated[bool, typer.Option("--timeline", help="Show the first iterations, cycle by cycle.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print each loop's cycles per iteration, its bottleneck and its name."""
     # In so short a process, starting threads for small products and looking for garbage cost a fifth of the time.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from isamine.cli.arguments import AsJson, Directory
 from isamine.cli.terminal import progress_bars, say
 from isamine.errors import InputError
 
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
     from isamine.reports.report import Decision, Review
     from isamine.reports.schemas import Name
 
-Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that build has written.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 _SUFFIXES = {".csv": "csv", ".xml": "junit", ".md": "errata", ".html": "html", ".json": "json"}
 _LINES_SHOWN = 12
 _WIDEST = 400

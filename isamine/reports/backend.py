@@ -29,7 +29,7 @@ def read_timed(out: Path) -> TimingModel | None:
 def write(out: Path, report: Report, mined: isa.Isa, kernels: bool, progress: Progress) -> None:
     """For a build, which has just written the folder's recipe and its whole timing model."""
     _write(out, _excluded(report), mined, model.find(out), None, progress)
-    _remake_kernels(out, kernels, progress)
+    _remake_kernels(out, kernels, report.seed, progress)
 
 
 def amend(out: Path, earlier: Report, report: Report, mined: isa.Isa, progress: Progress) -> None:
@@ -41,15 +41,15 @@ def amend(out: Path, earlier: Report, report: Report, mined: isa.Isa, progress: 
         # The recipe of someone else's folder may be refused, and that must happen before anything is written.
         target = load(recipe.read(out).target)
         _write(out, excluded, mined, read_timed(out), target, progress)
-        _remake_kernels(out, False, progress)
+        _remake_kernels(out, False, report.seed, progress)
 
 
-def _remake_kernels(out: Path, defaults: bool, progress: Progress) -> None:
+def _remake_kernels(out: Path, defaults: bool, seed: int, progress: Progress) -> None:
     """Those that the folder lists, and perhaps the default ones, from the patterns as they now are."""
     if defaults or (out / records.LIST).exists():
         from isamine.synthesis.kernels import stage
 
-        stage.run(out, skip=not defaults, progress=progress)
+        stage.run(out, skip=not defaults, seed=seed, progress=progress)
 
 
 def _excluded(report: Report) -> set[str]:

@@ -5,9 +5,10 @@ import hashlib
 import re
 from importlib.resources import files
 
-import jinja2
 from markupsafe import Markup
 from pydantic_core import to_json
+
+from isamine.templates import environment
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&$@]|:(?=//)|(?<=www)\.", re.IGNORECASE)
@@ -34,16 +35,9 @@ def markdown(template: str, **values: object) -> str:
 
 
 def _filled(template: str, autoescape: bool, **values: object) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("isamine.reports"),
-        autoescape=autoescape,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(text=_text, code=_code, fenced=_fenced, sentence=_sentence, number="{:,}".format)
-    return environment.get_template(template).render(values)
+    templates = environment(__package__, indented=True, html=autoescape)
+    templates.filters.update(text=_text, code=_code, fenced=_fenced, sentence=_sentence, number="{:,}".format)
+    return templates.get_template(template).render(values)
 
 
 def _sentence(text: str) -> Markup:

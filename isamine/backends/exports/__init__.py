@@ -3,13 +3,12 @@
 import re
 from pathlib import Path
 
-import jinja2
-
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.exports import dialect, names, operands, tablegen
 from isamine.backends.isa import Isa
 from isamine.backends.timing.tablegen import sched_model
 from isamine.knowledge import files
+from isamine.templates import environment
 
 PATHS = tuple(Path("backend", name) for name in ("dialect.mlir", "patterns.mlir", "target.td", "README.md"))
 
@@ -20,13 +19,7 @@ def _inert(text: object) -> str:
 
 
 def write(out: Path, mined: Isa, patterns: Patterns) -> None:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    templates = environment(__package__, indented=True)
     templates.filters["inert"] = _inert
     mined = mined.model_copy(update={"instructions": tuple(map(operands.written, mined.instructions))})
     public = patterns.model_copy(update={"patterns": tuple(each for each in patterns.patterns if not each.private)})

@@ -7,13 +7,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import jinja2
-
 from isamine.backends.compiler.generators import Refused, Runner
 from isamine.backends.compiler.objects import Argument, Entry
 from isamine.backends.isa import Isa
 from isamine.corpora.target import Target
 from isamine.errors import InputError, IsamineError
+from isamine.templates import environment
 from isamine.verify.portable.words import BUSY, SPARE, WORD, Column, Image, Plan, Step
 from isamine.verify.raw import harness
 from isamine.verify.raw.harness import RESET, RUN, Harness
@@ -27,12 +26,7 @@ if TYPE_CHECKING:
 
 ISSUE = "EACH(k, count) issue(v[k]);"
 ENTER = f"void isamine_enter(u32, u32 *); mailbox.left = {BUSY:#x}; isamine_enter(n, v);"
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
+TEMPLATES = environment(__package__)
 TEMPLATES.filters.update(zip=zip, inert=partial(re.compile(r"[^ \w.,:()@=-]", re.ASCII).sub, "?"))
 _NUMBER, _ROW = 2, 3
 """The columns of the function's number, and of its arguments."""

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from math import ceil
 from typing import NamedTuple
 
-import jinja2
-
 from isamine.backends.timing.model import ISSUE, Class, TimingModel
+from isamine.templates import environment
 
 
 def comment(text: object) -> str:
@@ -37,13 +36,7 @@ def whole(cycles: float) -> int:
     return ceil(cycles - 0.25)
 
 
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("isamine.backends.timing"),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
+TEMPLATES = environment(__package__, indented=True)
 TEMPLATES.filters |= {"comment": comment, "whole": whole}
 
 

@@ -11,12 +11,12 @@ from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.isa import Isa
 from isamine.progress import Progress
 from isamine.synthesis.patterns import calling
+from isamine.verify import plugins
 
 
 def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
     """`empty` with the patterns that are no sequences. A route with no module gets them without code."""
-    route = str(empty.target.probe.get("route"))
-    if not route.isidentifier() or not find_spec(f"{__name__}.{route}"):
+    if (calls := plugins.of_route(empty.target, __name__)) is None:
         return calling.offered(empty, [calling.Caller(each) for each in mined.instructions], costs, progress)
-    found: Patterns = import_module(f"{__name__}.{route}").offer(mined, empty, costs, progress)
+    found: Patterns = calls.offer(mined, empty, costs, progress)
     return found
