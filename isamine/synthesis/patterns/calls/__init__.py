@@ -4,8 +4,6 @@ How a route's instructions are written is one module here, named as the route is
 """
 
 from collections.abc import Mapping
-from importlib import import_module
-from importlib.util import find_spec
 
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.isa import Isa
