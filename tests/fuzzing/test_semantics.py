@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from isamine.backends.kernels import requests
 from isamine.errors import InputError
 from isamine.ingest.pseudocode import machine, variants, waves
 from isamine.ingest.pseudocode.context import Context
@@ -16,6 +17,7 @@ from isamine.ir.parser import parse
 from isamine.ir.printer import show
 from isamine.ir.simplify import tidy
 from isamine.ir.types import F32, Int
+from isamine.synthesis.kernels import asking
 from isamine.synthesis.sketch import Sketch
 
 VECTORS = Signature((Operand("a", 64), Operand("b", 64), Operand("f", 64, F32)), (Operand("dst", 64),))
@@ -116,3 +118,21 @@ def test_the_answers_of_a_language_model(fuzz):
             parse(sketch.filled(changes), VECTORS)
 
     fuzz(read, TERMS, InputError, 200)
+
+
+def test_requests_for_kernels(fuzz):
+    def read(text):
+        what, shapes, formula = [*text.split("@"), "", ""][:3]
+        option = {"formula" if what == "elementwise" else "epilogue": formula}
+        requests.problem(asking.request(what, shapes.split(), **option))
+
+    samples = [
+        "elementwise@8x8 8xi16@t = a[i, j + 0] * f32(b); max(gelu(t), 0) if a > 1 else -a",
+        "elementwise@9x9xu8@sat_u8(a[i + 1, 2 * j] - a[i, 8 - j])",
+        "...ik,kj->...ij@2x4x8xbf16 8x4xbf16 4@relu(y + c)",
+        "conv@1x8x8x3 3x3x3x4@",
+        "sum@4x8xi8@y // 2",
+        "attention@2x8x4 2x6x4 2x6x4@",
+        "spmv@5 7 7 4@",
+    ]
+    fuzz(read, samples, InputError, 600)
