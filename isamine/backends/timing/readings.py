@@ -37,6 +37,11 @@ class Reading(Record):
     reads_flags: str = _NEVER
     variants: dict[str, str] = Field(default_factory=dict)
 
+    def bare(self, line: str) -> str:
+        """In lower case, and without a suffix to its mnemonic."""
+        mnemonic, space, operands = line.lower().partition(" ")
+        return re.sub(self.suffix, "", mnemonic) + space + operands
+
 
 def reading_of(triple: str) -> Reading:
     tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -72,7 +77,7 @@ class Reader:
         return Unknown(next(omitted, "it has no figures"))
 
     def _mnemonic(self, text: str) -> str:
-        return re.sub(self.reading.suffix, "", text.partition(" ")[0].lower())
+        return self.reading.bare(text).partition(" ")[0]
 
     def _names(self, form: str) -> set[str]:
         """A key has a name and may have a form that is a mnemonic. A manual's row may list aliases after its name."""

@@ -2,7 +2,7 @@
 
 const TIMING = DATA.timing;
 const COSTS = mapOf(TIMING?.costs);
-const CLAIMANTS = { documented: "Manual", llvm: "LLVM", measured: "Measured" };
+const CLAIMANTS = { documented: "Manual", guessed: "Guessed", llvm: "LLVM", measured: "Measured" };
 const percent = (share) => (share === undefined ? "" : `${(100 * share).toFixed(1)}%`);
 
 function comparisonTable(comparisons) {
@@ -13,7 +13,7 @@ function comparisonTable(comparisons) {
     ...["latency", "throughput"].flatMap((figure) => sides.map((side) => cycles(each[side]?.[figure]))),
     percent(each.spread),
     [each.disagrees && badge("disagree", "inconclusive"), each.verdict !== "accepted" && [" ", badge(each.verdict)]],
-    each.source && h("span.muted", cite(each.source)),
+    each.source && h("span.muted", each.origin && `Guessed ${each.origin}: `, cite(each.source)),
   ];
   return table(["Instruction", ...heads, "Spread", "", ""], comparisons.map(row), ".numbers");
 }

@@ -15,7 +15,7 @@ from isamine.verify.comparison import says_approximate
 from isamine.verify.timing.benches import Bench, Subject
 from isamine.verify.timing.clock import Figure, Loop, Stopwatch
 from isamine.verify.timing.forms import Form
-from isamine.verify.timing.loops import SOURCES, Writer, just_above_one, snapped
+from isamine.verify.timing.loops import LINES, SOURCES, Writer, just_above_one, snapped
 from isamine.verify.timing.syntax import Place
 
 _PARTNERS, _EACH = 8, 6
@@ -167,7 +167,7 @@ def _held_out(writer: Writer[Bench], random: Random) -> list[tuple[str, Loop]]:
     subjects, loops = [each for pool in pools.values() for each in pool], []
     for _ in range(_HELD_OUT if subjects else 0):
         first = random.choice(subjects)
-        drawn = random.choices([first, *random.choices(subjects, k=2)], k=8)
+        drawn = random.choices([first, *random.choices(subjects, k=2)], k=LINES)
         loops.append(("mixes", [writer.copies(each.form)[number] for number, each in enumerate(drawn)]))
         drawn = [first, *random.choices(pools[first.form.slots[0]], k=3)]
         pins = [

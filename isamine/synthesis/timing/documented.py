@@ -48,6 +48,13 @@ def latency(text: str) -> float | None:
     return sum(map(float, found[1].split("+"))) if found else None
 
 
+def _of_row(row: Timing) -> float | None:
+    """Where latencies and pipes are both listed with slashes, each is one operation, and the slowest counts."""
+    parts = [latency(part) for part in row.latency.split("/")]
+    is_plain = None not in parts and len(parts) in (1, len(row.unit.split("/")))
+    return max(each or 0 for each in parts) if is_plain else latency(row.latency)
+
+
 def _rate(text: str) -> float | None:
     found = _RATE.fullmatch(unicodedata.normalize("NFKC", text.strip()))
     return (float(found[1]) / float(found[2] or 1) or None) if found else None
@@ -84,7 +91,7 @@ def claims(rows: Sequence[Timing], wanted: Iterable[str]) -> list[Claim]:
     per_cycle, found = _counts_instructions(rows), []
     for row in rows:
         rate = _rate(row.throughput)
-        figures = Figures(latency=latency(row.latency), throughput=rate and round(1 / rate if per_cycle else rate, 3))
+        figures = Figures(latency=_of_row(row), throughput=rate and round(1 / rate if per_cycle else rate, 3))
         pipes = _pipes(row.unit, known)
         found += [
             Claim(names[name.casefold()], row.variant, figures, pipes, row.source, not _INEXACT.search(row.latency))

@@ -22,16 +22,19 @@ class _Rehearsal:
 
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
-        self.groups: dict[tuple[str, bool], dict[Loop, None]] = {}
+        self.groups: dict[object, dict[Loop, None]] = {}
+        self.rounds = 0
 
     def time(self, loops: Sequence[Loop]) -> list[Figure]:
         """A loop goes with its rarest form, so that one which the device refuses costs few others their figures."""
         forms = {loop: sorted({each.form.text for each, _ in self.bench.steps(loop)}) for loop in loops}
+        self.rounds += 1
         counts = Counter(form for each in forms.values() for form in each)
         for loop, among in forms.items():
             # The forms that need more set up than registers cannot share a probe with each other.
             owner = min(among, key=lambda form: (not self.bench.subjects[form].alone, counts[form]))
-            self.groups.setdefault((owner, len(among) > 1), {})[loop] = None
+            group = owner if len(among) == 1 else (owner, self.rounds) if len(among) == 2 else loop
+            self.groups.setdefault(group, {})[loop] = None
         return [Figure(4, 0)] * len(loops)
 
 

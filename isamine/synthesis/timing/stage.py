@@ -43,7 +43,7 @@ def run(
     found = draft = documented.drafted(blank, documented.claims(rows, request.entries), keys)
     if measured := _on_host(request, mined, blank, seed) or _on_card(request, instructions, exchange, blank, seed):
         found, llvm = measured
-        claims = documented.claims(rows, [*keys.values(), *(form.split()[0] for form in found.forms)])
+        claims = documented.claims(rows, [*request.entries, *(form.split()[0] for form in found.forms)])
         sources = {each.key: each.source for each in mined.instructions}
         compared = comparing.comparisons(found, sources, claims, guesses.analogies(draft, mined.instructions), llvm)
         found = documented.filled(found.model_copy(update={"comparisons": compared}), draft)
@@ -84,7 +84,9 @@ def _on_card(
         return None
     lines = {key: bench.assembly(key) for key in found.forms}
     llvm = comparing.llvm_figures(blank.triple, str(request.target.device.get("architecture")), lines.values())
-    return found, {key: llvm[line] for key, line in lines.items() if line in llvm}
+    bare = readings.reading_of(blank.triple).bare
+    llvm = {bare(line): figures for line, figures in llvm.items()}
+    return found, {key: llvm[bare(line)] for key, line in lines.items() if bare(line) in llvm}
 
 
 def _rows(tables: Sequence[Timing], mined: Isa) -> list[Timing]:

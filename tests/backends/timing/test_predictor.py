@@ -101,11 +101,11 @@ def test_the_command_prints_a_line_a_file_with_the_cycles_first(folder, command,
     assert "none.s cannot be read" in missing.stderr
 
 
-def test_predictions_need_a_measured_model(timing, tmp_path):
+def test_predictions_need_a_model_with_figures(timing, tmp_path):
     with pytest.raises(InputError, match="has no timing model"):
         predict(tmp_path)
-    files.write(tmp_path / model.PATH, timing.model_copy(update={"syntax": None}).model_dump_json())
-    with pytest.raises(InputError, match="documented only"):
+    files.write(tmp_path / model.PATH, timing.model_copy(update={"forms": {}}).model_dump_json())
+    with pytest.raises(InputError, match="has no figures"):
         predict(tmp_path)
 
 

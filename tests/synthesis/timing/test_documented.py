@@ -49,6 +49,11 @@ def test_throughput_is_read_in_either_sense(quick, slow):
     assert (model.cost("ADD"), model.cost("DIV")) == ((1, 0.5), (9, 2))
 
 
+def test_of_operations_on_several_pipes_the_slowest_gives_the_latency():
+    model = drafted(row("PAIR", "8 / 1", unit="L / I"), row("EITHER", "8 / 1", unit="L"))
+    assert (model.cost("PAIR").latency, model.cost("EITHER").latency) == (8, None)
+
+
 def test_pipes_become_pools_that_contain_each_other():
     model = drafted(row("A", "1", unit="V*"), row("B", "2", unit="V0, L"), row("C", "3", unit="(V0 + V0) | (V1 + V1)"))
     assert {unit.name: unit.count for unit in model.units} == {"L": 1, "V0": 1, "V0_V1": 2}

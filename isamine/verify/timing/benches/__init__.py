@@ -65,7 +65,7 @@ class Timer:
         return np.tile(np.frombuffer(self.row, np.uint8), (SAMPLES, 1))
 
     def figures(self, answers: Rows) -> list[Figure]:
-        samples = self.cycles(answers.view("<u4").astype(np.float64))
+        samples = self.cycles(np.ascontiguousarray(answers).view("<u4").astype(np.float64))
         return [settle(column) for column in samples.T.tolist()]
 
 
