@@ -8,13 +8,11 @@ from pydantic import Field
 from isamine.backends.kernels.schedules import Space
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
-from isamine.knowledge.results import Evidence
+from isamine.knowledge.results import Evidence, Verdict
 
 FOLDER = Path("backend", "kernels")
 LIST = FOLDER / "kernels.json"
 TUNED = FOLDER / "tuned.json"
-Verdict = Literal["accepted", "rejected", "inconclusive", "untested", "unproposed"]
-"""A kernel is `unproposed` if the backend lacks an instruction or a template for it."""
 
 
 class Request(Record):
@@ -28,12 +26,12 @@ class Request(Record):
     formula: str = ""
     epilogue: str = ""
     axes: tuple[int, ...] | None = None
-    stride: int = Field(1, ge=1, le=1024)
-    padding: int = Field(0, ge=0, le=1024)
+    stride: int = Field(default=1, ge=1, le=1024)
+    padding: int = Field(default=0, ge=0, le=1024)
     channels: Literal["last", "first"] = "last"
     causal: bool = False
     semiring: Literal["plus-times", "min-plus", "or-and"] = "plus-times"
-    epsilon: float = Field(1e-5, ge=0, le=1)
+    epsilon: float = Field(default=1e-5, ge=0, le=1)
     departures: bool = False
     """Whether a unit may be used that departs from IEEE arithmetic."""
 
@@ -59,6 +57,7 @@ class Listed(Record):
     request: Request
     threads: int = 1
     verdict: Verdict
+    """It is `unproposed` if the backend lacks an instruction or a template for it."""
     evidence: Evidence = "none"
     reason: str = ""
     tolerance: str = ""

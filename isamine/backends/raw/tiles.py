@@ -9,7 +9,7 @@ from math import prod
 from pathlib import Path
 
 from isamine.backends.compiler import addresses, graph
-from isamine.backends.compiler.addresses import index, known
+from isamine.backends.compiler.addresses import known
 from isamine.backends.compiler.graph import Node
 from isamine.backends.compiler.program import Buffer, Function, Load, Loop, Store
 from isamine.backends.compiler.selection import Selector
@@ -54,16 +54,15 @@ def _accesses(function: Function) -> tuple[list[Load], list[Store]]:
     loads += (each for each in body if isinstance(each, Load))
     extents = [known(each.stop) or 0 for each in loops]
     walk = {each.index: prod(extents[n + 1 :]) for n, each in enumerate(loops) if extents[n] > 1}
+    still = {each.index for each in loops} - walk.keys()
     counts = all((known(each.start), known(each.step)) == (0, 1) for each in loops)
     if not stores or not counts or not all(isinstance(each, Load | Store) for each in body):
         raise _refusal(function, "it must be one nest of loops from 0, which stores in its innermost")
-    for position, each in enumerate([*loads, *stores]):
-        form = {
-            node: n for node, n in addresses.linear(each.runs[0].address).items() if node in walk or node is index(1)
-        }
-        whole = addresses.linear(each.runs[0].address).keys() <= {index(1), *(loop.index for loop in loops)}
-        size, is_scalar = prod(each.buffer.shape or ()), not each.buffer.shape and position < len(loads)
-        if not is_scalar and not (whole and form == walk and size == prod(extents) and each.runs[0].count == 1):
+    accesses: list[Load | Store] = [*loads, *stores]
+    for each in accesses:
+        form = {node: n for node, n in addresses.linear(each.runs[0].address).items() if node not in still}
+        in_step = form == walk and prod(each.buffer.shape or ()) == prod(extents) and each.runs[0].count == 1
+        if not in_step and (each.buffer.shape or isinstance(each, Store)):
             raise _refusal(function, "it must be elementwise, on arrays of one shape and on scalars")
         if each.buffer not in function.arguments or each.buffer.type not in ("i32", "f32") or each.runs[0].guard:
             raise _refusal(function, "it may touch only its arguments, and they must hold i32 or f32")

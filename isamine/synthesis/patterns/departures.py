@@ -1,12 +1,12 @@
 """Says how an instruction that is right on ordinary floats departs from IEEE arithmetic on the others."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from isamine.backends.compiler.graph import FRACTIONS
-from isamine.ir import types
+from isamine.ir import rounding, types
 from isamine.ir.floats import NanRule
 from isamine.ir.terms import Term
 from isamine.ir.types import Array
@@ -16,11 +16,14 @@ from isamine.synthesis.patterns.meanings import operations
 OPERANDS = "A subnormal operand may count as zero."
 RESULTS = "A result that is subnormal, or nearly so, may become zero."
 SIGNS = "A zero result may have the wrong sign."
+PRODUCT = "The product is partly rounded before the sum, which is then no further off than after two whole roundings."
+MAD = "mad(f32, f32, f32) -> f32"
 OTHERS = "It may differ from IEEE arithmetic where an operand or the result is zero, subnormal, infinite or a NaN."
 
 
 def describe(key: str, args: tuple[Term, ...], claimed: Term, nan: NanRule) -> str:
     """The sentences that account for each sample on which a term is not the operation."""
+    is_mad, key = key == MAD, key.replace("mad(", "fma(")
     node = operations()[key]
     columns = proofs.samples(tuple(arg.bits for arg in node.args), proofs.TESTS)
     given = proofs.low_bits(claimed, node.bits, dict(zip(args, columns, strict=True)), nan)
@@ -40,7 +43,18 @@ def describe(key: str, args: tuple[Term, ...], claimed: Term, nan: NanRule) -> s
     wrong = counts & ~gives(exact)
     found = [sentence for sentence, cause in causes.items() if (wrong & cause).any()]
     unexplained = (wrong & ~np.logical_or.reduce(list(causes.values()))).any()
+    found += [PRODUCT] * (is_mad and _rounds_partly(columns, given, exact))
     return " ".join(found + [OTHERS] * bool(unexplained or not found))
+
+
+def _rounds_partly(columns: Sequence[Array], given: Array, fused: Array) -> bool:
+    """Whether a multiply-add is not the fused one on ordinary values, and yet is as near as the unfused one must be."""
+    a, b, c, result, best = (rounding.reals(each, types.F32) for each in (*columns, given, fused))
+    with np.errstate(all="ignore"):
+        sizes = np.abs([a, b, c, a * b, best])
+        ordinary = ((sizes > 2.0**-100) & (sizes < 2.0**127)).all(axis=0)
+        near = np.abs(result - (a * b + c)) <= (np.abs(a * b) + np.abs(result)) * 2.0**-24
+    return bool(near[ordinary].all() and (result != best)[ordinary].any())
 
 
 def _flushed(bits: Array, type: str) -> Array:

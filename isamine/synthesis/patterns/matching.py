@@ -82,12 +82,14 @@ def _matches(
         if key in done or (term := chosen.lane(0)) is None:
             continue
         args = tuple(holes[n] for n in order)
+        departure = departures.describe(key, args, term, semantics.nan) if departs else ""
+        if key == departures.MAD and departures.PRODUCT not in departure:
+            continue  # It is `fma` itself, or it loses too much.
         if proof := proofs.refute(proofs.wrong(key, args, term, departs), semantics.nan):
             done.add(key)
             count = chosen.lanes({operand.name: operand for operand in semantics.signature.inputs})
             # One that works on the low lane of a long register has a sibling that works on all.
             if count > 1 or function.output.operand.bits <= 64:
-                departure = departures.describe(key, args, term, semantics.nan) if departs else ""
                 yield Match(key, tuple(names[n] for n in order), chosen.fixed, count, proof, departure)
 
 
@@ -142,7 +144,8 @@ def _candidates(
     found = []
     for key, node in _by_shape().get((bits, counted, tuple(sorted(widths))), {}).items():
         own = {each.type for each in (node, *node.args)} & FRACTIONS.keys()
-        if own <= formats and bool(own) == bool(formats) and (node.type in FRACTIONS or not departing):
+        suits = node.type in FRACTIONS if departing else key != departures.MAD
+        if own <= formats and bool(own) == bool(formats) and suits:
             for order in [(0, 1)] if counted else permutations(range(len(holes))):
                 if [widths[n] for n in order] == [arg.bits for arg in node.args]:
                     found.append(_candidate(key, order, widths, departing))

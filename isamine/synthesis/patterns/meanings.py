@@ -132,6 +132,8 @@ _BESIDE_F32 = {
     "mullow23": "A * B & 0x7fffff",
     "mulhigh23": "(A & 0x7fffff) * (B & 0x7fffff) >> 23",
     "below": "-((A if a >= 0 else 0x7fffffff - A) < (B if b >= 0 else 0x7fffffff - B))",
+    # Where the product is exact, it does not matter how much of it a multiply-add keeps. See `departures.PRODUCT`.
+    "mad": "fma(a, b, c); fma(a, b, -(a * b)) == 0.0 and abs(a * b) > 1e-30",
     "smtofp": "R(A) if a >= 0 else -R(A & 0x7fffffff)",
 }
 # Sums of products of the parts of 32-bit lanes. The letters are the signs of the two factors.
@@ -176,7 +178,8 @@ def _signatures() -> Iterator[tuple[str, Sequence[str], str]]:
             if kinds is INTEGERS and BITS[large] == 2 * BITS[small]:
                 yield from ((op, [small, small], large) for op in _WIDENING)
                 yield from ((op, [large], small) for op in _NARROWING)
-    yield from ((op, ["i32"] * _arity(op), "f32" if op.endswith("fp") else "i32") for op in _BESIDE_F32)
+    yield from ((op, ["i32", "i32"], "i32") for op in ("mullow23", "mulhigh23", "below"))
+    yield from (("smtofp", ["i32"], "f32"), ("mad", ["f32"] * 3, "f32"))
     for op in _DOTS:
         total = "f32" if op.endswith("f16") else "i32"
         yield op, [total, *["i32"] * (_arity(op) - 1)], total

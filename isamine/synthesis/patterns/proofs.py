@@ -40,6 +40,8 @@ def samples(widths: tuple[int, ...], count: int) -> list[Array]:
         column = np.ascontiguousarray(rows[:, signature.reads.columns[str(number)]]).view(f"<u{sizes[number] // 8}").T
         small = rng.integers(-bits, bits, count).astype(column.dtype)
         column = np.choose(rng.choice(3, count, p=(0.8, 0.1, 0.1)), (column, small, -(small & 1)))
+        if bits == 32:  # Rows of ordinary floats with short fractions, which are what counts where a device departs.
+            column[:, ::12] = rng.integers(0x3C00, 0x4400, column[:, ::12].shape) << 16 | column[:, ::12] & 1 << 31
         columns.append(column.astype(object) if bits == 64 else (column & (1 << bits) - 1).astype(np.int64))
     return columns
 

@@ -69,7 +69,7 @@ def _casts(patterns: Sequence[Pattern], bits: int) -> Iterator[Pattern]:
     lane, pair = f"i{bits}", f"i{2 * bits}"
     masks = [each for each in patterns if each.operation == f"andi({lane}, {lane}) -> {lane}"]
     for mask in sorted(masks, key=lambda each: each.cost)[:1]:
-        masked, free = [], [f"join({lane}, {lane}) -> {pair}", f"upper({pair}) -> {lane}"]
+        masked, free = list[str](), [f"join({lane}, {lane}) -> {pair}", f"upper({pair}) -> {lane}"]
         for small, large in combinations(INTEGERS, 2):
             (masked if BITS[small] < bits else free).append(f"trunci({large}) -> {small}")
             free += (f"{op}({small}) -> {large}" for op in ("extui", "anyext"))
