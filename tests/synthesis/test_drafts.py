@@ -12,7 +12,6 @@ from isamine import agent
 from isamine.corpora import target
 from isamine.synthesis import idioms, questions
 
-
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial" / "msa.toml"
 
 

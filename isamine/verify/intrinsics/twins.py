@@ -20,9 +20,9 @@ from isamine.verify.trial import OTHER_NANS, Judgement
 
 # Only what C defines for every input, and whose low bits do not depend on a sign: no shift and no integer division.
 _SYMBOLS = {
-    **{integers.ADD: "+", integers.SUB: "-", integers.MUL: "*", integers.AND: "&", integers.OR: "|", integers.XOR: "^"},
-    **{floats.FADD: "+", floats.FSUB: "-", floats.FMUL: "*", floats.FDIV: "/"},
-}
+    integers.ADD: "+", integers.SUB: "-", integers.MUL: "*", integers.AND: "&", integers.OR: "|", integers.XOR: "^",
+    floats.FADD: "+", floats.FSUB: "-", floats.FMUL: "*", floats.FDIV: "/",
+}  # fmt: skip
 _ELEMENTS = {F32: "float", F64: "double", **{Int(bits): f"uint{bits}_t" for bits in (8, 16, 32, 64)}}
 _ORDERS = {"up": 1, "down": -1}
 """LLVM sorts operands that commute by the order of their loads, and the call must have them in the same places."""
