@@ -183,7 +183,7 @@ class Body:
             return self.op(
                 "math.copysign", type, a, self.select(self.compare("ord", type, b, b), type, b, self.const(1, type))
             )
-        return self.op(self.rng.choice(FLOAT), type, a, b)
+        return self.op("remf" if kind < 0.47 else self.rng.choice(FLOAT), type, a, b)
 
     def reducer(self, type: str) -> str:
         return self.rng.choice(["addf", "maximumf", "minimumf"] if type[0] == "f" else INTEGER)

@@ -107,7 +107,7 @@ class _Unit:
 
     def __init__(self, patterns: Patterns) -> None:
         self.patterns = patterns
-        self.routines: dict[Routine, str] = {}
+        self.routines: dict[tuple[Routine, bool], str] = {}
         self.definitions: list[str] = []
 
     def function(self, function: Function, entry: Entry) -> list[list[str]]:
@@ -137,16 +137,19 @@ class _Unit:
             stages.append(emitter.out.lines)
         return stages
 
-    def routine(self, routine: Routine) -> str:
-        if routine not in self.routines:
+    def routine(self, routine: Routine, inner: bool) -> str:
+        """One that another calls is written into that, so that no thread needs a stack."""
+        if (routine, inner) not in self.routines:
             emitter = _Emitter(self, {})
             emitter.held.update((each, (f"a{number}",)) for number, each in enumerate(routine.parameters))
             emitter.out.line(f"return {emitter.lanes(routine.result)[0]};")
-            self.routines[routine] = name = f"isamine_routine{len(self.routines)}"
+            self.routines[routine, inner] = name = f"isamine_routine{len(self.routines)}"
             parameters = ", ".join(f"{_register(each.type)} a{n}" for n, each in enumerate(routine.parameters))
-            head = f"__attribute__((noinline)) static {_register(routine.result.type)} {name}({parameters}) {{"
-            self.definitions.append("\n".join([head, *emitter.out.lines, "}"]))
-        return self.routines[routine]
+            head = (
+                f"__attribute__(({'always_inline' if inner else 'noinline'})) static {_register(routine.result.type)}"
+            )
+            self.definitions.append("\n".join([f"{head} {name}({parameters}) {{", *emitter.out.lines, "}"]))
+        return self.routines[routine, inner]
 
 
 class _Emitter(Flow[Held]):
@@ -179,7 +182,7 @@ class _Emitter(Flow[Held]):
         if node.op == "bitcast":
             return self._regrouped(args[0], node.args[0].bits, node)
         if isinstance(node.attr, Routine):
-            name = self.unit.routine(node.attr)
+            name = self.unit.routine(node.attr, inner=not self.names)
             calls = (f"{name}({', '.join(lane)})" for lane in zip(*args, strict=True))
             return tuple(self.variable(_register(node.type), call) for call in calls)
         assert isinstance(node.attr, int), node.op
@@ -220,7 +223,9 @@ class _Emitter(Flow[Held]):
         places = []
         for run in runs:
             guard, address = f"if ({self.index(run.guard)}) " if run.guard else "", self.index(run.address)
-            places += [(run.first + n, guard, f"{self.names[buffer]}[{address} + {n}]") for n in range(run.count)]
+            # Arithmetic in 64 bits takes twice the instructions.
+            start = f"({self.names[buffer]} + {'(u32)' * (buffer.size < 1 << 32)}{address})"
+            places += [(run.first + n, guard, f"{start}[{n}]") for n in range(run.count)]
         return places
 
     def load(self, load: Load) -> None:

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from isamine.ir import build, integers
+from isamine.ir import build, floats, integers
 from isamine.ir.evaluate import values
 from isamine.ir.operands import READ, Operand, View
 from isamine.ir.semantics import Lanes, Semantics
@@ -74,6 +74,8 @@ def fixed(output: Lanes, given: Mapping[str, int]) -> Lanes:
             return build.reinterpret(view.type, build.binary(">>", given[view.name], position))
         if term.op is integers.OR and term.high == 1 and term.low == 0 and const(1) in term.args:
             return const(1)
+        if term.op is floats.LDEXP and term.args[1].value == 0:  # The solver knows nothing of scaling.
+            return term.args[0]
         return term
 
     return Lanes(output.operand, output.type, rewrite(output.body, rule)) if given else output
