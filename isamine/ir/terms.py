@@ -7,13 +7,14 @@ overflows until a cast or an output's lane cuts it.
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from isamine.ir.order import postorder as postorder
 from isamine.ir.types import MAX_BITS, Array, Float, Int, TermError, Type, signed_bits
 
 if TYPE_CHECKING:
@@ -180,23 +181,6 @@ HOLE = Operator(
     bound_elsewhere,
 )
 """A place for another term, as in a grammar's production or a pattern. Its attribute is a name and a type."""
-
-
-def postorder(roots: Iterable[Term], stop: Mapping[Term, object] | None = None) -> list[Term]:
-    """Each term under the roots once, after its arguments. Nothing below a term in `stop` is visited."""
-    order: list[Term] = []
-    seen: set[Term] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        term, ready = stack.pop()
-        if ready:
-            order.append(term)
-        elif term not in seen:
-            seen.add(term)
-            stack.append((term, True))
-            if not stop or term not in stop:
-                stack.extend([(arg, False) for arg in reversed(term.args)])
-    return order
 
 
 def rewrite(root: Term, rule: Callable[[Term], Term]) -> Term:

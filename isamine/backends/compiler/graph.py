@@ -13,6 +13,8 @@ from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Se
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
+from isamine.ir import order
+
 INTEGERS = ("i8", "i16", "i32", "i64")
 FRACTIONS = {"f16": 10, "bf16": 7, "f32": 23, "f64": 52}
 BITS = {"i1": 1, "index": 64} | {type: int(type.lstrip("bfi")) for type in (*INTEGERS, *FRACTIONS)}
@@ -222,18 +224,7 @@ def remade(node: Node, args: Sequence[Node]) -> Node:
 
 def postorder(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
     """Each node under the roots once, after its arguments, down to those that are known."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, ready = stack.pop()
-        if ready:
-            order.append(node)
-        elif node not in seen and node not in known:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend([(arg, False) for arg in reversed(node.args)])
-    return order
+    return order.postorder(roots, known, with_stops=False)
 
 
 def rewrite(root: Node, rule: Callable[[Node, list[Node]], Node], done: dict[Node, Node]) -> Node:
