@@ -11,7 +11,7 @@ from isamine.ir.types import Int, Type
 from isamine.verify.toolchain import Compiler
 
 _FLOATS = {"half": types.F16, "bfloat": types.BF16, "float": types.F32, "double": types.F64}
-_WORDS = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
+WORDS = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
 _LANES = re.compile(r"([a-z]+(?:8|16|32|64))(?:x[1-9]\d?){1,2}(?:_t)?", re.ASCII)
 
 
@@ -52,7 +52,7 @@ def guessed(spellings: Iterable[str]) -> dict[str, CType]:
 
 def measure(spellings: Iterable[str], prelude: str, compiler: Compiler) -> dict[str, CType]:
     """The types that the compiler knows. Only plain words reach it, since they come from a manual."""
-    names = sorted({name for name in spellings if _WORDS.fullmatch(name)})
+    names = sorted({name for name in spellings if WORDS.fullmatch(name)})
     while True:
         lines = [
             f'#line 1 "part {name}"\n{name} t{n}; const int s{n} = sizeof({name});\n'

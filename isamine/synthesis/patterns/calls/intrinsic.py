@@ -1,6 +1,5 @@
 """Writes the call of an intrinsic. Of the manual's text, only plain words reach the compiler."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
@@ -8,9 +7,7 @@ from isamine.backends.compiler.registers import room
 from isamine.backends.isa import Isa
 from isamine.progress import Progress
 from isamine.synthesis.patterns import calling
-from isamine.verify.c_types import plain
-
-_WORDS = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
+from isamine.verify.c_types import WORDS, plain
 
 
 def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
@@ -31,11 +28,11 @@ class _Intrinsic(calling.VectorCaller):
         types = [plain(each.type) for each, slot in zip(declaration.parameters, slots, strict=True)]
         passed = [type for type, slot in zip(types, slots, strict=True) if slot.role != "immediate"]
         sizes = [result.bits, *(slot.bits for slot in slots if slot.role != "immediate")]
-        if not all(map(_WORDS.fullmatch, (declaration.name, *passed))) or any(8 * room(n) != n for n in sizes):
+        if not all(map(WORDS.fullmatch, (declaration.name, *passed))) or any(8 * room(n) != n for n in sizes):
             return None
         arguments = [
             f"${n}" if slot.role == "immediate" else f"__builtin_bit_cast({types[n]}, (${n}))"
             for n, slot in enumerate(slots)
         ]
-        call = f"({plain(declaration.result.type)})" * bool(_WORDS.fullmatch(plain(declaration.result.type)))
+        call = f"({plain(declaration.result.type)})" * bool(WORDS.fullmatch(plain(declaration.result.type)))
         return f"$result = __builtin_bit_cast(v{room(result.bits)}, {call}{declaration.name}({', '.join(arguments)}));"
