@@ -1,6 +1,7 @@
 """Small backends whose terms are written here, so that the compiler's tests need no mining. The device checks them."""
 
 import importlib
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ from isamine.backends import isa
 from isamine.corpora.target import load
 from isamine.knowledge import files
 from isamine.knowledge.documents import Source
-from isamine.knowledge.entries import Declaration, Parameter
+from isamine.knowledge.entries import BitField, Declaration, Encoding, Parameter
+from isamine.knowledge.machines import Binding
 from isamine.knowledge.results import Operand
 from isamine.synthesis.patterns import derive
 
@@ -81,6 +83,12 @@ def x86():
         source, narrow = (whole, whole) if f == "f32" else ("__m128i", "__m128i")
         yield intrinsic(f"_mm256_cvtepi32_{suffix}", type, [source], f"r.{f}[i] = {f}(a.i32[i])")
         yield intrinsic(f"_mm256_cvtt{suffix}_epi32", narrow, [type], f"r.i32[i] = i32({a})")
+    pairs = "r.i32[i] = a.i16[2 * i] * b.i16[2 * i] + a.i16[2 * i + 1] * b.i16[2 * i + 1]"
+    yield intrinsic("_mm256_madd_epi16", whole, two, pairs)
+    yield intrinsic("_mm256_permutevar8x32_epi32", whole, two, "r.u32[i] = a.u32[b.u32[i] & 7]")
+    yield intrinsic(
+        "_mm_unpacklo_epi16", "__m128i", ["__m128i"] * 2, "r.u16[i] = b.u16[i // 2] if i & 1 else a.u16[i // 2]"
+    )
     yield intrinsic("_mm256_cvtps_pd", "__m256d", ["__m128"], "r.f64[i] = f64(a.f32[i])")
     yield intrinsic("_mm256_cvtpd_ps", "__m128", ["__m256d"], "r.f32[i] = f32(a.f64[i])")
 
@@ -120,6 +128,83 @@ def riscv():
         )
 
 
+def threaded(name, syntax, sizes, term, **details):
+    """An instruction on one thread's registers. `sizes` has the bits of each operand, those of the result first."""
+    result, *inputs = (Operand(name=each, bits=bits) for each, bits in sizes.items())
+    fields = {"source": Source(file="manual.md", line=7), "verdict": "accepted", "evidence": "compiler", "limits": ()}
+    return isa.Definition(name=name, syntax=syntax, inputs=inputs, outputs=[result], term=term, **fields | details)
+
+
+def radeon():
+    def line(name, term, *bits):
+        sizes = dict(zip(("D0", "S0", "S1", "S2"), bits, strict=False))
+        kinds = [f"{{{each}:{'s1' if n == 1 else f'v{-(-n // 32)}'}}}" for each, n in sizes.items()]
+        return threaded(name.upper(), f"{name}_e64 {', '.join(kinds)}", sizes, f"D0.{term}")
+
+    a, b = "S0.u32[0]", "S1.u32[0]"
+    terms = {"add_nc_u32": f"{a} + {b}", "sub_nc_u32": f"{a} - {b}", "mul_lo_u32": f"{a} * {b}"}
+    terms |= {"and_b32": f"{a} & {b}", "xor_b32": f"{a} ^ {b}", "mul_hi_u32": f"{a} * {b} >> 32"}
+    terms |= {"lshlrev_b32": f"{b} << S0.u5[0]", "lshrrev_b32": f"{b} >> S0.u5[0]"}
+    for name, term in terms.items():
+        yield line(f"v_{name}", f"u32[i] = {term}", 32, 32, 32)
+    yield line("v_pk_add_u16", "u16[i] = S0.u16[i] + S1.u16[i]", 32, 32, 32)
+    yield line("v_cndmask_b32", f"u32[i] = {b} if S2.u1[0] else {a}", 32, 32, 32, 1)
+    yield line("v_cmp_lt_u32", f"u1[i] = {a} < {b}", 1, 32, 32)
+    for name, sign in {"and": "&", "xor": "^"}.items():
+        sizes, term = (
+            dict.fromkeys(("D0", "S0", "S1"), 32),
+            f"D0.u32[i] = {a} {sign} {b}\nSCC.u1[i] = {a} {sign} {b} != 0",
+        )
+        scalar = threaded(f"S_{name.upper()}_B32", f"s_{name}_b32 {{D0:s1}}, {{S0:s1}}, {{S1:s1}}", sizes, term)
+        yield scalar.model_copy(update={"outputs": (*scalar.outputs, Operand(name="SCC", bits=1))})
+
+
+@pytest.fixture(scope="session")
+def gpu(backend):
+    """Derived with no card, so none of its patterns has run."""
+    return backend("r9700", radeon())
+
+
+@pytest.fixture(scope="session")
+def nvidia(backend):
+    lines = [
+        ("add.s32", {"d": 32, "a": 32, "b": 32}, "d.u32[i] = a.u32[0] + b.u32[0]"),
+        ("setp.lt.u32", {"d": 1, "a": 32, "b": 32}, "d.u1[i] = a.u32[0] < b.u32[0]"),
+        ("selp.b32", {"d": 32, "a": 32, "b": 32, "c": 1}, "d.u32[i] = a.u32[0] if c.u1[0] else b.u32[0]"),
+    ]
+    spelled = [
+        (name, f"{name} {', '.join(f'{{{each}}}' for each in sizes)}", sizes, term) for name, sizes, term in lines
+    ]
+    return backend("nvidia", [threaded(*each, verdict="untested", evidence="none") for each in spelled])
+
+
+@pytest.fixture
+def emulator(monkeypatch):
+    """The launcher's process then takes the stand-in for hip-python."""
+    if not Path(os.environ.get("TINYGRAD", "unset"), "test", "mockgpu", "amd", "emu.py").exists():
+        pytest.skip("needs TINYGRAD to name a checkout of tinygrad, whose emulator is not in its wheel")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "verify" / "gpu" / "stand_in"))
+
+
+@pytest.fixture(scope="session")
+def tensix(backend):
+    """Two words whose fields number the registers."""
+    found = []
+    for opcode, (name, sign) in enumerate({"ADD": "+", "XOR": "^"}.items(), 1):
+        places = {"": (31, 24), "VC": (11, 8), "VD": (7, 4)}
+        fields = [
+            BitField(name=n, high=high, low=low, value=None if n else opcode) for n, (high, low) in places.items()
+        ]
+        registers = [Operand(name=each, bits=1024) for each in ("VC", "VD")]
+        plain = threaded(name, "", {"VD": 1024}, f"VD.u32[i] = VC.u32[i] {sign} VD.u32[i]")
+        bindings = [Binding(operand=n, state="LReg", index=(n,), count=32, written=n == "VD") for n in ("VC", "VD")]
+        encoding = Encoding(source=plain.source, width=32, fields=fields)
+        found.append(
+            plain.model_copy(update={"inputs": tuple(registers), "bindings": tuple(bindings), "encodings": (encoding,)})
+        )
+    return backend("blackhole", found)
+
+
 @pytest.fixture(scope="session")
 def vector_riscv(backend):
     if not shutil.which("qemu-riscv64"):
@@ -138,6 +223,11 @@ def backend(tmp_path_factory):
         return out
 
     return make
+
+
+@pytest.fixture(scope="session")
+def definitions():
+    return {each.name: each for each in x86()}
 
 
 @pytest.fixture(scope="session")
@@ -161,7 +251,7 @@ def arm(backend):
 def benchmark():
     """The benchmark's module, with its random programs and their reference."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "path", [str(Path(__file__).parents[3] / "benchmarks"), *sys.path])
+        patch.setattr(sys, "path", [str(Path(__file__).parents[2] / "benchmarks"), *sys.path])
         module = importlib.import_module("compiler")
     if lacking := module.programs.absent():
         pytest.skip(f"needs {', '.join(lacking)}")
