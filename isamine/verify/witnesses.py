@@ -48,7 +48,7 @@ class Hunt:
         for rows in self._candidates(one, condition):
             ours, theirs = (scatter(self._values(side, rows, bits), bits) for side in (one, other))
             if len(found := rows[(ours != theirs).any(axis=1)]):
-                return found[:1]
+                return np.asarray(found[:1])
         return None
 
     def _values(self, term: Term, rows: Rows, bits: int | None = None) -> Array:

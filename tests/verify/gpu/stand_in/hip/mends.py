@@ -9,6 +9,8 @@ import numpy as np
 
 _SPARE = 255
 _LITERAL = 255
+_EXCHANGE, _UNMOVED = 0x16, 0xE4
+"""Controls of DPP: `row_xmask`, which the emulator lacks, and the permutation that moves nothing."""
 
 
 def _pair(scalars, number):
@@ -59,17 +61,18 @@ def _permuting(emu, instruction, code, across):
     return _runner(run, [0, 1])
 
 
-def _from_a_copy(emu, compiled, lanes):
+def _from_a_copy(emu, compiled, lanes, flipped=0):
     """The emulator goes lane by lane, so a source that is also the result has to be copied first.
 
-    The register's number is the instruction's fifth byte, which the emulator reads as it runs.
+    The register's number is the instruction's fifth byte, which the emulator reads as it runs. Each lane of the copy
+    comes from the lane whose number differs in the `flipped` bits.
     """
-    program, runtime = compiled
+    (program, runtime), order = compiled, np.arange(lanes) ^ flipped
 
     def run(scalars, vectors, *buffers):
         field = ctypes.c_uint8.from_address(_pair(scalars, emu.PC_LO_IDX).value + 4)
         registers, source = _words(vectors, 256 * lanes).reshape(256, lanes), field.value
-        kept, registers[_SPARE], field.value = registers[_SPARE].copy(), registers[source], _SPARE
+        kept, registers[_SPARE], field.value = registers[_SPARE].copy(), registers[source, order], _SPARE
         runtime.fxn(*buffers)
         registers[_SPARE], field.value = kept, source
 
@@ -90,6 +93,9 @@ def mend(emu, family):
             return _jumping(emu, instruction, name)
         if name in ("V_PERMLANE16_B32", "V_PERMLANEX16_B32"):
             return _permuting(emu, instruction, code, "X" in name)
+        if kind.endswith("DPP16") and instruction.dpp >> 4 == _EXCHANGE:
+            plain = compiled(code[:5] + bytes([_UNMOVED, code[6] & ~1]) + code[7:], family)
+            return _from_a_copy(emu, plain, emu._wave_size(family), instruction.dpp & 15)
         if kind.endswith("DPP16") or (kind.startswith("VOPD") and instruction.srcy0 == instruction.vdstx):
             return _from_a_copy(emu, compiled(code, family), emu._wave_size(family))
         return compiled(code, family)

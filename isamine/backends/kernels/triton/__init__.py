@@ -1,0 +1,1 @@
+"""The templates as Triton kernels, for any GPU that Triton compiles for."""
