@@ -12,7 +12,9 @@ from isamine.cli.terminal import say
 def compile_(
     directory: Directory,
     kernel: Annotated[Path, typer.Argument(metavar="KERNEL.mlir", help="Functions on memrefs or tensors.")],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT", help="A .so, .o, .s or .c file.")],
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="OUT", help="A .so, .o, .s or .c; for a GPU a .hsaco or .ptx.")
+    ],
     allow: Annotated[str, typer.Option(metavar="WORDS", help="Any of: fast-math, departures, untested.")] = "",
 ) -> None:
     """Compile MLIR to the mined instructions."""
@@ -23,7 +25,7 @@ def compile_(
 
 def run(
     directory: Directory,
-    kernel: Annotated[Path, typer.Argument(metavar="KERNEL", help="A .so or .o file that compile has written.")],
+    kernel: Annotated[Path, typer.Argument(metavar="KERNEL", help="The code that compile has written.")],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="ARG...", help="A .npy file for each array, a number for a scalar.")
     ] = None,

@@ -49,8 +49,8 @@ def describe(key: str, args: tuple[Term, ...], claimed: Term, nan: NanRule) -> s
 
 def _rounds_partly(columns: Sequence[Array], given: Array, fused: Array) -> bool:
     """Whether a multiply-add is not the fused one on ordinary values, and yet is as near as the unfused one must be."""
-    a, b, c, result, best = (rounding.reals(each, types.F32) for each in (*columns, given, fused))
     with np.errstate(all="ignore"):
+        a, b, c, result, best = (rounding.reals(each, types.F32) for each in (*columns, given, fused))
         sizes = np.abs([a, b, c, a * b, best])
         ordinary = ((sizes > 2.0**-100) & (sizes < 2.0**127)).all(axis=0)
         near = np.abs(result - (a * b + c)) <= (np.abs(a * b) + np.abs(result)) * 2.0**-24
