@@ -25,7 +25,6 @@ import numpy as np
 import isamine
 from isamine import agent
 from isamine.backends import isa
-from isamine.backends.assembler import Assembler
 from isamine.backends.timing import model
 from isamine.corpora import target
 from isamine.progress import silent
@@ -43,7 +42,7 @@ KERNEL = """func.func @double(%a: tensor<1024xi32>) -> tensor<1024xi32> {
 class Case(NamedTuple):
     label: str
     words: list[str]
-    call: Callable[[], object] | None
+    call: Callable[[], object]
 
 
 def looking_up(chosen: isa.Definition) -> Iterator[Case]:
@@ -75,24 +74,26 @@ def compiling(mined: isa.Isa) -> Iterator[Case]:
         compiled = partial(isamine.compile_file, "build", "kernel.mlir", "called.so")
         yield Case("compile", ["compile", "build", "kernel.mlir", "-o", "kernel.so"], compiled)
         yield Case("run", ["run", "build", "kernel.so", "a.npy"], lambda: isamine.Kernel("build", "kernel.so")(array))
+        shapes, made = ["256x256", "256x256"], partial(isamine.kernel, "build", "gemm", "256x256", "256x256")
+        yield Case("kernel", ["kernel", "build", "gemm", *shapes, "-o", "gemm.so"], made)
     if (timing := model.find(Path("build"))) and timing.basis == "measured":
         Path("loop.s").write_text(LOOP)
         yield Case("predict", ["predict", "build", "loop.s"], partial(isamine.predict, "build", "loop.s"))
     if any(encoding.width for each in mined.encodings.values() for encoding in each):
-        assembler = Assembler("build")
+        assembler = isamine.Assembler("build")
         lines = "\n".join([*assembler.layouts] * 10)
         words = "\n".join(hex(word) for word, _ in assembler.assemble(lines))
         Path("code.s").write_text(lines)
         Path("code.hex").write_text(words)
-        yield Case("asm", ["asm", "build", "code.s"], lambda: Assembler("build").assemble(lines))
-        yield Case("disasm", ["disasm", "build", "code.hex"], lambda: Assembler("build").disassemble(words))
+        yield Case("asm", ["asm", "build", "code.s"], lambda: isamine.Assembler("build").assemble(lines))
+        yield Case("disasm", ["disasm", "build", "code.hex"], lambda: isamine.Assembler("build").disassemble(words))
 
 
 def authoring(made: recipe.Recipe, chosen: isa.Definition) -> Iterator[Case]:
     """Each of these reads the manual, so each has its own folder, or finds the one that `ingest` made."""
     manuals = list(made.manuals) or agent.default_manuals(target.load(made.target), silent)
     paths, options = list(map(str, manuals)), [word for path in manuals for word in ("--manual", str(path))]
-    yield Case("devices", ["devices", made.target], None)
+    yield Case("devices", ["devices", made.target], partial(isamine.devices, [made.target]))
     yield Case("ingest", ["ingest", *paths, "--out", "one"], partial(isamine.ingest_manuals, manuals, "two"))
     yield Case("ingest, unchanged", ["ingest", *paths, "--out", "one"], partial(isamine.ingest_manuals, manuals, "two"))
     small = ["--only", chosen.name, "--model", "none", "--skip", "timing,kernels", "--out", "one"]
@@ -116,8 +117,6 @@ def measure(case: Case) -> str:
     if process.returncode:
         return f"{case.label:22} exit status {process.returncode}"
     line = f"{case.label:22} {usage.ru_utime + usage.ru_stime:7.2f}"
-    if case.call is None:
-        return line
     start = spent()
     case.call()
     return f"{line} {spent() - start:7.2f}"

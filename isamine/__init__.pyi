@@ -3,8 +3,10 @@ from .agent import build as build
 from .agent import demo as demo
 from .agent import ingest_manuals as ingest_manuals
 from .authoring.checking import check as check
+from .authoring.finding import devices as devices
 from .authoring.proposing import propose as propose
 from .authoring.starting import init as init
+from .backends.assembler import Assembler as Assembler
 from .backends.compiler.driver import compile_file as compile_file
 from .backends.compiler.driver import compile_kernel as compile_kernel
 from .backends.compiler.running import Kernel as Kernel

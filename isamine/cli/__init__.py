@@ -23,7 +23,8 @@ for module in dict.fromkeys([*_FIRST, *(each.name for each in pkgutil.iter_modul
     for command in getattr(import_module(f"{__name__}.{module}"), "COMMANDS", ()):
         # An operand of `eval` or `run` may be negative, and so look like an option.
         settings = {"ignore_unknown_options": command.__name__ in ("eval_", "run")}
-        app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
+        gist = command.__doc__.partition(". ")[0].removesuffix(".")  # Left to itself, the list of commands cuts it.
+        app.command(command.__name__.rstrip("_"), context_settings=settings, short_help=f"{gist}.")(command)
 
 
 @app.callback(invoke_without_command=True)

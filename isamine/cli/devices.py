@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from isamine.cli.arguments import AsJson
 from isamine.cli.terminal import say
 
 
@@ -12,29 +13,19 @@ def devices(
     targets: Annotated[
         list[str] | None, typer.Argument(metavar="[TARGET]...", help="By default, every built-in target.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print only the list, as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """List the device that each target finds here and, where it finds none, what to install."""
-    from isamine.corpora import target
-    from isamine.verify.devices import connect
+    """List the device that each target finds here, or what to install."""
+    from isamine.authoring import finding
 
-    found = {each.name: connect(each) for each in map(target.load, targets or target.built_in())}
+    found = finding.devices(targets or ())
     if as_json:
-        records = [
-            {
-                "target": name,
-                "device": None if device.absence else device.name,
-                "evidence": "none" if device.absence else device.evidence,
-                "absence": device.absence,
-            }
-            for name, device in found.items()
-        ]
-        say(json.dumps(records))
+        say(json.dumps([each.model_dump() for each in found]))
         return
-    width = max(map(len, found))
-    for name, device in found.items():
-        state = f"missing    {device.absence}" if device.absence else f"{device.evidence:9}  {device.name}"
-        say(f"{name:{width}}  {state}")
+    width = max(len(each.target) for each in found)
+    for each in found:
+        state = f"missing    {each.absence}" if each.absence else f"{each.evidence:9}  {each.device}"
+        say(f"{each.target:{width}}  {state}")
 
 
 COMMANDS = (devices,)
