@@ -78,10 +78,8 @@ def _parsed(text: str) -> Body:
                 return tree.Member(tree.Name("EXEC"), "u32")
         return None
 
-    try:
+    with understanding():
         return _rewritten(sized.Parser(text).program(), plainer)
-    except RecursionError:
-        raise NotUnderstood("it is nested too deeply") from None
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from functools import partial
 from isamine.ingest.pseudocode import numerics, tree
 from isamine.ingest.pseudocode.c import statements
 from isamine.ingest.pseudocode.dotted.machine import Machine, Words
-from isamine.ingest.pseudocode.program import Program
-from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
+from isamine.ingest.pseudocode.program import Program, understanding
+from isamine.ingest.pseudocode.tree import Body, Expression
 from isamine.ir.types import Float, Int
 
 CARRY = re.compile(r"^.*-out written to .*$", re.MULTILINE)
@@ -37,10 +37,8 @@ class Qualified(Words):
         text = CARRY.sub("", text)
         for pattern, replacement in _REWRITES:
             text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
-        try:
+        with understanding():
             return Program(Parser(self._decided(text)).program(), partial(Machine, form=self), remarks)
-        except RecursionError:
-            raise NotUnderstood("it is nested too deeply") from None
 
     def _decided(self, text: str) -> str:
         """The text with a number in the place of each question about the form."""
