@@ -49,8 +49,8 @@ SUPPLIED = {
     "kernel.mlir": lambda path: path.write_text(SCALED),
     "a.npy": lambda path: np.save(path, np.ones(100, np.float32)),
     "c.npy": lambda path: np.save(path, np.ones(100, np.float32)),
-    "rdna3.pdf": lambda path: shutil.copy(_manual("rdna3")[0], path),
-    "x86-intel.xml": lambda path: shutil.copy(_manual("intel-intrinsics")[0], path),
+    "rdna3.pdf": lambda path: shutil.copy(_manual("rdna3"), path),
+    "x86-intel.xml": lambda path: shutil.copy(_manual("intel-intrinsics"), path),
     "baseline/report.json": lambda path: shutil.copy(path.parents[1] / "x86" / "report.json", path),
 }
 """The files that a reader brings along."""
@@ -106,9 +106,7 @@ def _pdf(path, markdown):
 
 def _manual(name):
     """A test downloads nothing."""
-    if not any(Path(folder, name).is_dir() for folder in os.environ.get("ISAMINE_MANUALS", "").split(":") if folder):
-        pytest.skip(f"needs the vendor's manual {name} in ISAMINE_MANUALS")
-    return catalog.locate(name)
+    return catalog.find(name) or pytest.skip(f"needs the vendor's manual {name} in ISAMINE_MANUALS")
 
 
 def parsed(example):

@@ -151,6 +151,7 @@ def _matrices(definition: Definition) -> list[Matrix]:
 
 def _timing(model: TimingModel) -> _Data:
     shown = {"device", "basis", "verdict", "reason", "units", "omitted", "caches", "checks", "comparisons"}
+    shown |= {"levels", "registers"}
     costs = {key: {"forms": forms, **cost._asdict()} for key, forms in model.names.items() if (cost := model.cost(key))}
     return model.model_dump(include=shown, exclude_none=True) | {"costs": costs}
 

@@ -54,11 +54,20 @@ function latencyPlot(side) {
   return (
     points.length > 0 &&
     plot(
-      `${CLAIMANTS[side]} against measured latency, ${counted(points.length, "form")}`,
+      `${CLAIMANTS[side]} against measured latency, ${counted(points.length, "form")}. Rings disagree`,
       ["measured cycles", `${CLAIMANTS[side]}'s cycles`],
       points,
     )
   );
+}
+
+function storageCard() {
+  const levels = (TIMING.levels ?? []).map((each, place) => [
+    `Level ${place + 1} cache`,
+    `${bytes(each.bytes)}, ${cycles(each.latency)} cycles`,
+  ]);
+  const rows = [...Object.entries(TIMING.registers ?? {}).map(([file, count]) => [`${titled(file)} registers`, count]), ...levels];
+  return rows.length > 0 && card("Registers and caches", table(null, rows));
 }
 
 function timingView() {
@@ -108,6 +117,7 @@ function timingView() {
         unmeasured.length > 0 &&
           folded(`${counted(unmeasured.length, "form")} with no figures`, () => table(null, unmeasured)),
       ),
+    storageCard(),
     units.length > 0 &&
       card(
         "Units",
