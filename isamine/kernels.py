@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from isamine.backends.compiler import driver
+from isamine.backends.kernels import makers
 from isamine.knowledge import folder
 from isamine.progress import Progress, silent
 from isamine.synthesis.kernels import asking, stage
@@ -41,7 +42,7 @@ def kernel(
         return language_model(model, Effort(endpoint=endpoint), progress)
 
     asked, built = asking.request(what, operands, **options), Path(directory)
-    maker = asking.maker(built)
+    maker = makers.needed(built)
     if out:
         driver.check_place(Path(out), maker.suffixes)
     made = asking.make(maker, asked, name, threads, tune, adviser, progress)
@@ -52,6 +53,6 @@ def kernel(
 
         with folder.lock(built):
             made.listed = stage.keep(built, made.shop, made.draft, made.listed)
-            stage.enter(built, maker, [made.listed])
+            stage.enter(built, maker.device.name, [made.listed])
             publishing.publish(built, report.read(built))
     return made

@@ -20,8 +20,6 @@ def dtype(type: str) -> np.dtype[np.generic]:
 
 
 class Arguments:
-    """All that can be is worked out once, since a small kernel takes less time than its checks."""
-
     def __init__(self, entry: Entry, signless: bool = True) -> None:
         """MLIR's integers are `signless`, so an array of either sign will do for one."""
         self.entry, self.signless = entry, signless
@@ -36,26 +34,17 @@ class Arguments:
         name, count = self.entry.name, len(self.given)
         if len(values) != count:
             raise InputError(f"{name} takes {count} argument{'s' * (count != 1)}, not {len(values)}.")
-        arrays: list[Array] = []
-        for value, (wanted, shape) in zip(values, self._wanted):  # noqa: B905  The check is above, and takes time.
-            if (
-                type(value) is np.ndarray
-                and value.dtype is wanted
-                and value.shape == shape
-                and value.flags.c_contiguous
-            ):
-                arrays.append(value)
-            else:
-                arrays.append(self._checked(len(arrays), value))
+        arrays = [self._checked(number, value) for number, value in enumerate(values)]
         for number in self._written:
             if not arrays[number].flags.writeable:
                 raise InputError(f"Argument {number + 1} of {name} is written, but the array is read-only.")
         for m, n in self._apart:
             if np.may_share_memory(arrays[m], arrays[n]):
                 raise InputError(f"Arguments {m + 1} and {n + 1} of {name} overlap, and one of them is written.")
-        for each in self._returned:
-            arrays.append(np.zeros(*each))
-        return arrays
+        return arrays + self.results()
+
+    def results(self) -> list[Array]:
+        return [np.zeros(*each) for each in self._returned]
 
     def _checked(self, number: int, value: object) -> Array:
         argument: Argument = self.given[number]
@@ -65,7 +54,7 @@ class Arguments:
         if not isinstance(value, np.ndarray):
             raise InputError(f"{place} must be a NumPy array, not {type(value).__name__}.")
         is_kin = self.signless and wanted.kind == "i" and value.dtype == f"u{wanted.itemsize}"
-        if value.dtype != wanted and not is_kin and (wanted, value.dtype) != (np.uint8, np.bool_):
+        if value.dtype != wanted and not is_kin and (wanted.name, value.dtype.name) != ("uint8", "bool"):
             raise InputError(f"{place} must hold {wanted}, not {value.dtype}.")
         if value.shape != argument.shape:
             raise InputError(f"{place} must have the shape {argument.shape}, not {value.shape}.")

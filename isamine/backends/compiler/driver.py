@@ -61,7 +61,7 @@ def select(
     selector = Selector(known, Options(*(word in allow for word in ALLOWANCES)))
     generator, functions = generators.needed(known), []
     try:
-        for function in reading.read(text, selector, folder and generator.templates(folder)):
+        for function in reading.read(text, selector, generator.templates(folder) if folder else None):
             try:
                 arranged = generator.arrange(replace(function, body=vectorizing.pruned(function.body)), selector)
                 functions.append(selected(arranged, selector))

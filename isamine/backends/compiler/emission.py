@@ -11,6 +11,9 @@ from isamine.backends.compiler.program import Buffer, Function, Load, Run, Store
 from isamine.backends.compiler.registers import Held, Piece, Writer, room
 from isamine.backends.compiler.selection import Routine
 
+_LINE = 16
+"""The bytes of one store that passes the caches by. An allocator's arrays are aligned to this, and no better."""
+
 
 @dataclass(frozen=True)
 class Emitted:
@@ -27,6 +30,10 @@ class Unit:
         self.routines: dict[Routine, str] = {}
         self.definitions: list[str] = []
         self.sizes: set[int] = set()
+        masking = any(
+            each.operation == "select(i1, i8, i8) -> i8" and each.ran and each.lanes for each in patterns.patterns
+        )
+        self.masks = masking and self.register <= 64 and patterns.target.probe.get("route") == "intrinsic"
 
     def emit(self, function: Function) -> Emitted:
         buffers = [*function.arguments, *filter(None, (function.result, function.part)), *function.locals]
@@ -137,11 +144,38 @@ class _Emitter(Flow[Held]):
         value = slot.value if slot.argument is None else node.args[slot.argument].value or 0
         return str(value) if slot.role == "immediate" else self.out.constant([value], slot.bits, room(slot.bits))
 
+    def _address(self, buffer: Buffer, run: Run, skip: int) -> str:
+        return f"{self.names[buffer]} + {self.index(run.address)} * {max(BITS[buffer.type] // 8, 1)} + {skip}"
+
     def _copy(self, buffer: Buffer, run: Run, type: str, local: str, storing: bool, skip: int = 0) -> None:
-        memory = f"{self.names[buffer]} + {self.index(run.address)} * {max(BITS[buffer.type] // 8, 1)} + {skip}"
+        memory = self._address(buffer, run, skip)
         guard = f"if ({self.index(run.guard)}) " if run.guard else ""
         to, source = (memory, local) if storing else (local, memory)
         self.out.line(f"{guard}__builtin_memcpy({to}, {source}, {(run.count * BITS[type] + 7) // 8});")
+
+    def _is_masked(self, run: Run, type: str, piece: Piece) -> bool:
+        """Whether it is a tail that would take several moves, on a target that can mask a load's bytes."""
+        bits = run.count * BITS[type]
+        return self.unit.masks and not run.guard and type != "i1" and piece.size >= 16 and bits.bit_count() > 1
+
+    def _masked(self, access: Load | Store, run: Run, type: str, piece: Piece, skip: int) -> None:
+        size, kind = piece.size, f"__attribute__((ext_vector_type({piece.size})))"
+        mask = f"__builtin_bit_cast(_Bool {kind}, (uint{size}_t){(1 << run.count * BITS[type] // 8) - 1}ull)"
+        value, memory = f"(unsigned char {kind}){piece.name}", f"(uint8_t *)({self._address(access.buffer, run, skip)})"
+        if isinstance(access, Store):
+            self.out.line(f"__builtin_masked_store({mask}, {value}, {memory});")
+        else:
+            self.out.line(f"{piece.name} = (v{size})__builtin_masked_load({mask}, {memory}, {value});")
+
+    def _stream(self, store: Store, run: Run, type: str, local: str, skip: int) -> None:
+        """It ends in `else`, so that the plain copy which follows serves any other address."""
+        self.out.sizes.add(_LINE)
+        memory, size = self._address(store.buffer, run, skip), run.count * BITS[type] // 8
+        moves = (
+            f"__builtin_nontemporal_store(*(v{_LINE} *)({local} + {at}), (v{_LINE} *)({memory} + {at}));"
+            for at in range(0, size, _LINE)
+        )
+        self.out.line(f"if ((uintptr_t)({memory}) % {min(store.streams, size)} == 0) {{ {' '.join(moves)} }} else")
 
     def _transfer(self, access: Load | Store, type: str, held: Held) -> None:
         """Copies each run, piece by piece."""
@@ -153,6 +187,12 @@ class _Emitter(Flow[Held]):
                     part = Run(run.address, low, high - low, run.guard)
                     local = f"(char *)&{piece.name} + {(low - start) * BITS[type] // 8}"
                     skip = (low - run.first) * BITS[type] // 8
+                    if low == start and self._is_masked(part, type, piece):
+                        self._masked(access, part, type, piece, skip)
+                        continue
+                    whole = part.count == piece.lanes and part.count * BITS[type] == 8 * piece.size >= 8 * _LINE
+                    if isinstance(access, Store) and access.streams and whole:
+                        self._stream(access, part, type, local, skip)
                     self._copy(access.buffer, part, type, local, isinstance(access, Store), skip)
             start += piece.lanes
 

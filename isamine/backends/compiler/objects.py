@@ -12,13 +12,15 @@ import jinja2
 from isamine.backends.compiler import emission
 from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.patterns import Patterns
-from isamine.backends.compiler.program import Function, Store, walk
+from isamine.backends.compiler.program import Function
 from isamine.errors import InputError, IsamineError
 from isamine.knowledge.entries import Record
 from isamine.verify.toolchain import Compiler, first_error, headers, zig
 
 PACKED = ".packed"
 """Ends the name of a function's second entry, which takes an array of addresses."""
+SHORTCUT = ".numpy"
+"""Ends the name of a third, on the host, which takes NumPy's arrays."""
 ALIGNMENT = 64
 STACK = 1 << 14
 """A larger temporary is allocated."""
@@ -54,7 +56,7 @@ class Entry(Record):
 
     @classmethod
     def of(cls, function: Function) -> "Entry":
-        written = {each.buffer for each in walk(function.body) if isinstance(each, Store)}
+        written = function.written
         returned = [*function.arguments[len(function.arguments) - function.outputs :], function.result]
         arguments = [
             Argument(
@@ -116,6 +118,7 @@ def source(functions: Sequence[Function], patterns: Patterns, manifest: Manifest
         sizes=sorted(unit.sizes),
         manifest=manifest and manifest.mark,
         packed=PACKED,
+        shortcut=SHORTCUT * (patterns.target.device.get("driver") == "host"),
         stack=STACK,
         alignment=ALIGNMENT,
         scalars=_SCALARS,

@@ -48,9 +48,13 @@ class Load:
 
 @dataclass(frozen=True)
 class Store:
+    """With no runs it only says where its value is computed."""
+
     value: Node
     buffer: Buffer
     runs: tuple[Run, ...]
+    streams: int = 0
+    """Where an address is a multiple of this, the caches may be passed by."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,14 @@ class Function:
     threads: int = 1
     part: Buffer | None = None
     """With several threads, the scalar that tells each which it is. Each has its own locals."""
+
+    @property
+    def written(self) -> set[Buffer]:
+        return {each.buffer for each in walk(self.body) if isinstance(each, Store)}
+
+    @property
+    def streams(self) -> bool:
+        return any(each.streams for each in walk(self.body) if isinstance(each, Store))
 
 
 def walk(block: Iterable[Statement]) -> Iterator[Statement]:

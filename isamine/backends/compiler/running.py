@@ -48,7 +48,7 @@ class Kernel:
         self._device = devices.connect(known.target)
         if self._device.absence:
             raise IsamineError(self._device.absence)
-        generator = generators.needed(known)
+        generator = self._generator = generators.needed(known)
         here = known.target.toolchain.triple, generator.machine(self._device.name)
         if (self.manifest.triple, self.manifest.device) != here:
             raise InputError(f"{path} was compiled for {self.manifest.device}, not for {self._device.name}.")
@@ -56,7 +56,7 @@ class Kernel:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         # The loader knows a library by its path, and would go on running one that has since been replaced.
         self._runner = generator.load(Path(shutil.copy(path, folder / "kernel")), self.manifest.entries, self._device)
-        self._slots: dict[str | None, tuple[int, Arguments]] = {}
+        self._slots: dict[str | None, tuple[int, Arguments, generators.Shortcut | None]] = {}
 
     def entry(self, name: str | None = None) -> Entry:
         found = [each for each in self.manifest.entries if name in (None, each.name)]
@@ -69,15 +69,18 @@ class Kernel:
 
     def call(self, name: str | None, *values: object) -> object:
         if name not in self._slots:
-            self._slots[name] = self.manifest.entries.index(self.entry(name)), Arguments(self.entry(name))
-        slot, arguments = self._slots[name]
-        entry, arrays = arguments.entry, arguments.arrays(values)
-        try:
-            self._runner(slot, arrays)
-        except DeviceFault as fault:
-            raise IsamineError(f"{entry.name} did not run to its end on {self._device.name}. {fault}") from None
-        if entry.refusals:
-            refuse(entry, arrays)
-            arrays.pop()
-        results = [each[()] for each in arrays[len(values) :]]
-        return tuple(results) if len(results) > 1 else results[0] if results else None
+            slot = self.manifest.entries.index(self.entry(name))
+            shortcut = None if self.entry(name).refusals else self._generator.shortcut(self._runner, slot)
+            self._slots[name] = slot, Arguments(self.entry(name)), shortcut
+        slot, arguments, shortcut = self._slots[name]
+        results = arguments.results()
+        if not shortcut or len(values) != len(arguments.given) or shortcut(*map(id, values), *map(id, results)):
+            entry, arrays = arguments.entry, arguments.arrays(values)
+            try:
+                self._runner(slot, arrays)
+            except DeviceFault as fault:
+                raise IsamineError(f"{entry.name} did not run to its end on {self._device.name}. {fault}") from None
+            if entry.refusals:
+                refuse(entry, arrays)
+            results = arrays[len(values) : -1 if entry.refusals else None]
+        return tuple(each[()] for each in results) if len(results) > 1 else results[0][()] if results else None

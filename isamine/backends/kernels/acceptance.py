@@ -45,7 +45,7 @@ class Trial:
         low, output = bounds[0], self.problem.output
         if isinstance(output.type, Float):
             return np.where(np.isnan(low), 0, np.nan).astype(output.dtype)
-        return np.array(low.astype(output.dtype) ^ output.dtype.type(0x55))  # type: ignore[operator]
+        return np.array(low.astype(output.dtype) ^ output.dtype.type(0x55))
 
 
 def mistake(output: Array, bounds: Bounds) -> str | None:
@@ -57,7 +57,7 @@ def mistake(output: Array, bounds: Bounds) -> str | None:
         if right.all():
             return None
         if low.dtype == np.float64:
-            right |= np.isnan(found) & (np.isnan(low) | (np.isneginf(low) & np.isposinf(high)))
+            right |= np.isnan(found) & (np.isnan(low) | (np.equal(low, -np.inf) & np.equal(high, np.inf)))
     if right.all():
         return None
     at = np.unravel_index(np.argmin(right), right.shape)

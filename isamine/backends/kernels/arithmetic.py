@@ -51,6 +51,11 @@ class Arithmetic:
         return recast(value, graph.integer(value.type))
 
     def resized(self, value: Node, bits: int, signed: bool) -> Node:
+        # Two whole registers narrow into one by a single move of lanes.
+        register = 8 * self.builder.selector.register
+        moves = value.op != "const" and register > 64
+        while moves and bits < value.bits and value.lanes * value.bits % (2 * register) == 0:
+            value = graph.shuffle([recast(value, f"i{value.bits // 2}")], range(0, 2 * value.lanes, 2))
         op = "trunci" if bits < value.bits else "extsi" if signed else "extui"
         return self.apply(op, f"i{bits}", value)
 

@@ -71,7 +71,7 @@ def _parsed(text: str, tensors: Sequence[Tensor], given: Mapping[str, Term]) -> 
         raise InputError(f"A formula may have {MAX_TEXT:,} characters.")
     reader = _Reader(tensors, given)
     try:
-        *steps, last = parser.tree(text).body or [None]
+        *steps, last = parser.tree(text).body or [ast.Pass()]
         for step in steps:
             match step:
                 case ast.Assign([ast.Name(name)], value) if name not in (*reader.tensors, *COUNTERS):

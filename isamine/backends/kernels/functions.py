@@ -19,7 +19,7 @@ _SMALL = 0.55
 
 
 def _growth(f: Reals) -> Reals:
-    return 2 * np.expm1(f * np.log(2)) / f
+    return np.asarray(2 * np.expm1(f / LOG2_E) / f)
 
 
 def _slope(f: Reals) -> Reals:

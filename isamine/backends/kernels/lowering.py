@@ -108,7 +108,7 @@ class Lowering:
         if op is floats.BITS:
             return do.bits(self.real(args[0]))
         if op is floats.TO_INTEGER:
-            return self._rounded(term)
+            return self._rounded(term, bits)
         if op in _ORDERS or op in _TESTS:
             return do("select", self.truth(term), self._constant(1, 8), self._constant(0, 8))
         raise _refusal(term)
@@ -238,7 +238,7 @@ class Lowering:
             return do.converted(functions.FUNCTIONS[op.name](do, do.converted(self.real(args[0]), F32)), format)
         raise _refusal(term)
 
-    def _rounded(self, term: Term) -> Node:
+    def _rounded(self, term: Term, bits: int) -> Node:
         """A float as an integer: saturated, and 0 for a NaN."""
         (type, mode), value, do = term.detail(tuple), term.args[0], self.do
         if value.op is floats.ROUND:
@@ -249,7 +249,8 @@ class Lowering:
         if (fraction := graph.FRACTIONS[x.type]) > type.bits + 1:
             x = do("lesser", x, type.high)
             if mode == "nearest":  # Adding this leaves the rounded number in the low bits.
-                return do("subi", do.bits(do("addf", x, magic := 1.5 * 2**fraction)), graph.pattern(magic, x.type))
+                shifted = do.bits(do("addf", x, magic := 1.5 * 2**fraction))
+                return shifted if bits < fraction else do("subi", shifted, graph.pattern(magic, x.type))
         x = x if mode == "zero" else do(_ROUNDINGS[mode], x)
         width = 32 if type.bits <= 32 else 64
         whole = do.apply("fptosi" if type.signed or type.bits < width else "fptoui", f"i{width}", x)

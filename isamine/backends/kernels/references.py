@@ -218,8 +218,8 @@ def _attention(problem: Attention, q: Reals, k: Reals, v: Reals) -> Bounds:
 
 def _sparse(problem: Sparse, starts: Array, columns: Array, values: Array, other: Array) -> Bounds:
     lengths = np.diff(starts)
-    filled, first = np.flatnonzero(lengths), starts[:-1][lengths > 0]
-    used = slice(int(starts[-1]))  # type: ignore[arg-type]
+    filled, first = np.flatnonzero(lengths), np.asarray(starts[:-1][lengths > 0], np.int64)
+    used = slice(int(starts[-1]))
     table = other.reshape(len(other), prod(other.shape[1:]))
     result = np.full((len(lengths), table.shape[1]), np.inf if problem.semiring == "min-plus" else 0.0)
     magnitude = np.zeros_like(result)

@@ -185,7 +185,8 @@ def _convolution(request: Request, tensors: list[Tensor]) -> Problem:
     _need(
         ranks in ([1, 1], [2, 2], [3, 3], [4, 4], [5, 5]), request, "an image and a filter with as many axes, up to 5"
     )
-    nest, padding = einsums.convolution(*tensors[:2], request.stride, request.padding, request.channels == "last")
+    image, filter = tensors[:2]
+    nest, padding = einsums.convolution(image, filter, request.stride, request.padding, request.channels == "last")
     _limit(nest.factors[0].tensor)
     return _contraction(request, tensors, nest, padding if request.padding else ())
 

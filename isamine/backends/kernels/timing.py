@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from itertools import repeat
+from math import prod
 
 import numpy as np
 
@@ -14,8 +15,10 @@ _BURST = 2e-4
 _PAGE = 4096
 
 
-def clock(call: Callable[[], object]) -> Clock:
-    def run(times: int) -> float:
+def clock(call: Callable[[], object], used: object = None) -> Clock:
+    """`used` is kept alive for it."""
+
+    def run(times: int, used: object = used) -> float:
         start = time.perf_counter()
         for _ in repeat(None, times):
             call()
@@ -44,10 +47,15 @@ def least(clocks: Sequence[Clock], seconds: float, rounds: int = 3) -> list[floa
 
 def aligned(arrays: Sequence[Array]) -> list[Array]:
     """Copies that start on a cache line, each at another place in a page, so that timings repeat."""
-    copies = []
-    for number, each in enumerate(arrays):
-        room = np.empty(each.nbytes + _PAGE, np.uint8)
-        start = (number * 576 - room.ctypes.data) % _PAGE
-        copies.append(room[start : start + each.nbytes].view(each.dtype).reshape(each.shape))
-        copies[-1][...] = each
+    copies = [lined(each.shape, each.dtype, number * 576) for number, each in enumerate(arrays)]
+    for copy, each in zip(copies, arrays, strict=True):
+        copy[...] = each
     return copies
+
+
+def lined(shape: Sequence[int], dtype: np.dtype[np.generic], offset: int = 0) -> Array:
+    """An empty array that starts so many bytes into a page."""
+    size = prod(shape) * dtype.itemsize
+    room = np.empty(size + _PAGE, np.uint8)
+    start = (offset - room.ctypes.data) % _PAGE
+    return room[start : start + size].view(dtype).reshape(shape)

@@ -25,7 +25,8 @@ def schedules(model: LanguageModel, request: Request, space: Space, machine: str
     grammar = "start: " + ' "\\n" '.join(["LINE"] * COUNT) + "\nLINE: " + ' " " '.join(choices)
     messages = {"role": "system", "content": _ROLE}, {"role": "user", "content": text}
     (answer,) = model.answer([Question(messages, grammar)])
-    found = [{n: int(v) for n, v in re.findall(r"(\w+) *= *(\d{1,12})", line)} for line in answer.splitlines()[:50]]
+    pairs = (re.findall(r"(\w+) *= *([0-9]{1,12})", line) for line in answer.splitlines()[:50])
+    found: list[Schedule] = [{name: int(value) for name, value in each} for each in pairs]
     return [each for each in found if space.holds(each)][:COUNT]
 
 

@@ -35,10 +35,11 @@ class Learner:
         self.space, self.rng = space, rng
         self.times: dict[_Key, float] = {}
         self._pool: dict[_Key, float] = {}
-        sizes = [len(knob.values) for knob in space.knobs.values()]
+        sizes, valid = [len(knob.values) for knob in space.knobs.values()], 0
         for picks in rng.integers(sizes, size=(20 * POOL, len(sizes))) if sizes else [()]:
-            self._add(tuple(knob.values[pick] for knob, pick in zip(space.knobs.values(), picks, strict=True)))
-            if sum(map(np.isfinite, self._pool.values())) >= POOL if len(self._pool) % 200 == 0 else False:
+            self._add(key := tuple(knob.values[pick] for knob, pick in zip(space.knobs.values(), picks, strict=True)))
+            valid += self._pool[key] < inf
+            if valid == POOL:
                 break
 
     def _schedule(self, key: _Key) -> Schedule:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from isamine.ir.types import F32, F64
 
 def calls(request: Request, problem: Problem, inputs: Sequence[Array]) -> dict[str, Callable[[], object]]:
     """Each library that has the kernel, or can do it in a line, with a call of it."""
-    if problem.output.type not in (F32, F64) or request.epilogue or request.formula or not all(problem.output.shape):
+    kinds = {each.type for each in (*problem.inputs[-2:], problem.output)}
+    if kinds not in ({F32}, {F64}) or request.epilogue or request.formula or not problem.operations:
         return {}
-    out, floats = np.empty(problem.output.shape, problem.output.dtype), [np.asarray(each) for each in inputs]
+    out, floats = np.empty(problem.output.shape, problem.output.dtype), cast(list[Reals], inputs)
     match problem:
         case Sparse(semiring="plus-times"):
             from scipy.sparse import csr_array
@@ -41,7 +43,7 @@ def calls(request: Request, problem: Problem, inputs: Sequence[Array]) -> dict[s
 
 
 def _softmax(x: Reals) -> Reals:
-    powers = x - x.max(-1, keepdims=True)
+    powers: Reals = x - x.max(-1, keepdims=True)
     np.exp(powers, out=powers)
     powers /= powers.sum(-1, keepdims=True)
     return powers

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from isamine.backends.compiler import patterns
 from isamine.backends.kernels import makers, records, timing
-from isamine.backends.kernels.makers import Maker
 from isamine.backends.kernels.records import FOLDER, Listed, Listing
 from isamine.errors import InputError
 from isamine.knowledge import files
@@ -20,20 +19,22 @@ def run(out: Path, skip: bool, seed: int | None = None, progress: Progress = sil
     """Makes each kernel anew, from the backend as it now stands. With `skip`, only those that it lists."""
     earlier = records.listing(out)
     wanted = {each.name: (each.request, each.threads) for each in earlier.kernels} if earlier else {}
-    maker = makers.find(out, patterns.read(out)) if wanted or not skip else None
-    if not maker:
+    if skip and not wanted:
         return
-    wanted = wanted if skip else {name: (request, 1) for name, request in maker.defaults.items()} | wanted
+    maker = makers.find(out, known := patterns.read(out))
+    if maker and not skip:
+        wanted = {name: (request, 1) for name, request in maker.defaults.items()} | wanted
     made = []
     for done, (name, (request, threads)) in enumerate(wanted.items()):
         progress("Making kernels", done, len(wanted))
         try:
-            shop = Workshop(maker, request, name, threads, seed)
+            shop = Workshop(maker or makers.needed(out), request, name, threads, seed)
             made.append(keep(out, shop, *chosen(out, shop)))
         except InputError as lacking:
             made.append(Listed(name=name, request=request, threads=threads, verdict="unproposed", reason=str(lacking)))
     progress("Making kernels", len(wanted), len(wanted))
-    enter(out, maker, made)
+    if made:
+        enter(out, known.device, made)
 
 
 def chosen(out: Path, shop: Workshop) -> tuple[Draft, Listed]:
@@ -81,12 +82,12 @@ def place(made: Path, path: Path) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def enter(out: Path, maker: Maker, made: Sequence[Listed]) -> None:
+def enter(out: Path, device: str, made: Sequence[Listed]) -> None:
     """Lists kernels in the place of any of the same names, and removes the files that only those had."""
     earlier = records.listing(out)
     before = {each.name: each for each in earlier.kernels} if earlier else {}
     after = before | {each.name: each for each in made}
-    listing = Listing(device=maker.device.name, kernels=tuple(after.values()))
+    listing = Listing(device=device, kernels=tuple(after.values()))
     files.write(out / records.LIST, listing.model_dump_json(indent=1))
     for name, each in before.items():
         for stale in set(each.files) - set(after[name].files):

@@ -18,6 +18,8 @@ RESULTS = "A result that is subnormal, or nearly so, may become zero."
 SIGNS = "A zero result may have the wrong sign."
 PRODUCT = "The product is partly rounded before the sum, which is then no further off than after two whole roundings."
 MAD = "mad(f32, f32, f32) -> f32"
+ALWAYS = (MAD, "dot2_bf16(f32, i32, i32) -> f32")
+"""These leave something open that IEEE arithmetic does not, so whatever does one departs."""
 OTHERS = "It may differ from IEEE arithmetic where an operand or the result is zero, subnormal, infinite or a NaN."
 
 

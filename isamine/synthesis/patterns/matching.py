@@ -144,7 +144,7 @@ def _candidates(
     found = []
     for key, node in _by_shape().get((bits, counted, tuple(sorted(widths))), {}).items():
         own = {each.type for each in (node, *node.args)} & FRACTIONS.keys()
-        suits = node.type in FRACTIONS if departing else key != departures.MAD
+        suits = node.type in FRACTIONS if departing else key not in departures.ALWAYS
         if own <= formats and bool(own) == bool(formats) and suits:
             for order in [(0, 1)] if counted else permutations(range(len(holes))):
                 if [widths[n] for n in order] == [arg.bits for arg in node.args]:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 Runner = Callable[[int, Sequence["Array"]], None]
 """Calls the entry of that number, with an array for each of its arguments, and changes them. Raises DeviceFault."""
+Shortcut = Callable[..., int]
+"""Takes the `id` of each argument and result. If they are plainly right it runs the entry and gives 0."""
 
 
 class Refused(Exception):
@@ -59,6 +61,10 @@ class Generator(ABC):
     def entry(self, function: Function) -> Entry:
         """How a selected function is called."""
         return Entry.of(function)
+
+    def shortcut(self, runner: Runner, slot: int) -> Shortcut | None:
+        """A quicker way into a loaded entry, where the time of a call from Python matters."""
+        return None
 
     @abstractmethod
     def write(self, functions: Sequence[Function], out: Path, manifest: Manifest | None) -> None:

@@ -1,14 +1,14 @@
 """Code for a CPU: C in which each selected instruction is a call of its intrinsic, or a line of assembly."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from isamine.backends.compiler import objects
 from isamine.backends.compiler.building import Builder
-from isamine.backends.compiler.generators import Generator, Refused, Runner
+from isamine.backends.compiler.generators import Generator, Refused, Runner, Shortcut
 from isamine.backends.compiler.idioms import Idiom, Templates
 from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.backends.compiler.patterns import Patterns
@@ -53,22 +53,39 @@ class Native(Generator):
             return partial(_send, device, objects.executable(path, entries, self.patterns, path.parent), entries)
         if not self.is_host:
             raise InputError("The kernel is a shared library, which only the host can load. Compile to a .o file.")
-        return _Library(path, entries).call
+        return _Library(path, entries)
+
+    def shortcut(self, runner: Runner, slot: int) -> Shortcut | None:
+        return runner.shortcut(slot) if isinstance(runner, _Library) else None
 
 
 class _Library:
-    """ctypes takes microseconds to find an array's address, and cffi a tenth of that."""
+    """It is called through cffi, since ctypes takes longer than a small kernel does."""
 
     def __init__(self, path: Path, entries: Sequence[Entry]) -> None:
         from cffi import FFI
 
-        self.ffi, self.library = FFI(), ctypes.CDLL(str(path))
-        places = [ctypes.cast(self.library[each.name + objects.PACKED], ctypes.c_void_p).value for each in entries]
-        self.functions = [self.ffi.cast("void (*)(char **)", each or 0) for each in places]
-        self.address = self.ffi.from_buffer
+        self.ffi, self.library, self.entries = FFI(), ctypes.CDLL(str(path)), entries
+        self.functions = [self._function(each.name + objects.PACKED, "void (*)(char **)") for each in entries]
+        self.kept: list[object] = []
 
-    def call(self, slot: int, arrays: Sequence["Array"]) -> None:
-        self.functions[slot](list(map(self.address, arrays)))
+    def _function(self, name: str, type: str) -> Callable[..., int]:
+        found: Callable[..., int] = self.ffi.cast(type, ctypes.cast(self.library[name], ctypes.c_void_p).value)
+        return found
+
+    def __call__(self, slot: int, arrays: Sequence["Array"]) -> None:
+        self.functions[slot](list(map(self.ffi.from_buffer, arrays)))
+
+    def shortcut(self, slot: int) -> Shortcut:
+        import numpy as np
+
+        from isamine.backends.compiler.arguments import dtype
+
+        entry = self.entries[slot]
+        like = [np.empty(0, dtype(each.type)) for each in entry.arguments[: -1 if entry.refusals else None]]
+        self.kept += like
+        function = self._function(entry.name + objects.SHORTCUT, f"int (*)(intptr_t *{', intptr_t' * len(like)})")
+        return partial(function, self.ffi.new("intptr_t[]", [*map(id, like), object.__basicsize__]))
 
 
 def _send(device: "Device", image: Path, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]) -> None:

@@ -39,11 +39,24 @@ def holds(predicate: str, first: Index, second: Index) -> Node:
     return make(predicate, "index", index(first), index(second))
 
 
+def _tidied(runs: Sequence[Run]) -> tuple[Run, ...]:
+    """With the constant of each address added last, so that neighbours share all the rest."""
+    tidy = []
+    for run in runs:
+        form, address = addresses.linear(run.address), index(0)
+        constant = form.pop(index(1), 0)
+        for part, factor in form.items():
+            address = plus(address, times(part, factor))
+        tidy.append(replace(run, address=plus(address, constant)))
+    return tuple(tidy)
+
+
 class Code:
     def __init__(self, builder: Builder, machine: Machine, threads: int = 1) -> None:
         self.builder, self.machine, self.do, self.threads = builder, machine, Arithmetic(builder), threads
         self.part = index(0)
         self._shared: int | None = None
+        self._streams: dict[Buffer, int] = {}
         if threads > 1:
             builder.function.threads, builder.function.part = threads, (number := Buffer("index", None))
             self.part = builder.read(number, index(0))
@@ -144,7 +157,7 @@ class Code:
 
     def run(self, walk: Walk, count: int, lanes: int = 0, skip: Index = 0) -> Node:
         """So many elements that lie side by side, and then zeros."""
-        return self.builder.load(walk.buffer, [Run(plus(walk.offset, skip), 0, count)], lanes or count)
+        return self.gather(walk, [Run(plus(walk.offset, skip), 0, count)], lanes or count)
 
     def load(self, walk: Walk, stride: int, count: int, lanes: int = 0) -> Node:
         """So many elements, a stride apart. Any lanes after them hold anything."""
@@ -158,7 +171,7 @@ class Code:
         return self.gather(walk, [Run(plus(walk.offset, lane * stride), lane) for lane in range(count)], lanes)
 
     def gather(self, walk: Walk, runs: Sequence[Run], lanes: int = 0) -> Node:
-        return self.builder.load(walk.buffer, runs, lanes or len(runs))
+        return self.builder.load(walk.buffer, _tidied(runs), lanes or len(runs))
 
     def _picked(self, walk: Walk, places: Sequence[Sequence[int]]) -> list[Node]:
         """Loads all that lies between the places, in whole registers, and picks each list's lanes from those."""
@@ -171,7 +184,14 @@ class Code:
     def store(self, value: Node, walk: Walk, stride: int = 1, count: int = 0) -> None:
         count = count or value.lanes
         apart = [Run(plus(walk.offset, lane * stride), lane) for lane in range(count)]
-        self.builder.store(value, walk.buffer, [Run(walk.offset, 0, count)] if stride == 1 else apart)
+        self.scatter(value, walk, [Run(walk.offset, 0, count)] if stride == 1 else apart)
+
+    def scatter(self, value: Node, walk: Walk, runs: Sequence[Run]) -> None:
+        self.builder.block.append(Store(value, walk.buffer, _tidied(runs), self._streams.get(walk.buffer, 0)))
+
+    def stream(self, walk: Walk, wanted: int, alignment: int = 16) -> None:
+        """From here on, stores to an array pass the caches by if they are so aligned."""
+        self._streams[walk.buffer] = alignment * bool(wanted)
 
     def loads(self, wanted: Mapping[K, tuple[Walk, int]], count: int, lanes: int = 0) -> dict[K, Node]:
         """So many elements of each walk, a stride apart. Those that are the same, or interleave, share their loads.
@@ -212,13 +232,13 @@ class Code:
             made |= zip(places, self._picked(walk, list(places.values())), strict=True)
         return made
 
-    def reads(self, formula: Bound, loop: int | None, count: int, lanes: int = 0) -> dict[Term, Node]:
+    def reads(self, formula: Bound, loop: int, count: int, lanes: int = 0) -> dict[Term, Node]:
         """A formula's reads along a loop."""
-        wanted = {hole: (walk, 0 if loop is None else walk.strides[loop]) for hole, walk in formula.reads.items()}
+        wanted = {hole: (walk, walk.strides[loop]) for hole, walk in formula.reads.items()}
         return self.loads(wanted, count, lanes)
 
     def evaluate(
-        self, formula: Bound, type: Type, loop: int | None, count: int, given: Mapping[Term, Node] | None = None
+        self, formula: Bound, type: Type, loop: int, count: int, given: Mapping[Term, Node] | None = None
     ) -> Node:
         """A formula at so many points along a loop. `given` has the holes that are not read, and sets the lanes."""
         lanes = next((each.lanes for each in (given or {}).values()), count)

@@ -35,8 +35,7 @@ def template(
     if len(factors) > 2 and all(nest):
         return _paired(machine, nest, factors, out, kind, epilogue, threads)
     extents = (*merged(nest, [*factors, out, *epilogue.reads.values()]), 1)
-    factors, out = [each.along(*each.strides, 0) for each in factors], out.along(*out.strides, 0)
-    epilogue = Bound(epilogue.term, {hole: walk.along(*walk.strides, 0) for hole, walk in epilogue.reads.items()})
+    factors, out, epilogue = [each.extended(0) for each in factors], out.extended(0), epilogue.extended(0)
     summed = [loop for loop in live(extents) if not out.strides[loop]]
     if len(factors) == 2 and summed and all(extents):
         if not adds and (sliding := Sliding.find(machine, extents, factors, out, kind, epilogue)):

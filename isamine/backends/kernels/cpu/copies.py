@@ -16,6 +16,8 @@ from isamine.backends.kernels.schedules import Knob, Schedule, Space
 from isamine.ir.types import Int
 
 _BLOCKS = (4, 1, 2, 8, 16, 64, 1 << 20)
+_LINE = 64
+"""Only whole lines of a cache are worth streaming, since a transposition's stores lie far apart."""
 _OWN = 100
 """Its loops are numbered from here, so that none is taken for the shared loop of a template around it."""
 
@@ -74,6 +76,9 @@ class Copying:
             "writing": Knob(_BLOCKS, "tiles of a block along the output's rows"),
             "order": Knob((0, 1), "1 walks along the source's rows first"),
         }
+        if self._crossing:
+            pitch, size = self.out.strides[self._crossing[0]] * self.out.type.bits // 8, self.out.span(self.extents)
+            knobs |= self.machine.streaming(2 * size, pitch, _LINE)
         key = f"copy {described(self.extents, self.source, self.out)}"
         return Space(key, knobs if self._crossing else {}, self.cycles)
 
@@ -123,6 +128,8 @@ class Copying:
         assert self._crossing
         across, down, unit = self._crossing
         schedule = self.space.estimated() if given is None else given
+        is_whole = self._tile(schedule)[1] * unit * self.out.type.bits >= 8 * _LINE
+        code.stream(self.out, is_whole and (given or {}).get("stream", 0), _LINE)
         sizes = dict(zip((across, down), self._tile(schedule), strict=True))
         blocks = {across: sizes[across] * schedule["reading"], down: sizes[down] * schedule["writing"]}
         outer = [n for n in live(self.extents) if n not in sizes and not (unit > 1 and self.out.strides[n] == 1)]
@@ -161,4 +168,4 @@ class Copying:
                 if (low := max(start, 0)) < (high := min(start + length, lanes)):
                     runs.append(Run(plus(out.offset, column * out.strides[across] + low - start), low, high - low))
             if runs:
-                code.builder.store(value, out.buffer, runs)
+                code.scatter(value, out, runs)

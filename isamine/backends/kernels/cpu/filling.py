@@ -69,9 +69,9 @@ class Filling:
     def _template(self) -> Template:
         machine, problem, inputs, shape = self.machine, self.problem, self.problem.inputs, self.problem.output.shape
         match problem:
-            case Map(formula=formula):
-                bound, out = self._bound(formula), self._walk(Access(problem.output, dense(shape)))
-                if source := bound.reads.get(formula.term):
+            case Map():
+                bound, out = self._bound(problem.formula), self._walk(Access(problem.output, dense(shape)))
+                if source := bound.reads.get(bound.term):
                     return Copying(machine, shape, source, out)
                 return Evaluating(machine, shape, bound, out)
             case Reduction():

@@ -6,6 +6,7 @@ from pathlib import Path
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.selection import Selector
 from isamine.backends.kernels.arithmetic import instruction
+from isamine.backends.kernels.schedules import Knob
 from isamine.backends.timing import model
 from isamine.ir.types import Type
 
@@ -56,3 +57,12 @@ class Machine:
     def moving(self, bytes: float, among: float) -> float:
         """The cycles to move so many bytes of a working set of that size."""
         return bytes / self.register / _RATES[sum(among > 0.8 * size for size in self.caches)]
+
+    def streaming(self, size: int, pitch: int, alignment: int = 16) -> dict[str, Knob]:
+        """For operands of this size, and an output whose rows have this pitch: the knob that bypasses the caches.
+
+        A store then need not read the line that it replaces. That pays where nothing would have stayed in them.
+        """
+        if size <= self.caches[-1] or pitch % alignment:
+            return {}
+        return {"stream": Knob((1, 0) if size >= 4 * self.caches[-1] else (0, 1), "1 stores past the caches")}

@@ -9,6 +9,7 @@ from isamine.backends.compiler import graph, program
 from isamine.backends.compiler.building import Builder
 from isamine.backends.compiler.graph import Node
 from isamine.backends.compiler.program import Function, Load, Store
+from isamine.backends.compiler.selection import NoPattern
 from isamine.backends.kernels.arithmetic import name, recast
 from isamine.backends.kernels.cpu.code import Code, Index
 from isamine.backends.kernels.cpu.machine import Machine
@@ -41,8 +42,7 @@ class Evaluating:
 
     @cached_property
     def walks(self) -> tuple[Bound, Walk]:
-        reads = {hole: walk.along(*walk.strides, 0, 0) for hole, walk in self.formula.reads.items()}
-        return Bound(self.formula.term, reads), self.out.along(*self.out.strides, 0, 1)
+        return self.formula.extended(0, 0), self.out.extended(0, 1)
 
     @cached_property
     def space(self) -> Space:
@@ -57,6 +57,8 @@ class Evaluating:
             "unroll": Knob((1, 2, 4), "steps in one turn"),
             "rows": Knob((1, 2, 4), "that are done together, and share their loads"),
         }
+        pitch = out.strides[self.loops[-2]] * out.type.bits // 8 * (self.extents[self.loops[-2]] > 1)
+        knobs |= self.machine.streaming(sum({each.buffer: each.buffer.size for each in every}.values()), pitch)
         return Space(f"map {formula.term!r} {described(self.extents, *every)}", knobs, self.cycles)
 
     @cached_property
@@ -71,7 +73,10 @@ class Evaluating:
             return inf
         if (key := (min(lanes, row), phases, rows)) not in self._costs:
             builder = Builder(Function("", []), self.machine.selector)
-            self._step(Code(builder, self.machine), {}, *key)
+            try:
+                self._step(Code(builder, self.machine), {}, *key)
+            except NoPattern:
+                return inf
             self._costs[key] = self._counted(tuple(builder.block))
         turn = min(lanes * schedule["unroll"], row)
         work = self._costs[key] * ceiling(turn, lanes)
@@ -93,6 +98,7 @@ class Evaluating:
         lanes, turn = schedule["lanes"], schedule["lanes"] * schedule["unroll"]
         turns = {loop: self.extents[loop] for loop in outer}
         tiles = {row: ceiling(self.extents[row], schedule["rows"]), column: ceiling(self.extents[column], turn)}
+        code.stream(self.out, schedule.get("stream", 0))
         for _ in code.sharing(turns | tiles):
             for point in code.nest(turns):
                 for top, rows in code.covering(self.extents[row], schedule["rows"], row):
@@ -110,7 +116,9 @@ class Evaluating:
             for phase in range(phases)
             for hole, walk in formula.reads.items()
         }
-        loaded = code.loads({key: (walk, walk.strides[column] * phases) for key, walk in spread.items()}, count // phases)
+        loaded = code.loads(
+            {key: (walk, walk.strides[column] * phases) for key, walk in spread.items()}, count // phases
+        )
         lowering, bits = Lowering(code.builder, count // phases), out.type.bits
         for number in range(rows):
             holes = [{hole: loaded[number, phase, hole] for hole in formula.reads} for phase in range(phases)]

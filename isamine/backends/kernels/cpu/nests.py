@@ -46,13 +46,14 @@ class Walk:
         """The same start, on another nest."""
         return replace(self, strides=strides)
 
+    def extended(self, *strides: int) -> "Walk":
+        """On a nest with further loops."""
+        return self.along(*self.strides, *strides)
+
     def span(self, extents: Shape) -> int:
         """The bytes that it touches."""
         points = prod(extent for extent, stride in zip(extents, self.strides, strict=True) if stride)
         return min(points * self.type.bits // 8, self.buffer.size)
-
-    def __str__(self) -> str:
-        return f"{self.type}{list(self.strides)}"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,9 @@ class Bound:
 
     def at(self, point: Point) -> "Bound":
         return Bound(self.term, {hole: walk.at(point) for hole, walk in self.reads.items()})
+
+    def extended(self, *strides: int) -> "Bound":
+        return Bound(self.term, {hole: walk.extended(*strides) for hole, walk in self.reads.items()})
 
 
 class _Strided(Protocol):

@@ -1,12 +1,12 @@
 """The template that folds a formula along some loops: sums, extremes and dot products."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 from math import inf, prod
 
 from isamine.backends.compiler import graph
-from isamine.backends.compiler.addresses import plus
+from isamine.backends.compiler.addresses import plus, times
 from isamine.backends.compiler.graph import Node, shuffle
 from isamine.backends.compiler.reductions import tree
 from isamine.backends.kernels.arithmetic import Arithmetic, name
@@ -47,38 +47,21 @@ def folded(values: list[Node], combine: Callable[[Node, Node], Node]) -> Node:
     return shuffle(values, range(count))
 
 
-@dataclass(frozen=True)
 class Reducing:
-    machine: Machine
-    nest: Shape
-    formula: Bound
-    out: Walk
-    kind: Type
-    epilogue: Bound
-    op: str
-
-    @cached_property
-    def extents(self) -> Shape:
-        return merged(self.nest, [self.out, *self.formula.reads.values(), *self.epilogue.reads.values()])
-
-    @cached_property
-    def loops(self) -> list[int]:
-        """In the order in which the largest operand lies in memory. The last fills the lanes."""
+    def __init__(
+        self, machine: Machine, nest: Shape, formula: Bound, out: Walk, kind: Type, epilogue: Bound, op: str
+    ) -> None:
+        self.machine, self.kind, self.op = machine, kind, op
+        # Two more loops, of one turn, see to it that one is kept and one is folded.
+        self.extents = *merged(nest, [out, *formula.reads.values(), *epilogue.reads.values()]), 1, 1
+        self.formula, self.out, self.epilogue = formula.extended(0, 0), out.extended(1, 0), epilogue.extended(0, 0)
         largest = max(self.formula.reads.values(), key=lambda walk: walk.span(self.extents), default=self.out)
-        return sorted(live(self.extents), key=lambda loop: (-(abs(largest.strides[loop]) or inf), self.extents[loop]))
-
-    @cached_property
-    def kept(self) -> list[int]:
-        return [loop for loop in self.loops if self.out.strides[loop]]
-
-    @cached_property
-    def summed(self) -> list[int]:
-        return [loop for loop in self.loops if not self.out.strides[loop]]
-
-    @cached_property
-    def is_along(self) -> bool:
+        self.loops = sorted(live(self.extents), key=lambda n: (-(abs(largest.strides[n]) or inf), self.extents[n]))
+        """In the order in which the largest operand lies in memory. The last fills the lanes."""
+        self.kept = [loop for loop in self.loops if self.out.strides[loop]] or [len(nest)]
+        self.summed = [loop for loop in self.loops if not self.out.strides[loop]] or [len(nest) + 1]
+        self.is_along = self.loops[-1:] == self.summed[-1:] and all(self.extents)
         """Whether the lanes lie along a folded loop, and so must be combined in the end."""
-        return bool(self.summed) and self.loops[-1] in self.summed and all(self.extents)
 
     @cached_property
     def factors(self) -> tuple[Term, Term] | None:
@@ -130,12 +113,17 @@ class Reducing:
             # A prefetcher follows only so many rows at once.
             strays = depth > 16 and turns > 1 and size > self.machine.caches[1]
             return many * turns * (max(vectors * work, latency) + 2 * vectors / depth + 4 / depth) * (1 + strays)
-        rows, height = schedule["rows"], self.extents[self.kept[-1]] if self.kept else 1
-        shares = any(not walk.strides[self.kept[-1]] for walk in self.formula.reads.values()) if self.kept else False
+        rows, height = schedule["rows"], self.extents[self.kept[-1]]
+        shares = height > 1 and any(not walk.strides[self.kept[-1]] for walk in self.formula.reads.values())
         if rows > height or rows * vectors > self.machine.registers // 2:
             return inf
         step = max(rows * vectors * (work - shares / 2) + shares * vectors / 2, latency) * (1 + rows / 100)
-        return many / rows * (turns * step + rows * (vectors + 1) + 6)
+        if rows == 1 and many > 1:  # The next row starts while this one ends.
+            step = min(step, max(vectors * work, latency * min(turns / 16, 1)))
+        # Rows that are walked side by side keep a prefetcher from running ahead.
+        size = sum(walk.span(self.extents) for walk in self.formula.reads.values())
+        waiting = self.machine.moving(size, size) * (rows > 1) * (size > self.machine.caches[0]) / 2
+        return many / rows * (turns * step + rows * vectors / 2 + 4) + waiting
 
     def neutral(self, lanes: int) -> Node:
         if self.op == "sum":
@@ -153,7 +141,7 @@ class Reducing:
             "select", do("funo", value, value), value, do("greater" if self.op == "max" else "lesser", value, total)
         )
 
-    def _add(self, code: Code, totals: list[Node], place: int, formula: Bound, loop: int | None, count: int) -> None:
+    def _add(self, code: Code, totals: list[Node], place: int, formula: Bound, loop: int, count: int) -> None:
         """Folds so many points into one of the totals. A flipped method keeps its excess half the list further on."""
         method, before = self.method, totals[place]
         holes, lowering = code.reads(formula, loop, count), Lowering(code.builder, count)
@@ -174,69 +162,57 @@ class Reducing:
     def emit(self, code: Code, schedule: Schedule) -> None:
         (self._along if self.is_along else self._across)(code, schedule)
 
-    def _finish(self, code: Code, value: Node, point: Mapping[int, Node | int], loop: int | None) -> None:
+    def _finish(self, code: Code, value: Node, point: Mapping[int, Node | int], loop: int) -> None:
         result = code.evaluate(self.epilogue.at(point), self.out.type, loop, value.lanes, {total(self.kind): value})
-        code.store(result, self.out.at(point), 1 if loop is None else self.out.strides[loop])
+        code.store(result, self.out.at(point), self.out.strides[loop])
 
     def _along(self, code: Code, schedule: Schedule) -> None:
-        *outer, jammed = self.kept or [None]
-        *deeper, inner = self.summed
-        group, row = self.method.group if self.method else 1, self.extents[inner]
+        (*outer, jammed), (*deeper, inner) = self.kept, self.summed
+        group, row, height = self.method.group if self.method else 1, self.extents[inner], self.extents[jammed]
         lanes = min(self.machine.lanes(self.kind), 1 << (ceiling(row, group) - 1).bit_length())
         step, flipped = lanes * group, bool(self.method and self.method.flipped)
-        vectors, height = min(schedule["vectors"], ceiling(row, step)), 1 if jammed is None else self.extents[jammed]
-        turns = {loop: self.extents[loop] for loop in outer if loop is not None}
-
-        def combine(first: Node, second: Node) -> Node:
-            return self.combine(code.do, first, second)
-
-        for _ in code.sharing(turns | ({} if jammed is None else {jammed: height // schedule["rows"]})):
+        vectors, turns = min(schedule["vectors"], ceiling(row, step)), {loop: self.extents[loop] for loop in outer}
+        combine = partial(self.combine, code.do)
+        for _ in code.sharing(turns | {jammed: height // schedule["rows"]}):
             for around in code.nest(turns):
                 for top, rows in code.tiles(height, schedule["rows"], loop=jammed):
-                    point = {**around, **({} if jammed is None else {jammed: top})}
+                    point = {**around, jammed: top}
                     totals = [self.neutral(lanes)] * (rows * vectors * (1 + flipped))
                     for deep in code.nest({loop: self.extents[loop] for loop in deeper}, totals):
                         for at, size in code.tiles(row, step * vectors, totals):
-                            for vector, first in enumerate(range(0, size, step)):
-                                here = self.formula.at({**point, **deep, inner: plus(at, first)})
-                                for number in range(rows):
-                                    formula = here if jammed is None else here.at({jammed: number})
-                                    place, count = number * vectors + vector, min(step, size - first)
-                                    self._add(code, totals, place, formula, inner, count)
+                            for first, number in product(range(0, size, step), range(rows)):
+                                here = self.formula.at({**point, **deep, inner: plus(at, first)}).at({jammed: number})
+                                place = number * vectors + first // step
+                                self._add(code, totals, place, here, inner, min(step, size - first))
                     sums = [across(totals[at : at + vectors], combine) for at in range(0, len(totals), vectors)]
                     sums = [code.do("subi", sums[n], sums[rows + n]) for n in range(rows)] if flipped else sums
                     self._finish(code, folded(sums, combine), point, jammed)
 
     def _across(self, code: Code, schedule: Schedule) -> None:
-        *outer, inner = self.kept or [None]
-        row, lanes = 1 if inner is None else self.extents[inner], self.machine.lanes(self.kind)
-        width, turns = lanes * schedule["vectors"], {loop: self.extents[loop] for loop in outer if loop is not None}
-        depths: dict[int, Node | int] = {loop: self.extents[loop] for loop in self.summed}
-        first = self.summed[0] if self.summed else None
-        extent, block = self.extents[first] if first is not None else 1, schedule["depth"]
-        is_blocked = first is not None and block < extent and row > width
+        """A tall and wide array is taken a few rows at a time, and the totals wait in a temporary."""
+        (*outer, inner), first = self.kept, self.summed[0]
+        row, lanes, extent = self.extents[inner], self.machine.lanes(self.kind), self.extents[first]
+        width, turns = lanes * schedule["vectors"], {loop: self.extents[loop] for loop in outer}
+        is_blocked = schedule["depth"] < extent and row > width
+        block = schedule["depth"] if is_blocked else extent
         waiting = code.temporary(self.kind, (row * is_blocked,), (0,))
-        for _ in code.sharing(turns | ({} if inner is None else {inner: row // width})):
+        for _ in code.sharing(turns | {inner: row // width}):
             for around in code.nest(turns):
                 code.fill(waiting, row * is_blocked, self.neutral(1))
-                for start in code.range(extent, step=block) if is_blocked else [None]:
-                    formula = self.formula.at(around)
-                    if start is not None and first is not None:
-                        depths[first] = least(block, graph.make("subi", "index", graph.const(extent, "index"), start))
-                        formula = formula.at({first: start})
+                for start in code.range(max(extent, 1), step=max(block, 1)):
+                    depths: dict[int, Node | int] = {loop: self.extents[loop] for loop in self.summed}
+                    depths[first] = least(block, plus(extent, times(start, -1)))
+                    formula = self.formula.at({**around, first: start})
                     for at, size in code.tiles(row, width, loop=inner):
                         places = [(plus(at, n), min(lanes, size - n)) for n in range(0, size, lanes)]
                         totals = [code.run(waiting, n, skip=p) if is_blocked else self.neutral(n) for p, n in places]
                         for deep in code.nest(depths, totals):
                             for number, (place, count) in enumerate(places):
-                                here = formula.at({**deep, **({} if inner is None else {inner: place})})
-                                self._add(code, totals, number, here, inner, count)
+                                self._add(code, totals, number, formula.at({**deep, inner: place}), inner, count)
                         for value, (place, _) in zip(totals, places, strict=True):
                             if is_blocked:
                                 code.store(value, waiting.at({0: place}))
                             else:
-                                self._finish(
-                                    code, value, {**around, **({} if inner is None else {inner: place})}, inner
-                                )
-                for at, size in code.tiles(row, width, loop=inner) if is_blocked and inner is not None else ():
+                                self._finish(code, value, {**around, inner: place}, inner)
+                for at, size in code.tiles(row, width, loop=inner) if is_blocked else ():
                     self._finish(code, code.run(waiting, size, skip=at), {**around, inner: at}, inner)

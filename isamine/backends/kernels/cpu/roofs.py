@@ -1,9 +1,10 @@
 """Loops that do nothing but compute, or move bytes. How fast they run is the limit that kernels are held against."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from isamine.backends.compiler import graph
-from isamine.backends.compiler.addresses import index, plus
+from isamine.backends.compiler.addresses import index, plus, times
 from isamine.backends.compiler.building import Builder
 from isamine.backends.compiler.graph import Node
 from isamine.backends.compiler.program import Buffer, Function
@@ -14,17 +15,32 @@ from isamine.backends.kernels.cpu.nests import Walk
 from isamine.backends.kernels.cpu.products import Method
 from isamine.backends.kernels.problems import I32
 
-TURNS = 1 << 16
+TURNS = 1 << 15
 STEP = 4
 """The registers that a stream moves in a turn."""
+MOVED = 1 << 24
+"""A stream repeats until it has moved so many bytes."""
 _UNBOUNDED = (1 << 40,)
 
 
-def _function(machine: Machine, title: str, body: Callable[[Code, Buffer, Node], None], type: str) -> Function:
-    """It takes an array, and a count of its elements."""
-    data, count = Buffer(type, _UNBOUNDED), Buffer("index", None)
-    builder = Builder(Function(title, [data, count]), machine.selector)
-    body(Code(builder, machine), data, builder.read(count, index(0)))
+class Stream(NamedTuple):
+    reads: int
+    writes: int
+    bypasses: bool = False
+
+    @property
+    def parts(self) -> int:
+        return self.reads + self.writes
+
+
+STREAMS = Stream(1, 0), Stream(2, 0), Stream(1, 1), Stream(2, 1), Stream(1, 1, True), Stream(2, 1, True)
+
+
+def _function(machine: Machine, body: Callable[[Code, Buffer, Node, Node], None], type: str) -> Function:
+    """It takes an array, a count of its elements, and a number of turns."""
+    data, *numbers = Buffer(type, _UNBOUNDED), Buffer("index", None), Buffer("index", None)
+    builder = Builder(Function("roof", [data, *numbers]), machine.selector)
+    body(Code(builder, machine), data, *(builder.read(each, index(0)) for each in numbers))
     builder.function.body = tuple(builder.block)
     return builder.function
 
@@ -34,37 +50,38 @@ def chains(machine: Machine) -> int:
 
 
 def computing(method: Method) -> Function:
-    """So many independent multiply-adds, in each of `TURNS` turns."""
+    """So many independent `chains` of multiply-adds."""
     lanes = method.machine.lanes(method.kind)
 
-    def body(code: Code, data: Buffer, count: Node) -> None:
+    def body(code: Code, data: Buffer, count: Node, turns: Node) -> None:
         walk = Walk(data, method.kind, (lanes,))
         factor = code.do.bits(code.run(walk, lanes)) if method.op else code.run(walk, lanes)
         totals = [code.run(walk.at({0: number + 1}), lanes) for number in range(chains(method.machine))]
-        for _ in code.range(TURNS, totals):
+        for _ in code.range(turns, totals):
             totals[:] = [code.now(method.add(code.do, each, factor, factor)) for each in totals]
         for number, each in enumerate(totals):
             code.store(each, walk.at({0: number + 1}))
 
-    return _function(method.machine, "computing", body, name(method.kind))
+    return _function(method.machine, body, name(method.kind))
 
 
-def streaming(machine: Machine, reads: int, writes: int) -> Function:
+def streaming(machine: Machine, stream: Stream) -> Function:
     """Cuts its array into as many parts as it reads and writes, each of `count` elements, and walks them together."""
     lanes = machine.lanes(I32)
 
-    def body(code: Code, data: Buffer, count: Node) -> None:
-        parts = [Walk(data, I32, (1,), graph.make("muli", "index", count, index(n))) for n in range(reads + writes)]
+    def body(code: Code, data: Buffer, count: Node, turns: Node) -> None:
+        parts = [Walk(data, I32, (1,), times(count, number)) for number in range(stream.parts)]
         totals = [graph.const(0, "i32", lanes)] * STEP
-        for at in code.range(count, totals, step=STEP * lanes):
-            for number in range(STEP):
-                for part in parts[:reads]:
-                    totals[number] = code.do(
-                        "xori", totals[number], code.run(part, lanes, skip=plus(at, number * lanes))
-                    )
-                for part in parts[reads:]:
-                    code.store(totals[number], part.at({0: plus(at, number * lanes)}))
+        code.stream(parts[0], stream.bypasses)
+        for _ in code.range(turns, totals):
+            for at in code.range(count, totals, step=STEP * lanes):
+                for number in range(STEP):
+                    places = [part.at({0: plus(at, number * lanes)}) for part in parts]
+                    for place in places[: stream.reads]:
+                        totals[number] = code.do("xori", totals[number], code.run(place, lanes))
+                    for place in places[stream.reads :]:
+                        code.store(totals[number], place)
         for number, each in enumerate(totals):
             code.store(each, parts[0].at({0: number * lanes}))
 
-    return _function(machine, f"streaming{reads}{writes}", body, "i32")
+    return _function(machine, body, "i32")

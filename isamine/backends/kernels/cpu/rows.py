@@ -32,6 +32,7 @@ class Normalizing:
     @cached_property
     def space(self) -> Space:
         knobs = {"vectors": Knob((4, 1, 2, 8), "of totals for each row"), "rows": Knob((1, 2, 4, 8), "done together")}
+        knobs |= self.machine.streaming(2 * self.out.buffer.size, self.length * self.out.type.bits // 8)
         types = " ".join(str(each.type) for each in self.inputs)
         return Space(f"{self.op} {types} {self.count} {self.length}", knobs, self.cycles)
 
@@ -40,12 +41,15 @@ class Normalizing:
         if rows > self.count or rows * vectors > self.machine.registers // 2:
             return inf
         turns = ceiling(self.length, self.machine.lanes(F32) * vectors)
-        size = rows * self.length * 8
-        passes = turns * max(rows * vectors * 3, 8) + self.machine.moving(size, size)
+        size = rows * self.length * 4
+        passes = (
+            turns * max(rows * vectors * 3, 8) + self.machine.moving(size, size) / 2 + rows * turns * (rows > 4) / 4
+        )
         return self.count / rows * (passes + rows * vectors + 60)
 
     def emit(self, code: Code, schedule: Schedule) -> None:
-        is_direct = self.out.type is F32
+        is_direct = self.out.type is F32 and not schedule.get("stream")
+        code.stream(self.out, schedule.get("stream", 0))
         spare = code.temporary(F32, (schedule["rows"], 0 if is_direct or self.op != "softmax" else self.length), (0, 1))
         for _ in code.sharing({0: self.count // schedule["rows"]}):
             for top, rows in code.tiles(self.count, schedule["rows"], loop=0):

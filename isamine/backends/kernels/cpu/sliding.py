@@ -71,12 +71,17 @@ class Sliding:
                     totals = [method.zero(lanes)] * (vectors * group)
                     for deep in code.nest(summed, totals):
                         for tap, size in code.tiles(self.extents[self.tap], group, totals):
-                            self._add(code, totals, {**point, **deep, column: at, self.tap: plus(tap, size - group)}, size)
+                            self._add(
+                                code, totals, {**point, **deep, column: at, self.tap: plus(tap, size - group)}, size
+                            )
                     made = [each for n in range(0, len(totals), group) for each in woven(totals[n : n + group], 1)]
                     for number, value in enumerate(made):
                         here = {**point, column: plus(at, number * lanes)}
                         given = {total(method.kind): value}
-                        code.store(code.evaluate(self.epilogue.at(here), self.out.type, column, lanes, given), self.out.at(here))
+                        code.store(
+                            code.evaluate(self.epilogue.at(here), self.out.type, column, lanes, given),
+                            self.out.at(here),
+                        )
 
     def _add(self, code: Code, totals: list[Node], point: dict[int, Index], size: int) -> None:
         """The last group of taps steps back, and those that the group before has taken are cleared."""
@@ -85,5 +90,7 @@ class Sliding:
         if size < group:
             taps = code.do("andi", taps, graph.const(-1 << (group - size) * self.taps.type.bits, "i32", lanes))
         for number, each in enumerate(totals):
-            loaded = code.run(self.signal.at(point), lanes * group, skip=number // group * lanes * group + number % group)
+            loaded = code.run(
+                self.signal.at(point), lanes * group, skip=number // group * lanes * group + number % group
+            )
             totals[number] = code.now(method.add(code.do, each, taps, method.words(loaded)))

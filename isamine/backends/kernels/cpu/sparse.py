@@ -1,8 +1,9 @@
 """The template for a CSR matrix times a vector or a matrix, over a semiring. It checks each index before using it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from math import inf
+from functools import cached_property, partial, reduce
+from math import inf, sqrt
 
 from isamine.backends.compiler import graph
 from isamine.backends.compiler.addresses import index, plus, times
@@ -13,9 +14,11 @@ from isamine.backends.kernels.arithmetic import Arithmetic, name
 from isamine.backends.kernels.cpu.code import Code, holds, least
 from isamine.backends.kernels.cpu.machine import Machine
 from isamine.backends.kernels.cpu.nests import Walk, ceiling
+from isamine.backends.kernels.cpu.reductions import across, folded
 from isamine.backends.kernels.problems import BAD_COLUMN, BAD_STARTS, Semiring
 from isamine.backends.kernels.schedules import Knob, Schedule, Space
 
+_GATHERED = 8
 _CHECKED = 2048
 """About so many entries are checked at a time, so that they are still in the nearest cache when they are used."""
 
@@ -41,7 +44,7 @@ class Scattering:
                 "chunk": Knob(
                     (1, 4, 8, 16, 32, 64), "products of a row that are summed at once; 1 makes them as it goes"
                 ),
-                "gather": Knob((8, 4, 16), "products that are made at once"),
+                "rows": Knob((4, 1, 2, 8), "whose totals are combined together"),
             }
         sizes = self.rows, self.entries, self.columns, self.width
         key = " ".join(map(str, ("sparse", self.semiring, *(each.type for each in self.inputs), *sizes)))
@@ -54,11 +57,12 @@ class Scattering:
             return inf if vectors > self.machine.registers // 2 else self.entries * passes * max(3, vectors * 0.7) + 1
         chunk, length = schedule["chunk"], self.entries / max(self.rows, 1)
         # The end of a row is a branch that cannot be foreseen, unless nearly all rows fit one chunk.
-        doubt = 15 * min(2 * length**0.5 / chunk, 1) * (length + 2 * length**0.5 > chunk)
+        doubt = 15 * min(2 * sqrt(length) / chunk, 1) * (length + 2 * sqrt(length) > chunk)
         if chunk == 1:
             return 2 * self.entries + self.rows * (doubt + 2) + 1
         registers = ceiling(chunk, self.machine.lanes(self.out.type))
-        return self.entries + self.rows * (registers * (length / chunk + 1) * 1.5 + doubt + chunk.bit_length()) + 1
+        combining = 2 * min(chunk, 16).bit_length() / min(schedule["rows"], 4)
+        return self.entries + self.rows * (registers * (length / chunk + 1) * 1.5 + doubt + combining) + 1
 
     def _zero(self, lanes: int) -> Node:
         return graph.number(inf if self.semiring == "min-plus" else 0, name(self.out.type), lanes)
@@ -104,14 +108,17 @@ class Scattering:
                             refuse(2)
 
     def _block(self, code: Code, rows: tuple[Node, Node], entries: tuple[Node, Node], schedule: Schedule) -> None:
-        chunk = schedule.get("chunk", 1)
-        made = self._products(code, entries, chunk, schedule["gather"]) if chunk > 1 else None
-        for row in code.range(rows[1], start=rows[0]):
-            span = self._index(code, self.inputs[0], row), self._index(code, self.inputs[0], plus(row, 1))
-            if made:
-                self._store(code, self._summed(code, made, span, chunk), self.out.at({0: row}))
-            else:
-                self._row(code, row, span, schedule.get("vectors", 1))
+        def span(row: Node) -> tuple[Node, Node]:
+            return self._index(code, self.inputs[0], row), self._index(code, self.inputs[0], plus(row, 1))
+
+        if (chunk := schedule.get("chunk", 1)) == 1:
+            for row in code.range(rows[1], start=rows[0]):
+                self._row(code, row, span(row), schedule.get("vectors", 1))
+            return
+        made = self._products(code, entries, chunk)
+        for top, count in _covering(code, rows, schedule["rows"]):
+            sums = [self._summed(code, made, span(plus(top, number)), chunk) for number in range(count)]
+            self._store(code, folded(sums, lambda a, b: self._sum(code.do, a, b)), self.out.at({0: top}))
 
     def _are_ordered(self, code: Code) -> Node:
         """Whether the starts begin at 0, never fall, and stay among the entries."""
@@ -158,28 +165,45 @@ class Scattering:
             for total, place in zip(totals, places, strict=True):
                 self._store(code, total, self.out.at({0: row, 1: place}))
 
-    def _products(self, code: Code, span: tuple[Node, Node], chunk: int, lanes: int) -> Walk:
+    def _products(self, code: Code, span: tuple[Node, Node], chunk: int) -> Walk:
         """The product of each entry, made with no regard to rows, and so with no branch to mispredict."""
         _, columns, values, other = self.inputs
-        made = code.temporary(self.out.type, (self.entries + chunk,), (0,)).at({0: times(span[0], -1)})
-        for is_long in code.either(holds("sle", plus(span[0], lanes), span[1])):
-            count = lanes if is_long else 1
-            for counter in code.range(span[1], start=span[0], step=count):
-                at = least(counter, plus(span[1], -count))
-                runs = [Run(self._index(code, columns, plus(at, lane)), lane) for lane in range(count)]
-                product = self._product(code.do, code.run(values, count, skip=at), code.gather(other, runs))
-                code.store(product, made.at({0: at}))
+        gathered, made = (
+            code.temporary(self.out.type, (self.entries + chunk,), (0,)).at({0: times(span[0], -1)}) for _ in range(2)
+        )
+        # Through memory, since that takes no unit that moves lanes.
+        for at, count in _covering(code, span, _GATHERED):
+            for entry in (plus(at, number) for number in range(count)):
+                code.store(code.run(other, 1, skip=self._index(code, columns, entry)), gathered.at({0: entry}))
+        for at, count in _covering(code, span, self.machine.lanes(self.out.type)):
+            factors = (code.run(each, count, skip=at) for each in (values, gathered))
+            code.store(self._product(code.do, *factors), made.at({0: at}))
         return made
 
     def _summed(self, code: Code, made: Walk, span: tuple[Node, Node], chunk: int) -> Node:
+        """Lanes that add up to a row's total."""
         do, kind = code.do, graph.integer(name(self.out.type))
+        lanes = min(chunk, self.machine.lanes(self.out.type))
 
         def masked(at: Node) -> Node:
-            left = make("index_cast", kind, least(make("subi", "index", span[1], at), chunk))
-            is_own = do("slt", graph.table(range(chunk), kind), splat(left, chunk))
-            return do("select", is_own, code.run(made, chunk, skip=at), self._zero(chunk))
+            left = splat(make("index_cast", kind, least(make("subi", "index", span[1], at), chunk)), lanes)
+            parts = []
+            for first in range(0, chunk, lanes):
+                is_own = do("slt", graph.table(range(first, first + lanes), kind), left)
+                parts.append(do("select", is_own, code.run(made, lanes, skip=plus(at, first)), self._zero(lanes)))
+            if self.semiring == "min-plus":
+                return reduce(partial(self._sum, do), parts, self._zero(lanes))
+            return across(parts, partial(self._sum, do))
 
-        totals = [self._sum(do, self._zero(chunk), masked(span[0])) if self.semiring == "min-plus" else masked(span[0])]
+        totals = [masked(span[0])]
         for at in code.range(span[1], totals, start=plus(span[0], chunk), step=chunk):
             totals[0] = self._sum(do, totals[0], masked(at))
-        return tree(totals[0], 1, lambda a, b: self._sum(do, a, b))
+        return totals[0]
+
+
+def _covering(code: Code, span: tuple[Node, Node], size: int) -> Iterator[tuple[Node, int]]:
+    """Tiles over a range that only a run knows. The last steps back, and a short range goes singly."""
+    for is_long in code.either(holds("sle", plus(span[0], size), span[1])) if size > 1 else [False]:
+        count = size if is_long else 1
+        for counter in code.range(span[1], start=span[0], step=count):
+            yield least(counter, plus(span[1], -count)) if is_long else counter, count

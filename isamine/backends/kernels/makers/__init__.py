@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from isamine.backends.compiler import patterns as derived
+from isamine.backends.compiler.generators import Shortcut
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.kernels.problems import BAD_COLUMN, BAD_STARTS, Array, Problem, Sparse
 from isamine.backends.kernels.records import Request, Roof
@@ -66,6 +68,10 @@ class Maker(ABC):
         for arrays in calls:
             call(arrays)
 
+    def shortcut(self, call: Call) -> Shortcut | None:
+        """A quicker way into a loaded kernel, where the time of a call from Python matters."""
+        return None
+
     def clock(self, call: Call, arrays: Sequence[Array]) -> Callable[[int], float] | None:
         """A function that runs a kernel so many times, and gives the seconds. None unless the device is silicon."""
         return None
@@ -90,4 +96,11 @@ def find(folder: Path, patterns: Patterns) -> Maker | None:
     if not route.isidentifier() or not find_spec(f"{__name__}.{route}"):
         return None
     found: Maker = import_module(f"{__name__}.{route}").maker(folder, patterns)
+    return found
+
+
+def needed(folder: Path) -> Maker:
+    known = derived.read(folder)
+    if not (found := find(folder, known)):
+        raise InputError(f"No kernels are made for a target of the route {known.target.probe.get('route')}.")
     return found

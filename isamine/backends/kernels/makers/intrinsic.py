@@ -1,6 +1,7 @@
 """Kernels for a CPU: a template is filled with generic operations, and the compiler does the rest."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +10,8 @@ import numpy as np
 
 from isamine.backends.compiler import driver, generators
 from isamine.backends.compiler.arguments import refuse
-from isamine.backends.compiler.objects import Manifest
+from isamine.backends.compiler.generators import Runner, Shortcut
+from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.selection import NoPattern, Options, Selector
 from isamine.backends.kernels import guarding, timing
@@ -25,8 +27,6 @@ from isamine.errors import InputError
 from isamine.ir.types import F32
 
 MAX_THREADS = 256
-_STREAMS = ((1, 0), (2, 0), (1, 1), (2, 1))
-"""How many arrays each loop that finds the limit of memory reads and writes."""
 
 
 def _defaults(side: int) -> dict[str, Request]:
@@ -53,6 +53,18 @@ def _defaults(side: int) -> dict[str, Request]:
     }
 
 
+@dataclass(frozen=True)
+class _Loaded:
+    runner: Runner
+    entry: Entry
+
+    def __call__(self, arrays: Sequence[Array]) -> None:
+        if not self.entry.refusals:
+            return self.runner(0, arrays)
+        self.runner(0, every := [*arrays, np.zeros((), np.int32)])
+        return refuse(self.entry, every)
+
+
 class Processor(Maker):
     checks_indices = True
 
@@ -63,6 +75,7 @@ class Processor(Maker):
         self.suffixes, self.kept = self.generator.suffixes, self.generator.suffixes[:1]
         self.defaults = _defaults(256 if self.is_host else 32)
         self._filled: Filling | None = None
+        self._loops: dict[object, Runner] = {}
 
     @cached_property
     def machine(self) -> Machine:
@@ -100,32 +113,29 @@ class Processor(Maker):
 
     def load(self, problem: Problem, path: Path) -> Call:
         entries = Manifest.find(path).entries
-        call = partial(self.generator.load(path, entries, self.device), 0)
+        return _Loaded(self.generator.load(path, entries, self.device), entries[0])
 
-        def checked(arrays: Sequence[Array]) -> None:
-            call(every := [*arrays, np.zeros((), np.int32)])
-            refuse(entries[0], every)
-
-        return checked if entries[0].refusals else call
+    def shortcut(self, call: Call) -> Shortcut | None:
+        return self.generator.shortcut(call.runner, 0) if isinstance(call, _Loaded) else None
 
     def run(self, call: Call, calls: Sequence[Sequence[Array]]) -> None:
         return guarding.guarded(call, calls) if self.is_host else super().run(call, calls)
 
     def clock(self, call: Call, arrays: Sequence[Array]) -> Clock | None:
-        return timing.clock(partial(call, timing.aligned(arrays))) if self.is_host else None
+        shortcut, placed = self.shortcut(call), timing.aligned(arrays)
+        if not shortcut:
+            return None
+        bare = partial(shortcut, *map(id, placed))
+        return timing.clock(partial(call, placed) if bare() else bare, placed)
 
-    @cached_property
-    def _loops(self) -> dict[object, Call]:
-        return {}
-
-    def _loop(self, key: object) -> Call:
+    def _loop(self, key: products.Method | roofs.Stream, *arguments: Array | int) -> Clock:
         if key not in self._loops:
-            made = roofs.computing(key) if isinstance(key, products.Method) else roofs.streaming(self.machine, *key)  # type: ignore[misc]
+            made = roofs.computing(key) if isinstance(key, products.Method) else roofs.streaming(self.machine, key)
             with TemporaryDirectory(prefix="isamine-") as scratch:
                 path = Path(scratch, f"roof{len(self._loops)}.so")
                 driver.write(self.patterns, [driver.selected(made, self.machine.selector)], made.name, path)
-                self._loops[key] = partial(self.generator.load(path, Manifest.find(path).entries, self.device), 0)
-        return self._loops[key]
+                self._loops[key] = self.generator.load(path, Manifest.find(path).entries, self.device)
+        return timing.clock(partial(self._loops[key], 0, list(map(np.asarray, arguments))))
 
     def roof(self, problem: Problem, threads: int) -> Roof | None:
         if not self.is_host or threads > 1:
@@ -133,23 +143,21 @@ class Processor(Maker):
         machine, method = self.machine, products.Method(self.machine, F32, F32, F32)
         if isinstance(problem, Contraction):
             method = products.method(machine, problem.kind, problem.inputs[0].type, problem.factors[-1].tensor.type)
-        turn = roofs.STEP * machine.register
-        (data,) = timing.aligned([np.zeros(max(problem.bytes, 4 * roofs.chains(machine) * turn), np.uint8)])
-        sizes = [max(problem.bytes // sum(each) // turn, 1) * turn for each in _STREAMS]
+        turn, chains = roofs.STEP * machine.register, roofs.chains(machine)
+        (data,) = timing.aligned([np.zeros(max(problem.bytes, 4 * chains * turn), np.uint8)])
+        sizes = {each: max(problem.bytes // each.parts // turn, 1) * turn for each in roofs.STREAMS}
+        repeats = roofs.MOVED // len(data) + 1
         try:
-            calls = [
-                partial(self._loop(each), [data, np.array(size // 4)])
-                for each, size in zip(_STREAMS, sizes, strict=True)
-            ]
-            calls.append(partial(self._loop(method), [data, np.array(0)]))
+            clocks = [self._loop(each, data, size // 4, repeats) for each, size in sizes.items()]
+            *streams, computing = timing.least([*clocks, self._loop(method, data, 0, roofs.TURNS)], 0.01)
         except NoPattern:
             return None
-        *streams, computing = timing.least([timing.clock(each) for each in calls], 0.01)
-        operations = 2 * roofs.TURNS * roofs.chains(machine) * machine.lanes(method.kind) * method.group
-        rates = [size * sum(each) / seconds for each, size, seconds in zip(_STREAMS, sizes, streams, strict=True)]
+        rates = [repeats * sizes[each] * each.parts / seconds for each, seconds in zip(sizes, streams, strict=True)]
         # A lane of a narrower type does more in one instruction.
-        narrow = 1 if isinstance(problem, Contraction) else max(32 // problem.inputs[0].type.bits, 1)
-        return Roof(operations=operations * narrow / computing, bytes=max(rates))
+        narrow = method.group if isinstance(problem, Contraction) else max(32 // problem.inputs[0].type.bits, 1)
+        return Roof(
+            operations=2 * roofs.TURNS * chains * machine.lanes(method.kind) * narrow / computing, bytes=max(rates)
+        )
 
 
 maker = Processor

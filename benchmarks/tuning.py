@@ -1,0 +1,107 @@
+"""Counts the measurements that learned tuning and random search need to come within 5% of the best known schedule.
+
+    python benchmarks/tuning.py DIR [--model NAME] [--cache FILE]
+
+DIR is a build of `x86`. Each schedule is measured once, in turns with the timing model's, and all searches share those
+figures. The best known schedule is the best that any search met. Random search draws from the schedules that can be
+built. With --model it also shows how good a language model's proposals are.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from statistics import geometric_mean, mean
+
+import numpy as np
+
+from isamine.backends.kernels import makers, timing
+from isamine.synthesis.kernels import advice, asking
+from isamine.synthesis.kernels.learning import Learner
+from isamine.synthesis.kernels.workshop import Workshop
+from isamine.synthesis.model import LocalModel
+
+SEEDS = range(5)
+LEARNED, RANDOM = 40, 150
+"""The most measurements of one search. One that has not arrived by then counts as needing one more."""
+KERNELS = [
+    ("gemm", ["203x1100", "1100x173"], {}),
+    ("gemm", ["49x512", "512x1000"], {"type": "i8"}),
+    ("conv", ["1x40x28x28", "56x40x3x3"], {"padding": 1, "channels": "first"}),
+    ("aeb,ced->abcd", ["13x67x21", "17x67x23"], {}),
+]
+
+
+class Table:
+    """Each schedule's time, as a multiple of that of the timing model's choice."""
+
+    def __init__(self, shop, known):
+        self.shop, self.known, self.first = shop, known, shop.clock(shop.draft(shop.space.estimated()))
+
+    def __call__(self, schedule):
+        if (key := json.dumps(list(schedule.values()))) not in self.known:
+            own, first = timing.least([self.shop.clock(self.shop.draft(schedule)), self.first], 0.012)
+            self.known[key] = own / first
+        return self.known[key]
+
+
+def learned(table, seed):
+    learner, schedule = Learner(table.shop.space, np.random.default_rng(seed)), table.shop.space.estimated()
+    for _ in range(LEARNED):
+        learner.tell(schedule, seconds := table(schedule))
+        yield seconds
+        if (schedule := learner.ask()) is None:
+            return
+
+
+def random(table, seed):
+    rng, space, seen = np.random.default_rng(seed), table.shop.space, []
+    while len(seen) < RANDOM:
+        schedule = {name: int(rng.choice(knob.values)) for name, knob in space.knobs.items()}
+        if space.holds(schedule) and schedule not in seen:
+            seen.append(schedule)
+            yield table(schedule)
+
+
+def needed(search, table):
+    counts = []
+    for seed in SEEDS:
+        count = 1
+        for seconds in search(table, seed):
+            if seconds <= 1.05 * min(table.known.values()):
+                break
+            count += 1
+        counts.append(count)
+    return counts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("directory", type=Path)
+    parser.add_argument("--model")
+    parser.add_argument("--cache", type=Path, help="keeps the measurements, so that a run can go on")
+    options = parser.parse_args()
+    cache = json.loads(options.cache.read_text()) if options.cache and options.cache.exists() else {}
+    maker, model, ratios = makers.needed(options.directory), options.model and LocalModel(options.model), []
+    for what, operands, settings in KERNELS:
+        shop = Workshop(maker, asking.request(what, operands, **settings), "tuned")
+        table, best = Table(shop, cache.setdefault(str(shop.request), {})), None
+        for seed in SEEDS:
+            list(learned(table, seed))
+        while best != (best := min(table.known.values())):
+            ours, theirs = needed(learned, table), needed(random, table)
+        ratios.append(mean(theirs) / mean(ours))
+        print(f"{shop.request}: {len(table.known)} measured; the model's own takes {1 / best:.2f} of the best")
+        print(f"  learned {ours}, random {theirs}: {ratios[-1]:.1f} times as many", flush=True)
+        if model:
+            start = time.perf_counter()
+            proposed = advice.schedules(model, shop.request, shop.space, maker.description)
+            spent = time.perf_counter() - start
+            print(f"  {model.name} in {spent:.0f} s: {[round(table(each) / best, 2) for each in proposed]} of the best")
+        if options.cache:
+            options.cache.write_text(json.dumps(cache))
+    print(f"Random search needs {geometric_mean(ratios):.1f} times the measurements, as a geometric mean.")
+
+
+if __name__ == "__main__":
+    main()
