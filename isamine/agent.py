@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from functools import partial
-from os import PathLike
 from pathlib import Path
 
 from isamine.backends import isa
@@ -16,6 +15,7 @@ from isamine.ingest.manual import Summary, ingest
 from isamine.knowledge import folder
 from isamine.knowledge.embeddings import Vectors
 from isamine.knowledge.entries import Entry, Findings
+from isamine.knowledge.files import Place
 from isamine.knowledge.results import Audit
 from isamine.knowledge.store import Store
 from isamine.progress import Progress, silent
@@ -36,7 +36,6 @@ from isamine.verify.trial import APPROXIMATES
 
 DEMO_MANUAL = "avx2intrin.h"
 STAGES = ("timing", "kernels")
-Place = str | PathLike[str]
 
 
 def build(

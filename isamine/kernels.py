@@ -6,9 +6,10 @@ from pathlib import Path
 from isamine.backends.compiler import driver
 from isamine.backends.kernels import makers
 from isamine.knowledge import folder
+from isamine.knowledge.files import Place
 from isamine.progress import Progress, silent
 from isamine.synthesis.kernels import asking, stage
-from isamine.synthesis.kernels.asking import Filled, Operand, Place
+from isamine.synthesis.kernels.asking import Filled, Operand
 from isamine.synthesis.model import MODEL_VARIABLE, LanguageModel
 
 
@@ -52,6 +53,7 @@ def kernel(
         from isamine.reports import publishing, report
 
         with folder.lock(built):
+            publishing.check(built)
             made.listed = stage.keep(built, made.shop, made.draft, made.listed)
             stage.enter(built, maker.device.name, [made.listed])
             publishing.publish(built, report.read(built))

@@ -12,6 +12,8 @@ from pydantic import BaseModel, ValidationError
 from isamine.errors import InputError, IsamineError
 from isamine.knowledge.entries import Record
 
+Place = str | os.PathLike[str]
+"""A path, as the Python API takes one."""
 R = TypeVar("R", bound=Record)
 
 

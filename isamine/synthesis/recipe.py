@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -13,10 +12,10 @@ from isamine.corpora.target import built_in
 from isamine.errors import InputError
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
+from isamine.knowledge.files import Place
 from isamine.synthesis.schedule import Effort
 
 PATH = Path("recipe.json")
-Place = str | PathLike[str]
 
 
 class Recipe(Record):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -14,13 +13,13 @@ from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
 from isamine.backends.compiler.selection import NoPattern, Options, Selector
 from isamine.errors import InputError, IsamineError
+from isamine.knowledge.files import Place
 
 if TYPE_CHECKING:
     from isamine.backends.compiler.running import Kernel
 
 MAX_BYTES = 1 << 26
 ALLOWANCES = ("fast-math", "departures", "untested")
-Place = str | PathLike[str]
 
 
 def compile_file(directory: Place, kernel: Place, out: Place, *, allow: Collection[str] = ()) -> None:

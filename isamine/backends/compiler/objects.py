@@ -30,6 +30,8 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
+_PAGE = 1 << 16
+"""The largest that Linux uses."""
 _MARK = b"isamine kernel "
 _SCALARS = {"i1": "_Bool", "index": "int64_t", "f16": "_Float16", "bf16": "__bf16", "f32": "float", "f64": "double"}
 _SCALARS |= {f"i{bits}": f"int{bits}_t" for bits in (8, 16, 32, 64)}
@@ -170,7 +172,8 @@ def executable(code: Path, entries: Sequence[Entry], patterns: Patterns, folder:
         entries=entries,
         packed=PACKED,
         heap=max(each.heap for each in entries),
-        row=max(each.offsets[-1] for each in entries),
+        page=_PAGE,
+        pages=max(sum(each.size // _PAGE + 2 for each in entry.arguments) for entry in entries),
     )
     outcome = plain_compiler(patterns).run(harness, "-O1", "-fno-pic", "-c", "-o", folder / "main.o")
     if outcome.failure:

@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Callable, Sequence
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +18,13 @@ from isamine.backends.kernels.requests import TYPES
 from isamine.errors import InputError, IsamineError
 from isamine.ir import types
 from isamine.knowledge import folder
+from isamine.knowledge.files import Place
 from isamine.progress import Progress, silent
 from isamine.synthesis.kernels import advice, stage
 from isamine.synthesis.kernels.workshop import Draft, Workshop
 from isamine.synthesis.model import LanguageModel
 from isamine.verify.devices import DeviceFault
 
-Place = str | PathLike[str]
 Operand = str | int | Sequence[int] | Array
 MAX_SECONDS = 86_400
 _LARGE = 1 << 18

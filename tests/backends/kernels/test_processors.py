@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 
 import isamine
+from isamine.backends.compiler.objects import Manifest
 from isamine.backends.kernels import makers
 from isamine.ir.types import BF16
 from isamine.knowledge.results import Operand
 from isamine.synthesis.kernels import asking
 from isamine.synthesis.kernels.workshop import Workshop
+from isamine.verify.devices import DeviceFault
 
 PRODUCTS = """
 gemm 33x70 70x71 71 'epilogue=gelu(y + c)'
@@ -169,6 +171,16 @@ def test_empty_and_single_axes_work(host, line):
 @pytest.mark.parametrize("line", ["gemm 9x21 21x11 type=i16", "transpose 9x13 type=u32", "sum 5x19 axes=1 type=u16"])
 def test_the_same_templates_serve_another_target(arm, line):
     assert accepts(arm, line, others=0).evidence == "simulator"
+
+
+def test_another_target_has_guard_pages_too(arm):
+    shop = workshop(arm, "elementwise 8xu32 formula=u32(a+a)")
+    longer = workshop(arm, "elementwise 9xu32 formula=u32(a+a)")
+    path = longer.write(longer.space.estimated(), ".o")
+    entries = Manifest.find(shop.write(shop.space.estimated(), ".o")).entries
+    runner = shop.maker.generator.load(path, entries, shop.maker.device)
+    with pytest.raises(DeviceFault):
+        runner(0, [np.zeros(8, np.uint32), np.zeros(8, np.uint32)])
 
 
 def test_the_mined_instructions_decide_how_a_product_is_made(host, dotted, tmp_path):

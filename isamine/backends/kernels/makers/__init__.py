@@ -5,8 +5,6 @@ Each is one module here, named as its route is, with a function `maker(folder, p
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +16,7 @@ from isamine.backends.kernels.problems import BAD_COLUMN, BAD_STARTS, Array, Pro
 from isamine.backends.kernels.records import Request, Roof
 from isamine.backends.kernels.schedules import Schedule, Space
 from isamine.errors import InputError
-from isamine.verify import devices
+from isamine.verify import devices, plugins
 
 Call = Callable[[Sequence[Array]], None]
 """Runs a kernel on checked arrays: its inputs, and last its output, which it overwrites. Raises DeviceFault."""
@@ -92,10 +90,8 @@ def validate(problem: Problem, arrays: Sequence[Array]) -> None:
 
 
 def find(folder: Path, patterns: Patterns) -> Maker | None:
-    route = str(patterns.target.probe.get("route"))
-    if not route.isidentifier() or not find_spec(f"{__name__}.{route}"):
-        return None
-    found: Maker = import_module(f"{__name__}.{route}").maker(folder, patterns)
+    module = plugins.of_route(patterns.target, __name__)
+    found: Maker | None = module.maker(folder, patterns) if module else None
     return found
 
 
