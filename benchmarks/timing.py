@@ -1,11 +1,12 @@
 """Compares `isamine predict` with llvm-mca on fresh loops that are measured on this processor, for error and speed.
 
-    python benchmarks/timing.py DIR [--loops 200] [--seed N] [--key InstLatX64.txt]
+    python benchmarks/timing.py DIR [--loops 200] [--seed N] [--key InstLatX64.txt] [--busy]
 
 DIR is a build of x86. The loops come from the lists below, not from the generator that the model was fitted with.
 """
 
 import argparse
+import os
 import random
 import re
 import resource
@@ -30,6 +31,8 @@ from isamine.verify import devices, executable
 from isamine.verify.instructions import Instruction
 from isamine.verify.timing import dialect
 from isamine.verify.timing.clock import Clock, Loop, settle
+from isamine.verify.timing.forms import Form
+from isamine.verify.timing.loops import Writer
 from isamine.verify.toolchain import Compiler
 
 TRIPLE = "x86_64-linux"
@@ -179,17 +182,63 @@ def speed(directory, loops):
 
 
 def agreement(model, key):
-    """Rows of an InstLatx64 dump that have a latency and only vector registers, against the model's."""
-    rows = re.findall(r"^Inst.*: (\w+) ((?:[xyz]mm|imm8|, ?)+?) +L: .*?= *([\d.]+)c", key.read_text("latin-1"), re.M)
+    """Rows of an InstLatx64 dump against the model's latencies.
+
+    The dump chains an instruction only through one register. So a row is comparable if all its operands are vector
+    registers or immediates, a source is as wide as the result, and that result is not the flags.
+    """
+    pattern = r"^Inst.*: (?:\{EVEX\} )?(\w+) ((?:[xyz]mm|imm8|, ?)+?) +L: .*?= *([\d.]+)c"
     pairs = []
-    for mnemonic, operands, cycles in rows:
-        shape = ",".join(reversed(operands.replace(" ", "").replace("imm8", "imm").split(",")))
-        form = model.forms.get(f"{mnemonic.lower()} {shape}")
-        if form and (costs := model.classes[form.member_of]).latency and costs.idiom is None:
-            pairs.append((costs.latency, float(cycles)))
-    print(
-        f"{sum(abs(a - b) <= 0.5 for a, b in pairs)} of {len(pairs)} comparable rows of {key.name} within half a cycle"
-    )
+    for mnemonic, operands, cycles in re.findall(pattern, key.read_text("latin-1"), re.MULTILINE):
+        kinds = operands.replace(" ", "").replace("imm8", "imm").split(",")
+        form = model.forms.get(f"{mnemonic.lower()} {','.join(reversed(kinds))}")
+        costs = form and model.classes[form.member_of]
+        result = sum(kind != "imm" for kind in kinds) - 1
+        if costs and costs.latency and costs.idiom is None and result in costs.written and kinds[0] in kinds[1:]:
+            pairs.append(abs(costs.latency - float(cycles)) <= 0.5)
+    print(f"{sum(pairs)} of {len(pairs)} comparable rows of {key.name} within half a cycle: {mean(pairs):.1%}")
+
+
+def zen4_key(device):
+    """The dump of a Zen 4, if this is one and a folder of ISAMINE_MANUALS has it."""
+    found = re.search(r"family (\d+), model (\d+)", device.name)
+    if not found or int(found[1]) != 25 or int(found[2]) >> 4 not in (0x1, 0x6, 0x7, 0xA):
+        print("This is no Zen 4, so its latencies are not compared with that processor's dump.")
+        return None
+    folders = os.environ.get("ISAMINE_MANUALS", "").split(":")
+    key = next((path for folder in folders if folder for path in Path(folder, "zen4-key").glob("*.txt")), None)
+    if key is None:
+        print("No folder of ISAMINE_MANUALS has zen4-key. Give InstLatx64's dump of a Zen 4 with --key.")
+    return key
+
+
+def disturbed(clock, loops):
+    """The same loops with nothing else of ours running, and then with a busy process on another core."""
+    own, other, *_ = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {own})
+    clock.patience = 60
+    quiet = clock.time(loops)
+    clock.patience = 60
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            os.sched_setaffinity(busy.pid, {other})
+            loud = clock.time(loops)
+        finally:
+            busy.kill()
+    pairs = [(before, after) for before, after in zip(quiet, loud, strict=True) if before.settled]
+    settled = [abs(after.cycles / before.cycles - 1) <= 0.05 for before, after in pairs if after.settled]
+    print(f"{len(pairs)} of {len(loops)} figures settled when quiet. With a busy process {sum(settled)} stayed within")
+    print(f"5%, {len(pairs) - len(settled)} became inconclusive and {settled.count(False)} settled further away.")
+
+
+def microbenchmarks(model, rng, count):
+    """The loops behind the throughput and the latency of random forms on registers."""
+    writer, loops = Writer(dialect.load(TRIPLE), {}), []
+    for text in rng.sample([text for text in model.forms if text.endswith("mm") and "mem" not in text], count):
+        costs = model.classes[model.forms[text].member_of]
+        form = Form(text, "", (*model.syntax.slots(text), "flags"), costs.written, False)
+        loops += [Loop(tuple(writer.copies(form))), Loop((writer.line(form, [3] * len(form.slots)),))]
+    return loops
 
 
 def main():
@@ -198,20 +247,24 @@ def main():
     parser.add_argument("--loops", type=int, default=200)
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 30))
     parser.add_argument("--key", type=Path, help="an InstLatx64 dump of the same processor")
+    parser.add_argument("--busy", action="store_true", help="only compare figures with and without a busy process")
     options = parser.parse_args()
     if not installed_mca():
         sys.exit("llvm-mca is not on the PATH.")
     rng, predictor, device = random.Random(options.seed), Predictor(options.directory), devices.connect(load("x86"))
     clock = Clock(device, TRIPLE, dialect.load(TRIPLE))
     print(f"{device.name}, seed {options.seed}")
+    if options.busy:
+        disturbed(clock, microbenchmarks(predictor.model, rng, options.loops))
+        return
     kinds = [("AVX2", AVX2, "ymm", False), ("AVX2 with memory", AVX2, "ymm", True)]
     for title, *recipe in kinds + [("AVX-512", AVX512, "zmm", False)] * ("zmm" in clock.kinds):
         loops = [random_loop(rng, *recipe) for _ in range(options.loops)]
         errors(title, predictor, list(zip(loops, clock.time([Loop(lines) for lines in loops]), strict=True)))
     errors("clang's kernels", predictor, list(kernels(clock, device)))
     speed(options.directory, [random_loop(rng, AVX2, "ymm", False) for _ in range(1000)])
-    if options.key:
-        agreement(predictor.model, options.key)
+    if key := options.key or zen4_key(device):
+        agreement(predictor.model, key)
 
 
 if __name__ == "__main__":

@@ -64,10 +64,10 @@ class Dialect(Record):
     def register(self, kind: str, number: int) -> str:
         return self.syntax.sigil + self.syntax.kinds[kind].registers[number]
 
-    def address(self, number: int) -> str:
-        return f"{number * LINE}({self.base})"
+    def address(self, number: float) -> str:
+        return f"{int(number * LINE)}({self.base})"
 
-    def write(self, form: str, numbers: Sequence[int]) -> str:
+    def write(self, form: str, numbers: Sequence[float]) -> str:
         """A form as assembly, each slot filled with the register or the line of memory of that number."""
         mnemonic, _, shape = form.partition(" ")
         given = iter(numbers)
@@ -79,7 +79,7 @@ class Dialect(Record):
                 indexed = f",{self.register(index, self.free['vector'])},4)" if index else ")"
                 return self.address(next(given))[:-1] + indexed
             if kind in self.syntax.kinds:
-                return self.register(kind, next(given))
+                return self.register(kind, int(next(given)))
             return f"{self.syntax.immediate}{self._constant(mnemonic)}" if kind == IMMEDIATE else kind
 
         return f"{mnemonic} {_WORD.sub(operand, shape)}"

@@ -5,7 +5,7 @@ from random import Random
 from typing import NamedTuple
 
 from isamine.verify.timing.clock import Loop
-from isamine.verify.timing.dialect import Dialect
+from isamine.verify.timing.dialect import LINE, Dialect
 from isamine.verify.timing.forms import Form
 from isamine.verify.timing.loops import LINES, LOADED, SOURCES, STORED, Writer
 from isamine.verify.timing.syntax import FLAGS, MEMORY
@@ -14,7 +14,7 @@ _SLOWEST = 6
 """The cycles per instruction above which a form would drown all others in a random loop."""
 _WIDTHS = {32: 5, 64: 3}
 """How much more often than others the loops of these bytes are drawn."""
-_KINDS = {"registers": 10, "memory": 5, "kernel": 4, "counted": 1, "mixed": 1}
+_KINDS = {"registers": 10, "memory": 7, "kernel": 5, "counted": 1, "mixed": 1}
 _SHARES = {
     "registers": (1, 0, 0, 0, 0),
     "memory": (5, 2, 3, 0, 0),
@@ -117,12 +117,15 @@ class Sampler:
         )
 
     def _kernel(self, size: int) -> tuple[str, ...]:
-        """As a vectorizer writes: loads, a few operations, a store or a running total, interleaved, and an index."""
+        """As a vectorizer writes: loads, a few operations, a store or a running total, interleaved, and an index.
+
+        Interleaved accesses are adjacent, since two stores to one line cost less than two to different lines.
+        """
         random, moves = self.random, [form for (form,) in self.moves[size]]
         load, store = (random.choice([form for form in moves if self._stores(form) == side]) for side in (False, True))
-        pools = random.choices([self.operations[size], self.on_memory[size]], [4, 1], k=random.randint(1, 3))
+        pools = random.choices([self.operations[size], self.on_memory[size]], [3, 1], k=random.randint(1, 3))
         palette = [min((self._any(pool) for _ in range(2)), key=self.usable.__getitem__) for pool in pools]
-        steps = [load] * random.randint(1, 2) + random.choices(palette, k=random.randint(1, 7))
+        steps = [load] * random.randint(1, 2) + random.choices(palette, k=min(random.randint(1, 8), random.randint(1, 8)))
         stores, ways = random.random() < 0.7, random.choice((1, 1, 2, 4, 4))
         lines = []
         live: list[int] = []
@@ -132,11 +135,11 @@ class Sampler:
             sources = [random.choice([*live[-2:], None]) for _ in form.slots]
             sources[0] = result if total else live[-1] if live else None
             for way in range(ways):
-                numbers = []
+                numbers: list[float] = []
                 for slot, file in enumerate(self.writer.files(form)[:-1]):
                     value = result if slot in form.written else sources[slot]
                     if file == MEMORY:
-                        numbers.append((STORED if form is store else LOADED) + (4 * place + way) % LINES)
+                        numbers.append((STORED if form is store else LOADED) + 4 * place % LINES + way * size / LINE)
                     else:
                         numbers.append(
                             slot % SOURCES if value is None or file != "vector" else SOURCES + 4 * value + way
