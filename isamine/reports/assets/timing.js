@@ -66,7 +66,10 @@ function storageCard() {
     `Level ${place + 1} cache`,
     `${bytes(each.bytes)}, ${cycles(each.latency)} cycles`,
   ]);
-  const rows = [...Object.entries(TIMING.registers ?? {}).map(([file, count]) => [`${titled(file)} registers`, count]), ...levels];
+  const rows = [
+    ...Object.entries(TIMING.registers ?? {}).map(([file, count]) => [`${titled(file)} registers`, count]),
+    ...levels,
+  ];
   return rows.length > 0 && card("Registers and caches", table(null, rows));
 }
 
