@@ -19,6 +19,7 @@ from isamine.knowledge.entries import Entry
 from isamine.knowledge.results import Result
 from isamine.knowledge.store import Store
 from isamine.progress import Progress, silent
+from isamine.synthesis.outcome import UNFOUND
 from isamine.synthesis.schedule import NO_MODEL
 from isamine.verify import devices, executable
 from isamine.verify.devices import Device, DeviceFault
@@ -108,7 +109,7 @@ def _own(target: Target) -> bool:
 
 def _outcome(results: Sequence[Result]) -> Step:
     accepted = [each for each in results if each.verdict == "accepted"]
-    ran = [each for each in results if each.verdict in ("accepted", "rejected") or "No proposer" in (each.reason or "")]
+    ran = [each for each in results if each.verdict in ("accepted", "rejected") or UNFOUND in (each.reason or "")]
     lines = [f"Of {len(results)} instructions tried, {len(ran)} ran and {len(accepted)} were accepted."]
     for each in accepted[:1]:
         form = next((form for form in each.forms if form.term), each)

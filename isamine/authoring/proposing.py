@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from isamine import agent
-from isamine.errors import InputError
+from isamine.errors import InputError, did_you_mean
 from isamine.knowledge import folder
 from isamine.knowledge.results import Attempt, Result, key
 from isamine.progress import Progress, silent
@@ -47,7 +47,7 @@ def _record(results: tuple[Result, ...], name: str) -> Result:
             return forms[name]
         if name == result.name:
             raise InputError(f"{name} has forms. Name one of them: {', '.join(forms)}")
-    raise InputError(f"The build has no instruction {name}.")
+    raise InputError(f"The build has no instruction {name}.{did_you_mean(name, (each.name for each in results))}")
 
 
 def _judged(out: Path, made: recipe.Recipe, known: Result, term: str, progress: Progress) -> Attempt:

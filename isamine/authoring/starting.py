@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-import jinja2
-
+from isamine import templates
 from isamine.errors import InputError
 from isamine.ingest.manual import read_manuals
 from isamine.knowledge.entries import Entry
@@ -63,7 +62,7 @@ def init(manuals: Sequence[str | PathLike[str]], out: str | PathLike[str], *, pr
     machine = _recognised(names[:: max(len(names) // _SAMPLE, 1)], by_intrinsic)
     native = machine is not None and machine.triple.split("-")[0] == platform.machine()
     unknown = _unknown_types(entries, machine) if by_intrinsic else []
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True)
+    environment = templates.environment("isamine.authoring")
     environment.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
     operands = Counter(word for _, words in sorted(lines) for word in words)
     text = environment.get_template("target.toml.j2").render(
@@ -77,20 +76,17 @@ def init(manuals: Sequence[str | PathLike[str]], out: str | PathLike[str], *, pr
     )
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(text + "\n" * (not text.endswith("\n")))
+            file.write(text)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}") from None
     needs = ["its triple and its device"] * (not machine) + ["the kinds of its operands"] * (not by_intrinsic)
     needs += ["the types that it lists"] * bool(unknown)
+    advice = f"Fill in {', and '.join(needs)}. " if needs else ""
     return (
         f"Wrote {path}, which reaches {len(names):,} instructions by {'intrinsic' if by_intrinsic else 'assembly'}"
-        f"{f' on {machine.triple}' if machine else ''}. {f'Fill in {_listed(needs)}. ' if needs else ''}"
+        f"{f' on {machine.triple}' if machine else ''}. {advice}"
         f"Then run: isamine check {path}"
     )
-
-
-def _listed(things: Sequence[str]) -> str:
-    return ", and ".join(things)
 
 
 def _syntax(entries: Sequence[Entry]) -> list[tuple[str, list[str]]]:

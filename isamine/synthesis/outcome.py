@@ -7,6 +7,8 @@ from isamine.ir.printer import show
 from isamine.knowledge.results import Evidence, Operand, Result, Standing, Verdict
 from isamine.synthesis.case import Case
 
+UNFOUND = "No proposer found semantics that fit the device's examples."
+
 
 def result(case: Case) -> Result:
     entry, signature, chosen = case.instruction.entry, case.instruction.signature, case.chosen
@@ -103,7 +105,7 @@ def _verdict(case: Case) -> tuple[Verdict, str | None]:
         return "inconclusive", undecided[0].reason
     if case.attempts:
         return "rejected", f"The device refuted every proposal ({len(case.attempts)} in all)."
-    return "unproposed", "No proposer found semantics that fit the device's examples."
+    return "unproposed", UNFOUND
 
 
 def _standing(case: Case) -> Standing:

@@ -79,7 +79,6 @@ class Schedule:
         self.deadline = time.time() + 60 * self.minutes
         if self.llm:  # The end of the time is left for making use of its answers.
             self.llm.deadline = time.time() + 0.8 * 60 * self.minutes
-        self.searched = False
         self.notices: list[str] = []
 
     @property
@@ -107,9 +106,9 @@ class Schedule:
         return hurried or any(case.late for case in self.rounds.cases.values())
 
     def human_lines(self, target: str) -> int:
-        """The prompt if a model was asked, the target's own idioms if search ran, and the user's terms."""
+        """The prompt if a model was asked, the target's own idioms, and the user's terms."""
         prompt = questions.human_lines(self.llm.whole) if self.llm and self.llm.asked else 0
-        own = idioms.human_lines(target) if self.searched else 0
+        own = 0 if {"search", "idioms"} & set(self.effort.without) else idioms.human_lines(target)
         return prompt + own + sum(bool(line.strip()) for term in self.terms.values() for line in term.splitlines())
 
     def settle(self, rounds: "Rounds", chapters: Sequence[Chapter] = ()) -> None:
@@ -128,7 +127,6 @@ class Schedule:
             self.run(llm, [case for case in self.firsts() if case.trial][:_FIRST_QUESTIONS])
             self.round(Analogy(quick=True))
         if "idioms" not in self.effort.without:
-            self.searched = "search" not in self.effort.without and any(case.trial for case in rounds.unsettled())
             self.by_family(Search(), then=Analogy(quick=True))
         self.round(Lookups())
         if "idioms" not in self.effort.without:

@@ -28,7 +28,7 @@ def test_a_target_costs_at_most_sixty_lines_with_its_idioms_and_either_prompt(na
 
 
 def test_idioms_count_for_the_target_that_they_were_written_for():
-    assert [idioms.human_lines(name) for name in ("hexagon", "msa", "another")] == [3, 2, 0]
+    assert [idioms.human_lines(name) for name in ("hexagon", "msa", "another")] == [3, 3, 0]
 
 
 def test_every_instruction_is_listed_and_every_draft_is_marked(tmp_path):

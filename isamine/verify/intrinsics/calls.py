@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from string import ascii_lowercase
 
 from isamine.ir.operands import Operand, Signature
 from isamine.ir.parser import operand_name
@@ -90,8 +91,8 @@ def call_of(declaration: Declaration, entry: Entry, known: Mapping[str, CType]) 
     """Raises Unreachable. A call is made only for its result or for what it stores, never for another effect."""
     _check(declaration, entry)
     names: list[str] = []
-    for parameter in declaration.parameters:
-        names.append(operand_name(parameter.name, names))
+    for number, parameter in enumerate(declaration.parameters):
+        names.append(operand_name(parameter.name or ascii_lowercase[number % 8], names))
     named = dict(zip(names, declaration.parameters, strict=True))
     pointers = {name: parameter for name, parameter in named.items() if "*" in parameter.type}
     operands = {name: _operand(p, name, entry, known) for name, p in named.items() if name not in pointers}

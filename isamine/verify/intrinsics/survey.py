@@ -18,8 +18,11 @@ MAX_CASES = 1024
 """Combinations of immediates in one probe."""
 _RESTING = (0, 4, 1)
 """What an immediate holds while the values of another are tried. Few instructions refuse all three."""
-_LANDMARKS = (*range(13), 15, 16, 31, 32, 63, 64, 127, 128, 255, 256)
+_VALUES = range(-1, 257)
+"""Those of a byte are probed. The two beyond tell whether there are more."""
+_LANDMARKS = (-1, *range(13), 15, 16, 31, 32, 63, 64, 127, 128, 255, 256)
 """Immediates that the compiler treats alike on these are taken to be alike on the rest, until it refuses a probe."""
+_CONSTANT = re.compile(r"imm|lane|index|idx", re.IGNORECASE)
 
 Case = tuple[int, ...]
 
@@ -83,10 +86,8 @@ class Survey:
         for place, errors in zip(places, sweep(places, _LANDMARKS), strict=True):
             kinds.setdefault(place if thorough else tuple(errors), []).append(place)
         passed = {
-            place: [value for value, error in enumerate(errors) if error is None]
-            for kind, errors in zip(
-                kinds.values(), sweep([kind[0] for kind in kinds.values()], range(257)), strict=True
-            )
+            place: [value for value, error in zip(_VALUES, errors, strict=True) if error is None]
+            for kind, errors in zip(kinds.values(), sweep([kind[0] for kind in kinds.values()], _VALUES), strict=True)
             for place in kind
         }
         widths = self.enumerations(calls)
@@ -109,17 +110,21 @@ def corrected(call: Call, complaint: str) -> Declaration | None:
     if not scalars or not re.search(r"must be a constant|not an integer constant", complaint):
         return None
     parameters = list(declaration.parameters)
-    parameters[scalars[-1]] = parameters[scalars[-1]].model_copy(update={"constant": True})
+    # The complaint does not say which. A name or a type may, and otherwise constants tend to come last.
+    named = [n for n in scalars if _CONSTANT.search(f"{parameters[n].type} {parameters[n].name}")]
+    chosen = (named or scalars)[-1]
+    parameters[chosen] = parameters[chosen].model_copy(update={"constant": True})
     return declaration.model_copy(update={"parameters": tuple(parameters)})
 
 
 def _restricted(call: Call, passed: Sequence[Sequence[int]], widths: Mapping[str, int]) -> Call:
     constants = [parameter for parameter in call.declaration.parameters if parameter.constant]
     kept: dict[str, list[int]] = {}
-    cut = set()
+    cut, signed = set(), list[str]()
     for operand, parameter, values in zip(call.signature.immediates, constants, passed, strict=True):
         end = min(len(operand.values or ()), 1 << widths.get(plain(parameter.type), 8))
-        kept[operand.name] = [value for value in values if value < end] or [value for value in values if value < 256]
+        kept[operand.name] = [v for v in values if 0 <= v < end] or [v for v in values if 0 <= v < 256]
+        signed += [operand.name] * (-1 in values and 255 not in values)
         if 256 in values and end == 256 and (parameter.bits or 9) > 8:
             cut.add(operand.name)
     while prod(map(len, kept.values())) > MAX_CASES:
@@ -127,4 +132,5 @@ def _restricted(call: Call, passed: Sequence[Sequence[int]], widths: Mapping[str
         del kept[longest][len(kept[longest]) // 2 :]
         cut.add(longest)
     limits = [f"Values of {name} above {values[-1]} were not probed." for name, values in kept.items() if name in cut]
+    limits += [f"Negative values of {name} were not probed." for name in signed]
     return replace(call.with_values(kept), limits=(*call.limits, *limits))
