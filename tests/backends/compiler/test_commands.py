@@ -35,12 +35,12 @@ def test_a_library_is_called_from_c_and_by_run(host, command, tmp_path):
     assert (np.load(tmp_path / "argument3.npy") == -1.5 * A).all()
 
 
-def test_an_operation_with_no_pattern_is_named_with_its_place(host, command, tmp_path):
-    (tmp_path / "k.mlir").write_text(SCALE.replace("mulf", "remf"))
+def test_an_operation_with_no_pattern_is_named_with_its_place(gpu, command, tmp_path):
+    (tmp_path / "k.mlir").write_text(SCALE.replace("mulf", "remf").replace("f32", "f64"))
     (tmp_path / "k.so").write_text("earlier")
-    done = command("compile", host, tmp_path / "k.mlir", "-o", tmp_path / "k.so")
+    done = command("compile", gpu, tmp_path / "k.mlir", "-o", tmp_path / "k.so")
     assert done.returncode == 2
-    assert f"{tmp_path / 'k.mlir'}:3:10: arith.remf: the backend has no pattern for remf(f32, f32)" in done.stderr
+    assert f"{tmp_path / 'k.mlir'}:3:10: arith.remf: the backend has no pattern for remf(f64, f64)" in done.stderr
     assert sorted(each.name for each in tmp_path.iterdir()) == ["k.mlir", "k.so"]
     assert (tmp_path / "k.so").read_text() == "earlier"
 

@@ -283,3 +283,76 @@ def test_booleans_and_empty_arrays(host):
     assert (c == (a ^ b) & b).all()
     empty = [np.zeros(0, np.int32) for _ in range(3)]
     assert compile_kernel(host, mapping("i32", 0, "%r = arith.addi %x, %y : i32"))(*empty) is None
+
+
+def test_the_machines_state_is_set_once_for_a_run_of_instructions(vector_riscv, tmp_path):
+    lines = "%d = arith.subi %x, %y : i32 %p = arith.cmpi slt, %x, %d : i32 %r = arith.select %p, %d, %y : i32"
+    (statement,) = re.findall(
+        r"#APP(.*?)#NO_APP", written(vector_riscv, tmp_path, mapping("i32", 4, lines), ".s"), re.S
+    )
+    assert re.findall(r"^\s*([a-z0-9]+)", statement, re.M) == ["vsetivli", "vsub", "vmslt", "vmv1r", "vmerge"]
+
+
+@pytest.mark.parametrize(("type", "extension"), [("i8", "extui"), ("i8", "extsi"), ("i16", "extsi")])
+def test_a_sum_of_narrow_products_becomes_dot_products(host, tmp_path, type, extension):
+    m = f"memref<203x{type}>"
+    text = f"""func.func @f(%a: {m}, %b: {m}) -> i32 {{
+      %zero = arith.constant 0 : i32
+      %total = affine.for %i = 0 to 203 iter_args(%sum = %zero) -> i32 {{
+        %x = affine.load %a[%i] : {m} %y = affine.load %b[%i] : {m}
+        %u = arith.{extension} %x : {type} to i32 %v = arith.extsi %y : {type} to i32
+        %p = arith.muli %u, %v : i32 %next = arith.addi %sum, %p : i32
+        affine.yield %next : i32 }}
+      return %total : i32 }}"""
+    a, b = RNG.integers(-(1 << 15), 1 << 15, (2, 203)).astype(f"int{type[1:]}")
+    assert "_mm256_madd_epi16" in written(host, tmp_path, text, ".c")
+    assert compile_kernel(host, text)(a, b) == (a.view("u1") if extension == "extui" else a).astype("i4") @ b.astype(
+        "i4"
+    )
+
+
+@pytest.mark.parametrize(
+    ("type", "order", "instruction"),
+    [
+        ("i16", [0, 8, 1, 9, 2, 10, 3, 11], "_mm_unpacklo_epi16"),
+        ("i16", [8, 0, 9, 1, 10, 2, 11, 3], "_mm_unpacklo_epi16"),
+        ("i16", [0, 0, 1, 1, 2, 2, 3, 3], "_mm_unpacklo_epi16"),
+        ("i16", [14, 15, 8, 9, 8, 9, 12, 13], "_mm_shuffle_epi32"),
+        ("f32", [7, 0, 3, 3, 1, 6, 2, 5], "_mm256_permutevar8x32_epi32"),
+    ],
+)
+def test_a_shuffle_takes_the_instruction_that_gives_its_order(host, tmp_path, type, order, instruction):
+    m, v = f"memref<8x{type}>", f"vector<8x{type}>"
+    text = f"""func.func @f(%a: {m}, %b: {m}, %c: {m}) {{
+      %c0 = arith.constant 0 : index
+      %x = vector.load %a[%c0] : {m}, {v} %y = vector.load %b[%c0] : {m}, {v}
+      %r = vector.shuffle %x, %y {order} : {v}, {v}
+      vector.store %r, %c[%c0] : {m}, {v}
+      return }}"""
+    a, b, c = np.arange(24).reshape(3, 8).astype("i2" if type == "i16" else "f4")
+    compile_kernel(host, text)(a, b, c)
+    assert c.tolist() == order
+    assert instruction in written(host, tmp_path, text, ".c")
+
+
+@pytest.fixture(scope="module")
+def undividing(avx2, backend, definitions):
+    return backend("x86", [each for name, each in definitions.items() if "div" not in name and "sqrt" not in name])
+
+
+@pytest.mark.parametrize("type", ["f32", "f64"])
+@pytest.mark.parametrize(
+    ("operation", "reference"),
+    [("arith.divf %x, %y", np.divide), ("arith.remf %x, %y", np.fmod), ("math.sqrt %x", lambda a, _: np.sqrt(a))],
+)
+def test_division_remainders_and_roots_are_exact_without_such_instructions(undividing, type, operation, reference):
+    size, count = int(type[1:]) // 8, 1 << 16
+    # Bits that are cleared in runs give zeros, subnormals, exact quotients and ties.
+    bits, runs = RNG.integers(256, size=(2, count, size), dtype="u1"), RNG.choice([0, 255, 255], (2, count, size))
+    a, b = (bits & runs.astype("u1")).view(f"f{size}")[..., 0]
+    edges = np.array([0, -0.0, 1, np.inf, -np.inf, np.nan, np.finfo(a.dtype).max, np.finfo(a.dtype).smallest_subnormal])
+    a[:64], b[:64], c = edges.repeat(8), np.tile(edges, 8), np.zeros_like(a)
+    compile_kernel(undividing, mapping(type, count, f"%r = {operation} : {type}"))(a, b, c)
+    with np.errstate(all="ignore"):
+        right = reference(a, b)
+    assert ((c.view(f"u{size}") == right.view(f"u{size}")) | (np.isnan(c) & np.isnan(right))).all()

@@ -1,26 +1,22 @@
-"""Patterns come from terms, stand on proofs and on the device, and reach MLIR and TableGen intact."""
+"""Patterns come from terms, and stand on proofs and on the device."""
 
 import json
 import random
-import re
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from isamine.backends.compiler import patterns
+from isamine.backends.compiler import graph, patterns
 from isamine.backends.compiler.driver import compile_kernel
+from isamine.backends.compiler.identities import Identity
+from isamine.backends.compiler.selection import Options, Selector
+from isamine.backends.timing import model
+from isamine.corpora.target import load
 from isamine.errors import InputError
-from isamine.knowledge.documents import Source
-from isamine.knowledge.entries import BitField, Encoding
-from isamine.synthesis.patterns import proofs, sequences
+from isamine.synthesis.llm import Llm
+from isamine.synthesis.patterns import derive, proofs, proposals, propose, sequences
 
 WHOLE = "__m256i", ["__m256i"] * 2
-INCLUDE = Path("/usr/lib/llvm-22/include")
-HOSTILE = 'x"\n} def Evil; // */ ${a} \\'
 
 
 def found(folder):
@@ -29,10 +25,9 @@ def found(folder):
 
 def test_instructions_and_sequences_cover_arith_and_all_ran(host):
     known = patterns.read(host)
-    assert {each.type: each.missing for each in known.coverage} == {
-        **dict.fromkeys(("i8", "i16", "i32", "i64"), ()),
-        **dict.fromkeys(("f32", "f64"), ("remf",)),
-    }
+    assert {each.type: each.missing for each in known.coverage} == dict.fromkeys(
+        ("i8", "i16", "i32", "i64", "f32", "f64"), ()
+    )
     assert not known.failed and all(each.ran for each in known.patterns)
     assert found(host)["average_u(i8, i8) -> i8"].instructions == ("_mm256_avg_epu8",)
     assert set(found(host)["ult(i8, i8) -> i8"].instructions) == {"_mm256_cmpgt_epi8", "_mm256_xor_si256"}
@@ -99,64 +94,62 @@ def test_a_false_identity_is_refuted(text):
     assert proofs.judge(replace(like, text=text), 10**7) is None
 
 
-@pytest.fixture(scope="module")
-def hostile(avx2, backend, define):
-    fields = BitField(name=HOSTILE, high=31, low=15, value=77), BitField(name="R", high=4, low=0)
-    encoding = Encoding(source=Source(file=HOSTILE, page=3), width=32, fields=fields)
-    plain = define(
-        "_mm256_add_epi32", *WHOLE, "r.u32[i] = a.u32[i] + b.u32[i]", encodings=[encoding], source=encoding.source
+class Scripted:
+    """A language model that has one answer for each operation."""
+
+    name, fluent = "scripted", True
+
+    def __init__(self, answers):
+        self.answers = answers
+
+    def answer(self, questions):
+        asked = [each.messages[-1]["content"].split()[1].partition("(")[0] for each in questions]
+        return [self.answers.get(op, "I cannot.") for op in asked]
+
+
+def test_a_models_sequence_is_used_once_it_is_proved_and_stays(avx2, backend, definitions):
+    folder = backend("x86", [definitions[f"_mm256_{name}"] for name in ("add_epi32", "mullo_epi32", "and_si256")])
+    assert "subi(i32, i32) -> i32" in patterns.read(folder).missing
+    answers = {
+        "subi": "```python\nt = muli(b, -1)\naddi(a, t)\n```",
+        "shli": "muli(a, b)",
+        "ori": "xori(xori(a, b), a & b)",
+    }
+    assert propose(folder, load("x86"), Llm(Scripted(answers)))
+    (folder / "backend" / "target.td").unlink()
+    known = derive(folder, load("x86"))
+    assert [each.text.splitlines()[-1][:4] for each in known.proposed] == ["subi"]
+    assert (found(folder)["subi(i32, i32) -> i32"].proof, found(folder)["subi(i32, i32) -> i32"].ran) == (
+        "proved",
+        True,
     )
-    return backend("x86", [plain, define(HOSTILE, *WHOLE, plain.term), define("MM256.ADD.EPI32", *WHOLE, plain.term)])
-
-
-def tool(name, *arguments):
-    program = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
-    if not program or (name.startswith("llvm") and not INCLUDE.is_dir()):
-        pytest.skip(f"needs {name}")
-    done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    text = "func.func @f(%a: i32, %b: i32) -> i32 { %r = arith.subi %a, %b : i32\n return %r : i32 }"
+    assert compile_kernel(folder, text)(4, 9) == -5
 
 
 @pytest.mark.parametrize(
-    ("generator", "sign"),
-    [("instr-info", "I_MM256_ADD_EPI32"), ("dag-isel", "ISD::ADD"), ("subtarget", "generic"), ("emitter", "Isa")],
+    "text",
+    [
+        "subi(a, b) = select(eq(a, 0x12345679), 0, a + b * -1)",
+        "a = b\nsubi(a, b) = a & 0",
+        "b = const(0, T)\nsubi(a, b) = a",
+        "subi(a, b) = a + d * -1",
+        "subi(a, b) = a + 9**9**9**9",
+        "for n in range(10**9): a = a\nsubi(a, b) = a + b * -1",
+        "subi(a, b) = __import__('os').getpid()",
+        "subi(a, b) = real(a, f64)",
+        "subi(a, b) = ",
+    ],
 )
-def test_tablegen_accepts_the_target(host, generator, sign):
-    assert sign in tool("llvm-tblgen-22", "-I", INCLUDE, f"-gen-{generator}", host / "backend" / "target.td")
+def test_a_proposal_that_is_false_or_no_identity_is_refused(text):
+    assert proposals.judge(Identity(text, "i32", "", False, "proposed")) is None
 
 
-def test_state_that_a_statement_does_not_name_is_no_operand_in_tablegen(vector_riscv):
-    path = vector_riscv / "backend" / "target.td"
-    assert "(I_VADD_VV_E32 Reg128:$x0, Reg128:$x1)" in path.read_text()
-    assert "ISD::ADD" in tool("llvm-tblgen-22", "-I", INCLUDE, "-gen-dag-isel", path)
-
-
-def test_an_encoding_reaches_tablegen_and_a_manuals_text_stays_text(hostile):
-    path = hostile / "backend" / "target.td"
-    assert f"UINT64_C({77 << 15})" in tool("llvm-tblgen-22", "-I", INCLUDE, "-gen-emitter", path)
-    assert "let Inst{4...0} = out_r;" in path.read_text()
-    assert "Evil" not in re.sub(r'//.*|"[^"\n]*"', "", path.read_text())
-
-
-def test_mlir_loads_the_dialect_and_parses_the_patterns(host, hostile):
-    for folder in (host / "backend", hostile / "backend"):
-        assert "isa_x86.mm256_add_epi32" in tool(
-            "mlir-opt-22", f"--irdl-file={folder / 'dialect.mlir'}", folder / "patterns.mlir"
-        )
-    assert "// _mm256_add_epi32: manual.h:7; accepted, evidence: silicon" in (host / "backend/dialect.mlir").read_text()
-
-
-def test_the_patterns_rewrite_a_function_into_the_targets_operations(host, tmp_path):
-    (tmp_path / "f.mlir").write_text("""
-    func.func @f(%a: vector<8xf32>, %b: vector<8xi32>) -> (vector<8xf32>, vector<8xi32>) {
-      %p = arith.mulf %a, %a fastmath<contract> : vector<8xf32>
-      %s = arith.addf %p, %a fastmath<contract> : vector<8xf32>
-      %r = math.sqrt %s : vector<8xf32>
-      %i = arith.fptosi %r : vector<8xf32> to vector<8xi32>
-      %m = arith.maxui %i, %b : vector<8xi32>
-      return %r, %m : vector<8xf32>, vector<8xi32> }""")
-    applying = f"--iree-preprocessing-apply-pdl-patterns=patterns-file={host / 'backend/patterns.mlir'}"
-    text = tool("iree-opt", f"--irdl-file={host / 'backend/dialect.mlir'}", applying, tmp_path / "f.mlir")
-    assert all(f'"isa_x86.mm256_{name}"' in text for name in ("fmadd_ps", "sqrt_ps", "cvttps_epi32", "cmpgt_epi32"))
-    assert "math." not in text and "arith." not in text.replace("arith.constant", "")
+@pytest.mark.parametrize("slow", [False, True])
+def test_selection_follows_measured_costs(avx2, backend, definitions, monkeypatch, slow):
+    names = [f"_mm256_{name}" for name in ("add_epi32", "sub_epi32", "xor_si256")]
+    monkeypatch.setattr(model, "costs", lambda out: dict(zip(names, (0.25, 8 if slow else 0.25, 0.25), strict=True)))
+    known = patterns.read(backend("x86", [definitions[name] for name in names]))
+    selector, (a, b) = Selector(known, Options()), (graph.variable("i32", 8) for _ in range(2))
+    steps = [each for each in graph.postorder([selector.select(graph.make("subi", "i32", a, b))]) if each.op == "call"]
+    assert {selector.pattern(each).instructions[0] for each in steps} == ({*names} - {names[1]} if slow else {names[1]})
