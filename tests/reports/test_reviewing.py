@@ -8,6 +8,7 @@ import pytest
 
 import isamine
 from isamine.backends import isa
+from isamine.backends.compiler import patterns
 from isamine.backends.timing import model as timing
 from isamine.corpora import target
 from isamine.knowledge.documents import Source
@@ -15,6 +16,7 @@ from isamine.knowledge.machines import Hazard, Latency
 from isamine.knowledge.results import Operand
 from isamine.reports import publishing, report
 from isamine.reports.backend import read_mined
+from isamine.synthesis.patterns import matching
 
 ADD, XOR = "_mm_add_epi16", "_mm_xor_si128"
 
@@ -65,6 +67,15 @@ def test_an_excluded_instruction_leaves_the_timing_model_and_the_hazards_too(sto
     assert [(each.after, each.before) for each in isa.read(stored).hazards] == [((ADD,), (ADD,))]
     isamine.review(stored, XOR, None)
     assert (timing.read(stored), isa.read(stored).hazards, files_that_name(stored, XOR)) == (timed, hazards, naming)
+
+
+def test_patterns_from_remembered_matches_are_those_that_were_found_afresh(stored, later, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    isamine.review(stored, XOR, "exclude")
+    monkeypatch.setattr(matching, "matches", None)
+    isamine.review(later, XOR, "exclude")
+    assert patterns.read(later) == patterns.read(stored)
+    assert any(ADD in each.instructions for each in patterns.read(later).patterns)
 
 
 def test_a_review_never_uses_a_target_that_came_with_the_folder(stored):

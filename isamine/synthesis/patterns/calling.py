@@ -12,7 +12,8 @@ from isamine.ir.parser import parse
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import TermError
 from isamine.progress import Progress
-from isamine.synthesis.patterns import matching, shuffles
+from isamine.synthesis.journal import digest
+from isamine.synthesis.patterns import matching, remembering, shuffles
 from isamine.synthesis.patterns.matching import Match
 from isamine.synthesis.patterns.meanings import operations
 from isamine.verify.trial import APPROXIMATES
@@ -70,20 +71,27 @@ class VectorCaller(Caller):
 def offered(empty: Patterns, callers: Sequence[Caller], costs: Mapping[str, float], progress: Progress) -> Patterns:
     """`empty` with a pattern for each generic operation that each instruction does."""
     found: list[Pattern | None] = []
-    for done, caller in enumerate(callers, 1):
-        progress("Deriving patterns", done, len(callers))
-        definition = caller.definition
-        approximate = any(limit.startswith(APPROXIMATES) for limit in definition.limits)
-        if approximate or caller.result is None or len(definition.term) > MAX_TERM:
-            continue
-        try:
-            semantics = parse(definition.term, definition.signature)
-            kept = tuple(each for each in semantics.outputs if each.operand.name == caller.result)
-            matches = list(caller.matches(replace(semantics, outputs=kept)))
-        except TermError:
-            continue  # A lane that the term language cannot hold is none of the generic operations.
-        found += (caller.completed(_pattern(caller, match, costs[definition.key])) for match in matches)
+    with remembering.matches(empty.target_text) as known:
+        for done, caller in enumerate(callers, 1):
+            progress("Deriving patterns", done, len(callers))
+            key = digest(type(caller), caller.definition.model_dump_json(), caller.result, caller.rest)
+            if key not in known:
+                known[key] = _matches(caller)
+            found += (caller.completed(_pattern(caller, match, costs[caller.definition.key])) for match in known[key])
     return empty.model_copy(update={"patterns": (*empty.patterns, *filter(None, found))})
+
+
+def _matches(caller: Caller) -> list[Match]:
+    definition = caller.definition
+    approximate = any(limit.startswith(APPROXIMATES) for limit in definition.limits)
+    if approximate or caller.result is None or len(definition.term) > MAX_TERM:
+        return []
+    try:
+        semantics = parse(definition.term, definition.signature)
+        kept = tuple(each for each in semantics.outputs if each.operand.name == caller.result)
+        return list(caller.matches(replace(semantics, outputs=kept)))
+    except TermError:
+        return []  # A lane that the term language cannot hold is none of the generic operations.
 
 
 def _pattern(caller: Caller, match: Match, cost: float) -> Pattern:
