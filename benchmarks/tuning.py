@@ -22,7 +22,7 @@ from isamine.synthesis.kernels.workshop import Workshop
 from isamine.synthesis.model import LocalModel
 
 SEEDS = range(5)
-LEARNED, RANDOM = 40, 150
+LEARNED, RANDOM = 30, 150
 """The most measurements of one search. One that has not arrived by then counts as needing one more."""
 KERNELS = [
     ("gemm", ["203x1100", "1100x173"], {}),

@@ -1,6 +1,7 @@
 """`isamine kernel`, its Python call, tuning, and the templates that `compile` picks."""
 
 import ctypes
+import gc
 import json
 import shutil
 from math import inf
@@ -42,6 +43,15 @@ def test_a_kernel_takes_its_shapes_and_types_from_arrays_and_returns_the_result(
     result = kernel(a, b)
     assert result.dtype == np.int32 and np.array_equal(result, np.einsum("abk,kc->cab", a, b, dtype=np.int32))
     assert kernel(a, b, out=(out := np.zeros_like(result))) is out and np.array_equal(out, result)
+
+
+def test_a_shortcut_outlives_the_kernel_that_it_was_taken_from(host):
+    kernel, a, out = isamine.kernel(host, "relu", 8), whole(8), np.zeros(8, np.float32)
+    shortcut = kernel.shop.maker.shortcut(kernel.draft.call)
+    del kernel
+    gc.collect()
+    litter = [np.zeros(0, np.int8) for _ in range(100)]
+    assert shortcut(id(a), id(out)) == 0 and np.array_equal(out, np.maximum(a, 0)) and litter
 
 
 def test_a_scalar_is_a_number_and_an_unsigned_result_is_unsigned(host):

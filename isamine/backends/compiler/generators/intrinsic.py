@@ -67,7 +67,6 @@ class _Library:
 
         self.ffi, self.library, self.entries = FFI(), ctypes.CDLL(str(path)), entries
         self.functions = [self._function(each.name + objects.PACKED, "void (*)(char **)") for each in entries]
-        self.kept: list[object] = []
 
     def _function(self, name: str, type: str) -> Callable[..., int]:
         found: Callable[..., int] = self.ffi.cast(type, ctypes.cast(self.library[name], ctypes.c_void_p).value)
@@ -83,9 +82,10 @@ class _Library:
 
         entry = self.entries[slot]
         like = [np.empty(0, dtype(each.type)) for each in entry.arguments[: -1 if entry.refusals else None]]
-        self.kept += like
         function = self._function(entry.name + objects.SHORTCUT, f"int (*)(intptr_t *{', intptr_t' * len(like)})")
-        return partial(function, self.ffi.new("intptr_t[]", [*map(id, like), object.__basicsize__]))
+        table = self.ffi.new("intptr_t[]", [*map(id, like), object.__basicsize__])
+        # The table has only addresses, so the arrays must be made to live as long as it does.
+        return partial(function, self.ffi.gc(table, lambda _: like.clear()))
 
 
 def _send(device: "Device", image: Path, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]) -> None:
