@@ -14,6 +14,7 @@ from pathlib import Path
 
 import isamine
 from isamine.backends import isa
+from isamine.backends.kernels import records
 from isamine.reports import report
 from isamine.verify.words import Word
 
@@ -55,7 +56,7 @@ def main() -> None:
     options = parser.parse_args()
     if not (options.directory / report.PATH).exists():
         start = time.monotonic()
-        isamine.build("blackhole", options.directory, model="none", skip=["timing", "kernels"])
+        isamine.build("blackhole", options.directory, model="none", skip=["timing"])
         print(f"Built in {time.monotonic() - start:.0f} s on {os.cpu_count()} cores")
     built, mined = report.read(options.directory), isa.read(options.directory)
     vector = [each for each in built.instructions if each.name.startswith("SFP")]
@@ -69,6 +70,8 @@ def main() -> None:
     print(f"Contradicted: {', '.join(each.name for each in built.errata) or 'none'}")
     print(f"Hazards: {len(mined.hazards)}; names with a latency: {len({each.name for each in mined.latencies})}")
     print(f"Human lines: {built.human_lines}; driver: {built.driver_lines}")
+    kernels = records.listing(options.directory)
+    print(f"Kernels: {', '.join(f'{each.name} {each.verdict}' for each in kernels.kernels) if kernels else 'none'}")
     if options.key:
         compare(mined, options.key)
 

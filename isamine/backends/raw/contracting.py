@@ -91,7 +91,7 @@ def _plan(product: Product, floating: FloatMode | None, core: Core) -> dict[str,
 
     total = product.operands[2]
     return {
-        "start": call(states[total.state].load[0], total.first, total.count, "sum"),
+        "start": call(RESET) + call(states[total.state].load[0], total.first, total.count, "sum"),
         "step": [line for lines in step() for line in lines],
-        "read": call(states[total.state].read[0], total.first, total.count, "sum"),
+        "read": call(states[total.state].read[0], total.first, total.count, "sum") + call(RESET),
     }

@@ -1,9 +1,10 @@
 """Builds programs for the core that issues words, and runs them behind the monitor that probes run behind."""
 
+import hashlib
 import json
 import re
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from isamine.errors import InputError, IsamineError
 from isamine.templates import environment
 from isamine.verify.portable.words import BUSY, SPARE, WORD, Column, Image, Plan, Step
 from isamine.verify.raw import harness
-from isamine.verify.raw.harness import RESET, RUN, Harness
+from isamine.verify.raw.harness import RESET, RUN
 from isamine.verify.raw.settings import Settings
 from isamine.verify.toolchain import Compiler
 from isamine.verify.words import Word
@@ -38,19 +39,20 @@ class Core:
     def __init__(self, target: Target, mined: Isa) -> None:
         self.target, self.mined = target, mined
         self.settings = target.checked(Settings, target.probe, "probe")
-
-    @cached_property
-    def harness(self) -> Harness:
-        layouts = {name: Word.of(each[0]) for name, each in self.mined.encodings.items()}
         modes = [recipe for mode in self.settings.products.values() for recipe in (mode.before, mode.after)]
-        return harness.written(self.settings, layouts, [ISSUE, ENTER, *modes])
+        self.routines = harness.recipes(self.settings, [ISSUE, ENTER, *modes])
+
+    @property
+    def digest(self) -> str:
+        """Of all that a program relies on in the monitor."""
+        return hashlib.sha256(repr(self.routines).encode()).hexdigest()[:12]
 
     def recipe(self, text: str) -> int:
         """The number by which a program calls it."""
-        return self.harness.routines.index(text)
+        return self.routines.index(text)
 
     def source(self, template: str, mark: str, **values: object) -> str:
-        recipes = {"run": self.recipe(RUN), "issue": self.recipe(ISSUE), "reset": self.recipe(RESET)}
+        recipes = {"run": self.recipe(RUN), "issue": self.recipe(ISSUE)}
         for file in (state for state in self.settings.state.values() if state.fields and state.load and state.read):
             recipes |= {"load": self.recipe(file.load[0]), "read": self.recipe(file.read[0])}
         return TEMPLATES.get_template(template).render(values, recipes=recipes, mark=mark)
@@ -72,7 +74,9 @@ class Core:
             raise InputError(f"{entry.name} needs {room + lacking:,} bytes or more, and the device has {room:,}.")
 
     def load(self, path: Path, entries: Sequence[Entry], device: "Device") -> Runner:
-        linked = harness.compiled(self.harness, self.target.toolchain, self.settings.origin, path)
+        layouts = {name: Word.of(each[0]) for name, each in self.mined.encodings.items()}
+        monitor = harness.written(self.settings, layouts, self.routines)
+        linked = harness.compiled(monitor, self.target.toolchain, self.settings.origin, path)
         if linked.failure:
             raise IsamineError(f"No program can be built for the device: {linked.failure}")
         return partial(self._call, device, linked.code, path.with_suffix(".json"), entries)
@@ -85,20 +89,16 @@ class Core:
 
         entry = entries[slot]
         before = _GUARD + entry.row([each.tobytes() for each in arrays]) + _GUARD
-        row, count = Column(_ROW, 32, len(before) // 4, 0xFFFFFFFF), len(before) // 4
+        row = Column(_ROW, 32, count := len(before) // 4, 0xFFFFFFFF)
         enter = Step(self.recipe(ENTER), _NUMBER, count, _ROW + len(_GUARD) // 4)
         plan = Plan([0, 0, slot, *[0] * count], [Step(self.recipe(RESET), SPARE, 1, WORD), enter], [row], [row], [], [])
         image = Image(self.settings.origin, code.hex(), plan, [])
         self.check_room(entry, image.mailbox)
         path.write_text(json.dumps(image))
-        whole = Entry(
-            name=entry.name, arguments=(Argument(type="i8", shape=(), size=len(before), role="written"),), heap=0
-        )
-        (after,) = running.on_device(device, path, 0, whole, [before])
+        whole = Argument(type="i8", shape=(len(before),), size=len(before), role="written")
+        (after,) = running.on_device(device, path, 0, entry.model_copy(update={"arguments": (whole,)}), [before])
         parts = entry.parts(after[len(_GUARD) :])
-        kept = [
-            a.tobytes() if each.role == "read" else p for a, p, each in zip(arrays, parts, entry.arguments, strict=True)
-        ]
+        kept = [arrays[n].tobytes() if each.role == "read" else parts[n] for n, each in enumerate(entry.arguments)]
         if after != _GUARD + entry.row(kept) + _GUARD:
             raise DeviceFault("It wrote outside its outputs.")
         running.update(entry, arrays, parts)

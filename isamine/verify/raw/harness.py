@@ -41,12 +41,15 @@ class Harness:
         return hashlib.sha256(self.source.encode()).hexdigest()
 
 
+def recipes(settings: Settings, more: Sequence[str] = ()) -> tuple[str, ...]:
+    """The target's and some more, in the order of their numbers."""
+    own = (each for state in settings.state.values() for each in (*state.load, *state.read, state.before, state.after))
+    return tuple(dict.fromkeys(filter(None, [RESET, RUN, *own, *more])))
+
+
 def written(settings: Settings, layouts: Mapping[str, Word], more: Sequence[str] = ()) -> Harness:
-    """The monitor's source, with a macro for each instruction that the recipes call. `more` are further recipes."""
-    recipes = [
-        each for state in settings.state.values() for each in (*state.load, *state.read, state.before, state.after)
-    ]
-    routines = tuple(dict.fromkeys(filter(None, [RESET, RUN, *recipes, *more])))
+    """The monitor's source, with a macro for each instruction that the recipes call."""
+    routines = recipes(settings, more)
     functions = {match[1]: match[0] for match in _FUNCTION.finditer(settings.harness)}
     uses = {}
     for routine in routines:

@@ -170,7 +170,7 @@ def unit(make_unit):
 def simulate(unit, tmp_path_factory):
     """Builds generated C for this machine, behind the unit's harness. Gives a function of a name and arrays."""
     core = generators.needed(patterns.read(unit)).core
-    recipes = [each for each in core.harness.routines if "isamine_enter" not in each]
+    recipes = [each for each in core.routines if "isamine_enter" not in each]
     monitor = core.settings.harness.replace("void run(", "void run_word(") + "".join(
         f"\nstatic void recipe{n}(u32 n, u32 spare, u32 count, u32 *v) {{ {text} }}" for n, text in enumerate(recipes)
     )

@@ -63,6 +63,16 @@ def test_a_hung_probe_is_a_fault_and_the_tile_is_reset(card):
     assert resets(card[1])[-1] == ALL_HELD
 
 
+def test_a_kernel_that_has_started_may_take_longer_than_a_probe_but_not_for_ever(card, monkeypatch):
+    answers = iter([0, 0, *[words.BUSY] * 5000, 0])
+    card[1].noc_read32.side_effect = lambda *place: next(answers, words.BUSY)
+    assert run() == b"abcdefgh"
+    monkeypatch.setattr(tenstorrent, "_KERNEL", 0)
+    with pytest.raises(Fault, match="stopped after 0 s"):
+        run()
+    assert resets(card[1])[-1] == ALL_HELD
+
+
 def test_another_architecture_is_refused_before_anything_is_written(card):
     card[1].get_arch().name = "WORMHOLE_B0"
     with pytest.raises(Absent, match="WORMHOLE_B0"):

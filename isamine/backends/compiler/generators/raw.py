@@ -50,7 +50,7 @@ class Raw(Generator):
 
     def machine(self, device: str) -> str:
         """A card runs what its simulator runs, but only behind the same recipes."""
-        return f"the harness {self.core.harness.digest[:12]}"
+        return f"the recipes {self.core.digest}"
 
     def arrange(self, function: Function, selector: Selector) -> Function:
         return _Arranged(**vars(super().arrange(function, selector)), plain=(function, selector))
