@@ -7,8 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-import jinja2
-
+from isamine import templates
 from isamine.backends.compiler import emission
 from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.patterns import Patterns
@@ -24,12 +23,7 @@ SHORTCUT = ".numpy"
 ALIGNMENT = 64
 STACK = 1 << 14
 """A larger temporary is allocated."""
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), jinja2.PackageLoader("isamine.verify")]),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
+TEMPLATES = templates.environment(__package__, "isamine.verify")
 _PAGE = 1 << 16
 """The largest that Linux uses."""
 _MARK = b"isamine kernel "

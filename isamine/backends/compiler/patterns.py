@@ -1,6 +1,7 @@
 """`backend/patterns.json`: how each generic operation is done on a target. It is all that `compile` reads."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -122,11 +123,14 @@ class Patterns(Record):
     def target(self) -> Target:
         """A folder may come from anyone, and a target names commands and flags, so it must be one that the user has."""
         path = Path(self.target_path)
-        if path.stem in built_in() and (ours := load(path.stem)).text == self.target_text:
+        if path.stem in built_in() and (ours := _built_in(path.stem)).text == self.target_text:
             return ours
-        if not receipt(Target(path, self.target_text)).exists():
+        if not receipt(theirs := _parsed(path, self.target_text)).exists():
             raise InputError(f"The backend was not built on this machine. If you trust {path}, build it here first.")
-        return Target(path, self.target_text)
+        return theirs
+
+
+_built_in, _parsed = cache(load), cache(Target)
 
 
 def receipt(target: Target) -> Path:

@@ -6,8 +6,6 @@ Each is one module here, named as its route is, with a function `generator(patte
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +16,7 @@ from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
 from isamine.backends.compiler.selection import Selector
 from isamine.errors import InputError
+from isamine.verify import plugins
 
 if TYPE_CHECKING:
     from isamine.backends.compiler.arguments import Array
@@ -80,10 +79,8 @@ class Generator(ABC):
 
 def find(patterns: Patterns) -> Generator | None:
     """The generator of the target's route, if that has one."""
-    route = str(patterns.target.probe.get("route"))
-    if not route.isidentifier() or not find_spec(f"{__name__}.{route}"):
-        return None
-    found: Generator = import_module(f"{__name__}.{route}").generator(patterns)
+    module = plugins.of_route(patterns.target, __name__)
+    found: Generator | None = module.generator(patterns) if module else None
     return found
 
 
