@@ -23,7 +23,7 @@ from isamine.verify.confined import allowed
 from isamine.verify.devices import Device
 from isamine.verify.instructions import Instruction, Obstacle
 from isamine.verify.recorded import Recorded, Tape, unseen
-from isamine.verify.trial import DECIDING, EXAMPLES, deciding_inputs
+from isamine.verify.trial import DECIDING, EXAMPLES, deciding_inputs, is_ranged
 
 MAX_CANDIDATES = 8
 """The readings of one instruction that a bundle is made to decide between."""
@@ -179,7 +179,7 @@ def _prepared(case: Case, seed: int) -> Work:
     drawn = deciding_inputs(candidates[0], rng) if candidates else inputs.generate(signature, DECIDING, rng)
     drawn = allowed(instruction, drawn)
     solved = swept = drawn[:0]
-    for semantics in candidates:
+    for semantics in () if is_ranged(instruction) else candidates:
         if (sweep := exhaustive.sweep(semantics)) is None:
             coverage = rivals.cover(semantics, np.concatenate([drawn, solved]))
             solved = np.concatenate([solved, unseen(signature.reads.pack(coverage.inputs), solved)])

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isamine.ir import build, floats, integers, smt
 from isamine.ir.evaluate import lane_values, values
@@ -48,7 +49,7 @@ def _rivals(term: Term) -> Iterator[Term]:
     if op.precedence == integers.COMPARISON or op.name == "isnan":
         yield from (const(0), const(1))
         if op in _ORDERINGS:
-            yield from (op(args[0], build.binary("+", args[1], step)) for step in (1, -1))
+            yield from (_moved(term, step) for step in (1, -1))
         elif op in _AT_EQUALITY:
             yield _AT_EQUALITY[op](*args)
     elif op is integers.SELECT and args[0].op.precedence != integers.COMPARISON:
@@ -60,6 +61,20 @@ def _rivals(term: Term) -> Iterator[Term]:
         yield from [integers.MAX(args[0], const(term.low))] * (args[0].high > term.high)
     elif op is integers.ABS:
         yield from (args[0], build.negate(args[0]))
+
+
+def _extreme(term: Term, rival: Term) -> Term | None:
+    """The forced condition that a moved boundary leans towards. If forcing cannot show, neither can the move."""
+    if term.op in _AT_EQUALITY and rival.op is _AT_EQUALITY[term.op]:
+        return const(term.op in (floats.FLT, floats.FGT))
+    for step in (1, -1) if term.op in _ORDERINGS else ():
+        if rival is _moved(term, step):
+            return const((step > 0) == (term.op in (integers.LT, integers.LE)))
+    return None
+
+
+def _moved(ordering: Term, step: int) -> Term:
+    return ordering.op(ordering.args[0], build.binary("+", ordering.args[1], step))
 
 
 def dynamic(output: Lanes, but: Collection[str] = ()) -> dict[Term, None]:
@@ -83,13 +98,16 @@ def lane_classes(output: Lanes) -> list[list[int]]:
     return list(classes.values())
 
 
-def cover(semantics: Semantics, rows: Rows, coverage: Coverage | None = None) -> Coverage:
-    """What must be added to some rows for them to test every condition in every class of lanes."""
+def cover(semantics: Semantics, rows: Rows, coverage: Coverage | None = None, closed: bool = False) -> Coverage:
+    """What must be added to some rows for them to test every condition in every class of lanes.
+
+    If the rows are `closed`, nothing may be added, and each condition that they miss is named as unobserved.
+    """
     coverage, signature = coverage or Coverage(), semantics.signature
     # The rows have every value of the immediates, and so both sides of any condition on those alone.
     swept = [operand.name for operand in signature.immediates] if 8 * combinations(signature) <= len(rows) else []
     for output in semantics.outputs:
-        checker = _Checker(semantics, output, rows, coverage)
+        checker = _Checker(semantics, output, rows, coverage, closed)
         for term in dynamic(output, swept):
             for rival in _rivals(term):
                 checker.check(term, rival)
@@ -99,7 +117,7 @@ def cover(semantics: Semantics, rows: Rows, coverage: Coverage | None = None) ->
 
 
 class _Checker:
-    def __init__(self, semantics: Semantics, output: Lanes, rows: Rows, coverage: Coverage) -> None:
+    def __init__(self, semantics: Semantics, output: Lanes, rows: Rows, coverage: Coverage, closed: bool) -> None:
         self.signature, self.nan, self.output, self.coverage = semantics.signature, semantics.nan, output, coverage
         # The last rows are where a bundle keeps those that were made for conditions.
         self.batches = [rows[:_GLANCE], rows[_GLANCE:_STEP], rows[_STEP:][-_GLANCE:]]
@@ -108,6 +126,8 @@ class _Checker:
         self.classes = lane_classes(output)
         self.hunt = Hunt(self.signature, rows, self.nan)
         self.is_hard = len(rows) > 0 and any(map(proofs.is_hard, dynamic(output)))
+        self.closed, self.is_large = closed, len(postorder([output.body])) >= _SMALL
+        self.idle: set[tuple[Term, Term | None]] = set()
         self.deadline = time.process_time() + MAX_SECONDS
 
     def lanes(self, output: Lanes, rows: Rows) -> Rows:
@@ -115,11 +135,23 @@ class _Checker:
         return scatter(found.reshape(-1, 1), output.type.bits).reshape(len(rows), output.count, -1)
 
     def check(self, term: Term, rival: Term) -> None:
-        output = self.output
+        if (term, _extreme(term, rival)) in self.idle:
+            return
+        output, coverage = self.output, self.coverage
         changed = Lanes(output.operand, output.type, substitute(output.body, {term: rival}))
-        untold = self.untold(changed)
-        everywhere = len(untold) == len(self.classes)
-        if not untold or (everywhere and self.is_futile(term, rival, hard=False)):
+        if untold := self.untold(changed, term, rival):
+            before = len(coverage.inputs), len(coverage.unobserved)
+            self.settle(term, rival, changed, untold)
+            if len(untold) == len(self.classes) and before == (len(coverage.inputs), len(coverage.unobserved)):
+                self.idle.add((term, rival))
+
+    def settle(self, term: Term, rival: Term, changed: Lanes, untold: list[list[int]]) -> None:
+        """Proves that a rival is the same in these classes of lanes, or else adds to the coverage."""
+        output, everywhere = self.output, len(untold) == len(self.classes)
+        if everywhere and self.is_futile(term, rival, hard=False):
+            return
+        if self.closed:
+            self.coverage.unobserved.append(term)
             return
         while self.is_hard and untold and self.hunted(term, changed, untold[0][0]):
             untold, everywhere = untold[1:], False
@@ -135,18 +167,26 @@ class _Checker:
             if self.coverage.unreached:
                 return
 
-    def untold(self, changed: Lanes) -> list[list[int]]:
+    def untold(self, changed: Lanes, term: Term, rival: Term) -> list[list[int]]:
         """The classes of lanes in which no row so far tells a rival apart."""
         untold = self.classes
         for number, rows in enumerate(self.batches):
             if untold and len(rows):
                 if number not in self.results:
                     self.results[number] = self.lanes(self.output, rows)
-                told = (self.results[number] != self.lanes(changed, rows)).any(axis=(0, 2))
+                # A large term is run only on the rows in which the rival's choice is another.
+                some = self.parting(term, rival, rows) if number == 1 and self.is_large else slice(None)
+                told = (self.results[number][some] != self.lanes(changed, rows[some])).any(axis=(0, 2))
                 untold = [lanes for lanes in untold if not told[lanes].any()]
             if number == 0 and len(untold) <= 2:
                 untold = [lanes for lanes in untold if self.lane(lanes[0]) is not changed.lane(lanes[0])]
         return untold
+
+    def parting(self, term: Term, rival: Term, rows: Rows) -> NDArray[np.intp]:
+        """Never none, since a batch cannot be empty."""
+        operands = {name: rows[:, columns] for name, columns in self.signature.reads.columns.items()}
+        ours, theirs = (values(side, None, operands, self.nan) for side in (term, rival))
+        return np.append(np.flatnonzero(np.broadcast_to((ours != theirs).any(axis=1), len(rows))), 0)
 
     def is_futile(self, term: Term, rival: Term, hard: bool) -> bool:
         """Whether the rival's effect is proved to end at a gate before any hard work, or else at the first after."""

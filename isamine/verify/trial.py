@@ -19,6 +19,7 @@ from isamine.ir.types import Float, Rows
 from isamine.knowledge.results import Counterexample, Verdict
 from isamine.verify import exhaustive, inputs, rivals
 from isamine.verify.comparison import Differences, differences, says_approximate
+from isamine.verify.confined import Confined
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction
 from isamine.verify.recorded import Unanswered, draw
@@ -106,15 +107,18 @@ class Trial:
         self.decisions += 1
         fresh = partial(deciding_inputs, semantics, self.random("deciding", self.decisions))
         drawn = draw(self.device, self.instruction, "deciding", fresh)
-        swept = exhaustive.sweep(semantics)
+        closed = is_ranged(self.instruction)
+        swept = None if closed else exhaustive.sweep(semantics)
         coverage = rivals.Coverage()
 
         def batches() -> Iterator[Rows]:
             yield drawn if swept is None else np.concatenate([drawn, swept])
             # The solver is spared a proposal that plain inputs refute, and one that they have exhausted.
             if swept is None:
-                rivals.cover(semantics, drawn, coverage)
-            yield self.signature.reads.pack([*coverage.inputs, *_separating(semantics, alternatives, drawn)])
+                rivals.cover(semantics, drawn, coverage, closed)
+            yield self.signature.reads.pack(
+                [*coverage.inputs, *_separating(semantics, () if closed else alternatives, drawn)]
+            )
 
         limits, count, worst = list(self._limits(semantics)), 0, 0.0
         for rows in filter(len, batches()):
@@ -174,6 +178,11 @@ class Trial:
             found = refutes(rows, answers)
             rows, answers = rows[found], answers[found]
         return self.describe(semantics, row, answer)
+
+
+def is_ranged(instruction: Instruction) -> bool:
+    """Whether it is an approximation that holds on a stated range. A row from outside would refute a right term."""
+    return isinstance(instruction, Confined) and says_approximate(instruction.entry)
 
 
 def deciding_inputs(semantics: Semantics, rng: Generator) -> Rows:

@@ -6,7 +6,9 @@ import subprocess
 import sys
 from itertools import combinations
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import isamine
@@ -15,6 +17,7 @@ from isamine.ingest.pseudocode.dotted import syntax
 from isamine.progress import silent
 from isamine.verify import routes
 from isamine.verify.comparison import says_approximate
+from isamine.verify.trial import Trial
 
 ONE, TINY, NAN = 0x3F800000, 0x33000000, 0x7FC00000
 ENTRIES = {
@@ -32,7 +35,7 @@ ENTRIES = {
         "cvt{.irnd}{.sat}.dtype.atype d, a;\n.irnd = {.rmi};\n.dtype = .atype = {.s8, .s32, .f32};",
         "d = convert(a);",
     ),
-    "rcp": ("rcp.approx.f32 d, a;\nrcp.rn.f32 d, a;", "d = 1 / a;"),
+    "rcp": ("rcp.approx{.ftz}.f32 d, a;\nrcp.rn.f32 d, a;", "d = 1 / a;"),
     "ld": ("ld.u32 d, [a];", "d = a;"),
     "mma": ("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 d, a, b, c;", None),
 }
@@ -76,6 +79,23 @@ def test_forms_that_do_not_exist_or_that_take_addresses_get_no_probe(forms):
 
 def test_only_the_approximate_form_of_an_entry_is_excused_from_being_exact(forms):
     assert [says_approximate(forms[form].entry) for form in ("rcp.approx.f32", "rcp.rn.f32")] == [True, False]
+
+
+def test_an_approximation_is_judged_on_its_stated_range_alone(forms, draft):
+    def run(instruction, rows):
+        numbers = rows.view("<f4")
+        assert (numbers > 1e-16).all() and (numbers < 1e16).all()
+        return (1 / numbers * np.float32(1 + 2**-20)).view(np.uint8)
+
+    form = forms["rcp.approx.ftz.f32"]
+    judgement = Trial(form, SimpleNamespace(run=run), 0).judge(draft(form))
+    assert judgement.verdict == "accepted"
+    for said in (
+        "from 1e-15 to 1e+15 only",
+        "relative error measured is 2^-19.",
+        "No input showed the effect of `bits(",
+    ):
+        assert said in " ".join(judgement.limits)
 
 
 def test_the_first_layout_of_a_product_has_four_lanes_to_a_row(forms):
@@ -128,7 +148,7 @@ def test_a_bundle_goes_through_the_real_binding_and_its_answers_settle_the_layou
     subprocess.run([sys.executable, tmp_path / "bundle", tmp_path / "answers"], env=os.environ | stand_in, check=True)
     report = build("out", answers=[tmp_path / "answers"])
     forms = [form for each in report.instructions for form in each.forms or [each]]
-    assert len(forms) == 24 and {(form.verdict, form.evidence) for form in forms} == {("accepted", "none")}
+    assert len(forms) == 25 and {(form.verdict, form.evidence) for form in forms} == {("accepted", "none")}
     assert report.device == "Stand-in (sm_90), driver 0, recorded"
     products = [each for each in isamine.Interpreter(tmp_path / "out").definitions.values() if each.name == "mma"]
     assert {len(each.layouts) for each in products} == {4}
