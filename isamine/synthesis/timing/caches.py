@@ -12,7 +12,7 @@ _SMALLEST = 12
 _PLATEAU = 1.75
 """How far latency may rise within a level, as it does when the working set outgrows a TLB."""
 _MEMORY = 150
-"""No cache is slower. The sweep ends there, since a large working set in main memory takes seconds to walk."""
+"""No cache is slower. The sweep ends at the second such figure in a row, since main memory takes seconds to walk."""
 _ROUGH = 0.3
 _POINTS = 3
 """Fewer working sets than this lie on the slope between two levels."""
@@ -22,12 +22,14 @@ def sweep(stopwatch: Stopwatch, dialect: Dialect) -> tuple[tuple[int, float], ..
     """The latency of a load, by the bytes of the working set: each power of two, and the size halfway to the next."""
     sizes = [size for power in range(_SMALLEST, FAR) for size in (1 << power, 3 << power - 1)] + [1 << FAR]
     points: list[tuple[int, float]] = []
+    slow = 0
     for size in sizes:
         (figure,) = stopwatch.time([chase(dialect, size // LINE)])
         # A larger working set cannot be faster. If it seems so, a neighbour disturbed the short run.
-        if figure.spread < _ROUGH and not (points and figure.cycles < (1 - _ROUGH) * points[-1][1]):
+        least = (1 - _ROUGH) * points[-1][1] if points else 0
+        if figure.spread < _ROUGH and least < figure.cycles <= _MEMORY:
             points.append((size, snapped(figure.cycles)))
-        if figure.cycles > _MEMORY:
+        if (slow := slow + 1 if figure.cycles > _MEMORY else 0) == 2:
             break
     return tuple(points)
 
@@ -39,7 +41,7 @@ def levels(points: Sequence[tuple[int, float]]) -> tuple[Level, ...]:
         if not runs or cycles > _PLATEAU * _typical(runs[-1]):
             runs.append([])
         runs[-1].append((size, cycles))
-    plateaus = [run for run in runs if len(run) >= _POINTS and _typical(run) <= _MEMORY]
+    plateaus = [run for run in runs if len(run) >= _POINTS]
     return tuple(Level(bytes=run[-1][0], latency=_typical(run)) for run in plateaus)
 
 

@@ -41,8 +41,8 @@ class Guess(NamedTuple):
 
 def _words(each: Definition) -> set[str]:
     """What it computes and on which types, and the parts of its name."""
-    operands = {operand.name for operand in (*each.inputs, *each.outputs)}
-    computed = set(re.findall(r"[A-Za-z_]\w*|[-+*/%&|^<>]+", each.term)) - operands
+    variables = {*(operand.name for operand in (*each.inputs, *each.outputs)), *re.findall(r"(\w+) = ", each.term)}
+    computed = set(re.findall(r"[A-Za-z_]\w*|[-+*/%&|^<>]+", each.term)) - variables
     named = {f"name {part}" for part in re.findall(r"[a-z]+|\d+", each.key.lower())}
     return computed | named | {f"bits {operand.bits}" for operand in each.outputs}
 

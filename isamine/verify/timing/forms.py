@@ -66,8 +66,10 @@ def _function(number: int, declaration: Declaration, inputs: Sequence[Operand]) 
 
 
 def _forms_in(body: str, dialect: Dialect) -> tuple[str, ...]:
-    lines = (re.split(dialect.syntax.comment, line)[0] for line in re.findall(r"^\s+([a-z].*)", body, re.MULTILINE))
-    return tuple(form for line in lines if " " in (form := dialect.syntax.parse(line).form))
+    lines = (re.split(dialect.syntax.comment, line)[0] for line in re.findall(r"^\s+([a-z{].*)", body, re.MULTILINE))
+    forms = [dialect.syntax.parse(line).form for line in lines]
+    # Beside others, an instruction with no operands is the calling convention's. Alone, it is the call's whole work.
+    return tuple([form for form in forms if " " in form] or [form for form in forms if form not in dialect.start])
 
 
 def mentioned(entry: Entry) -> list[str]:

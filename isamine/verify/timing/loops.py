@@ -21,7 +21,7 @@ def snapped(cycles: float) -> float:
         near = round(cycles * denominator) / denominator
         if abs(near - cycles) <= 0.035 * cycles:
             return round(near, 3)
-    return round(cycles, 2)
+    return round(cycles, 2 if cycles > 0.5 else 3)
 
 
 class Speller(Protocol):

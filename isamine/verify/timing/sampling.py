@@ -125,7 +125,9 @@ class Sampler:
         load, store = (random.choice([form for form in moves if self._stores(form) == side]) for side in (False, True))
         pools = random.choices([self.operations[size], self.on_memory[size]], [3, 1], k=random.randint(1, 3))
         palette = [min((self._any(pool) for _ in range(2)), key=self.usable.__getitem__) for pool in pools]
-        steps = [load] * random.randint(1, 2) + random.choices(palette, k=min(random.randint(1, 8), random.randint(1, 8)))
+        steps = [load] * random.randint(1, 2) + random.choices(
+            palette, k=min(random.randint(1, 8), random.randint(1, 8))
+        )
         stores, ways = random.random() < 0.7, random.choice((1, 1, 2, 4, 4))
         lines = []
         live: list[int] = []

@@ -50,6 +50,17 @@ def test_the_compiler_tells_which_instruction_an_intrinsic_is():
     assert made == {"_mm256_mullo_epi32": ("vpmulld ymm,ymm,ymm",)}
 
 
+def test_an_instruction_with_a_prefix_or_without_operands_is_not_taken_for_none():
+    vector, nothing = Parameter(name="a", type="__m256i"), Parameter(name="", type="void")
+    product = Declaration(name="_mm256_dpbusd_avx_epi32", result=vector, parameters=(vector,) * 3)
+    calls = [
+        (product, [Operand(name="a", bits=256)] * 3),
+        (Declaration(name="_mm_pause", result=nothing, parameters=()), []),
+    ]
+    made = forms.compiled(calls, "#include <immintrin.h>", Compiler(TRIPLE, ("-mavxvnni",)), DIALECT)
+    assert made == {"_mm256_dpbusd_avx_epi32": ("vpdpbusd ymm,ymm,ymm",), "_mm_pause": ("pause",)}
+
+
 def test_one_mnemonic_leads_to_its_siblings_and_shapes_and_never_to_a_system_instruction(clock):
     clock.dialect = DIALECT.model_copy(update={"moves": "", "plain": "", "scalars": "add"})
     found = forms.candidates(clock, ["vfmadd213ps ymm,ymm,ymm"], ["syscall", "wrmsr", "clflush", "the"], False)

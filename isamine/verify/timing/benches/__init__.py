@@ -1,8 +1,6 @@
 """Times loops on a device that has a cycle counter of its own. A bench is one module here, named as its route is."""
 
 import hashlib
-import importlib
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,6 +12,7 @@ from isamine.ir.operands import Operand, Signature
 from isamine.ir.types import Rows
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Entry
+from isamine.verify import plugins
 from isamine.verify.instructions import Instruction, Probe
 from isamine.verify.routes import Request
 from isamine.verify.timing.clock import Figure, Loop, settle
@@ -121,8 +120,6 @@ def differences(iterations: Sequence[int]) -> Callable[[Table], Table]:
 
 
 def bench(request: Request, instructions: Sequence[Instruction]) -> Bench | None:
-    route = str(request.target.probe.get("route"))
-    if route not in (each.name for each in pkgutil.iter_modules(__path__)):
-        return None
-    found: Bench = importlib.import_module(f"{__name__}.{route}").Bench(request, instructions)
-    return found if found.subjects else None
+    module = plugins.of_route(request.target, __name__)
+    found: Bench | None = module.Bench(request, instructions) if module else None
+    return found if found and found.subjects else None
