@@ -6,10 +6,10 @@ values is done by blocks of words, whose inputs it puts into slots and whose out
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from isamine.backends.compiler import graph, program
+from isamine.backends.compiler.emission import Emitted
 from isamine.backends.compiler.flow import Flow, Lines
 from isamine.backends.compiler.graph import BITS, Node
 from isamine.backends.compiler.program import Buffer, Function, Load, Store
@@ -19,13 +19,6 @@ from isamine.backends.raw.blocks import Blocks
 
 LONG = 2048
 """A graph of more instructions is cut in two. The parts of a long chain are often equal, and then share their words."""
-
-
-@dataclass(frozen=True)
-class Emitted:
-    function: Function
-    names: dict[Buffer, str]
-    lines: list[str]
 
 
 class Unit:
