@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
@@ -12,7 +12,9 @@ from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Declaration, Encoding, Record
 from isamine.knowledge.machines import Binding, Facts, Hazard, Latency
 from isamine.knowledge.results import Evidence, Layout, Operand, Result, key, signature
-from isamine.verify.instructions import Instruction
+
+if TYPE_CHECKING:  # It brings in the pseudocode machines, which a compiler that starts cold can do without.
+    from isamine.verify.instructions import Instruction
 
 PATH = Path("backend", "isa.json")
 
@@ -56,7 +58,7 @@ class Isa(Record):
     latencies: tuple[Latency, ...] = ()
 
 
-def mined(target: str, instructions: Sequence[Instruction], results: Sequence[Result], facts: Facts) -> Isa:
+def mined(target: str, instructions: Sequence["Instruction"], results: Sequence[Result], facts: Facts) -> Isa:
     definitions = [
         Definition(
             name=result.name,
@@ -92,7 +94,7 @@ def mined(target: str, instructions: Sequence[Instruction], results: Sequence[Re
     )
 
 
-def _bare(instruction: Instruction) -> Declaration | None:
+def _bare(instruction: "Instruction") -> Declaration | None:
     """An instruction's declaration without the manual's prose."""
     for declaration in instruction.entry.declarations:
         if declaration.name == instruction.name:
