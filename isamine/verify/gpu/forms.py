@@ -174,7 +174,8 @@ def _matrix_form(
         Operand(name, 32 * kind[1] * settings.lanes) for name, kind in zip(names, kinds, strict=True)
     )
     operands = (result, a, b, result, third) if sparse else (result, a, b, third)
-    product = matrices.product(shape, types, operands, settings.lanes, 1, settings.run)
+    run = settings.runs.get(str(types[0]), settings.run)
+    product = matrices.product(shape, types, operands, settings.lanes, 1, run)
     return Form(syntax, product.signature, {name: n for n, name in enumerate(names)}, {RESULT: 0}, True, product)
 
 

@@ -41,6 +41,8 @@ class Settings(Table):
     """Pseudocode for the constants and helpers that the manual leaves undefined."""
     run: PositiveInt = 8
     """The likeliest number of adjacent rows of a matrix result in one lane. A device tries the others too."""
+    runs: dict[str, PositiveInt] = Field(default_factory=dict)
+    """The same, for the types of result that have another."""
 
 
 class Wave(Settings):

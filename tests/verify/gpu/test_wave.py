@@ -162,3 +162,17 @@ def test_probes_run_through_the_launcher_on_an_emulator(emulator, reached, draft
     for each in found.values():
         rows = draw(request.device, each, "examples", lambda: inputs.generate(each.signature, 40, inputs.generator(0)))  # noqa: B023
         assert not differences(draft(each), rows, request.device.run(each, rows)).wrong.any(), each.key
+
+
+@pytest.mark.parametrize(
+    ("name", "type", "side", "depth", "run"),
+    [("V_MFMA_F32_32X32X2_F32", "f32", 32, 2, 4), ("V_MFMA_F64_16X16X4_F64", "f64", 16, 4, 1)],
+)
+def test_the_rows_of_a_cdna_result_come_in_the_groups_that_amd_documents(asking, entry, name, type, side, depth, run):
+    code = f"D = A ({side}x{depth}) * B ({depth}x{side}) + C ({side}x{side})"
+    (instruction,) = routes.reach(asking("mi350", [entry(name, code)]))
+    result, groups = instruction.layouts({})[-1], 64 // side
+    assert result.element == type
+    for lane, slot in ((lane, slot) for lane in range(64) for slot in range(side // groups)):
+        place = [eval(formula, {"lane": lane, "slot": slot}) for formula in (result.row, result.column)]
+        assert place == [(slot // run * groups + lane // side) * run + slot % run, lane % side]
