@@ -17,9 +17,10 @@ from tempfile import TemporaryDirectory
 
 from isamine import agent
 from isamine.corpora.target import load
-from isamine.ingest.manual import ingest
+from isamine.ingest.manual import read_manuals
+from isamine.knowledge.embeddings import embed
 from isamine.knowledge.entries import Findings
-from isamine.knowledge.store import Store
+from isamine.knowledge.index import description_of
 from isamine.progress import silent
 from isamine.synthesis import enumeration, search
 from isamine.synthesis.case import Case
@@ -63,14 +64,10 @@ class Metered:
         return [self.known[keys[question]][0] for question in questions]
 
 
-def sample(target, count, seed, out):
+def sample(target, count, seed):
     """Instructions, their device and their embeddings."""
-    ingest(agent.default_manuals(target, silent), out)
-    with Store.open(out) as store:
-        entries, vectors, names = store.entries(), store.vectors(), store.names()
-    families = {}
-    for name, (number, *_) in names.items():
-        entry = entries[number]
+    entries, families = read_manuals(agent.default_manuals(target, silent)).entries, {}
+    for name, entry in {name: entry for entry in reversed(entries) for name in entry.names}.items():
         if not entry.pseudocode and not any("*" in p.type for d in entry.declarations for p in d.parameters):
             families.setdefault(Case(Instruction(name, entry)).family, {})[name] = entry
     rng, device = random.Random(seed), devices.connect(target)
@@ -81,7 +78,8 @@ def sample(target, count, seed, out):
     running = [each for each in routes.reach(routes.Request(wanted, Findings(), target, device, silent)) if each.probe]
     groups = [some for members in drawn if (some := [each for each in running if each.name in members])][:count]
     chosen = [each for some in groups for each in rng.sample(some, min(MEMBERS, len(some)))]
-    return chosen, device, {name: vectors[names[name][0]] for name in wanted}
+    vectors = embed([description_of(each.entry) for each in chosen])
+    return chosen, device, {each.name: vector for each, vector in zip(chosen, vectors, strict=True)}
 
 
 class Run:
@@ -122,7 +120,7 @@ def row(*cells):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", default=TARGETS)
-    parser.add_argument("--families", type=int, default=8, help="from each target")
+    parser.add_argument("--families", type=int, default=5, help="from each target")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--model", action="append", default=[])
     parser.add_argument("--answers", type=Path, help="keeps the models' answers and their times for another run")
@@ -130,10 +128,7 @@ def main():
     os.environ.update(LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="1")
     with TemporaryDirectory() as scratch:
         folder, runs = Path(scratch), {}
-        samples = [
-            sample(load(name), options.families, options.seed, folder / str(number))
-            for number, name in enumerate(options.targets)
-        ]
+        samples = [sample(load(name), options.families, options.seed) for name in options.targets]
         print(f"{sum(len(instructions) for instructions, *_ in samples)} instructions\n")
         row("model", "left out", "accepted", "by the model alone", "seconds")
         row(*["---"] * 5)

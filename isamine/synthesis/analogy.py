@@ -1,6 +1,7 @@
 """The `analogy` proposer: the semantics of accepted siblings and of similarly described instructions, retyped."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,6 +25,7 @@ from isamine.synthesis.sketch import Sketch, completions, rescaled
 MODELS = 3
 """How many of the most similar instructions are tried."""
 _LONGEST = 3000
+_FIXED_LANE = re.compile(r"(\w+)\.[iuf](\d+)\[([1-9]\d*)\]")
 
 
 class Analogy:
@@ -111,9 +113,21 @@ def _retyped(case: Case, text: str, width: int, bits: int) -> Iterator[str]:
     for each in dict.fromkeys([_as_floats(text), text] if isinstance(output.element, Float) else [text]):
         sketch = Sketch(each, ours)
         for factor in dict.fromkeys([*(new / width for new in widths if width > 1), 1, *([2, 4, 8] * (width == 1))]):
-            for lanes in dict.fromkeys([1 / factor, output.bits / bits / factor, 1]):
-                if (changes := rescaled(sketch, width, factor, lanes)) is not None:
-                    yield sketch.filled(changes)
+            for lanes in dict.fromkeys([1] if _is_unrolled(text) else [1 / factor, output.bits / bits / factor, 1]):
+                changes = rescaled(sketch, width, factor, lanes)
+                if changes is not None and _is_inside(retyped := sketch.filled(changes), case):
+                    yield retyped
+
+
+def _is_unrolled(text: str) -> bool:
+    """Whether it names an operand's lanes one by one, as a reduction does. No other count of lanes suits it then."""
+    return any(count > 2 for count in Counter(name for name, _, _ in set(_FIXED_LANE.findall(text))).values())
+
+
+def _is_inside(text: str, case: Case) -> bool:
+    """A term that reads lanes which are not there may still fit, but the solver must then prove each one dead."""
+    sizes = {each.name: each.bits for each in case.signature.inputs}
+    return all(int(bits) * int(lane) < sizes.get(name, 0) for name, bits, lane in _FIXED_LANE.findall(text))
 
 
 def _as_floats(text: str) -> str:

@@ -118,6 +118,14 @@ def test_analogy_retypes_a_sibling(tmp_path):
     assert [each.origin for each in records.values()] == ["search", "analogy"]
 
 
+def test_a_reduction_is_not_retyped_to_lanes_that_are_not_there(tmp_path):
+    def total(n):
+        return f"r.u{n}[i] = sum(a.u{n}[k] for k in range({128 // n}))"
+
+    records, _ = settle(tmp_path, [hidden(f"sum_u{n}", f"a:128:u{n} r:{n}:u{n}", total(n)) for n in (16, 64)])
+    assert records["sum_u64"].term == "r.u64[i] = a.u64[0] + a.u64[1]"
+
+
 MASKED = {"kind": Assembled, "rest": {"count": 4, "on": 15}, "active": "i < count and on.u1[i]"}
 STATE = "r:128 a:128 b:128 on:4 count:8:#5 r:128"
 
