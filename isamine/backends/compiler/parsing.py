@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from iree.compiler import ir
 from iree.compiler.passmanager import PassManager
@@ -37,6 +38,16 @@ def inside(operation: ir.Operation) -> Iterator[ir.Operation]:
             for each in block.operations:
                 yield each.operation
                 yield from inside(each.operation)
+
+
+@contextmanager
+def plainly() -> Iterator[None]:
+    """Keeps the bindings from importing a class for every operation of each dialect met, which takes 0.1 s."""
+    searched, ir._globals.dialect_search_modules = ir._globals.dialect_search_modules, []
+    try:
+        yield
+    finally:
+        ir._globals.dialect_search_modules = searched
 
 
 def parse(text: str) -> tuple[ir.Module, dict[str, int]]:

@@ -27,15 +27,15 @@ _ALIASES = ("memref.cast", "memref.assume_alignment")
 _FOREVER = (1 << 63) - 1
 
 
+@parsing.plainly()
 def read(text: str, selector: Selector, templates: Templates | None = None) -> list[Function]:
     """Each public function. Raises InputError, whose text calls the input `-`."""
     module, arities = parsing.parse(text)
     every = list(parsing.inside(module.operation))
     constants = {each.attributes["sym_name"].value: each for each in every if each.name == "memref.global"}
     defined = [each for each in every if each.name == "func.func" and len(each.regions[0].blocks)]
-    public = [
-        each for each in defined if each.opview.sym_visibility is None or "public" in str(each.opview.sym_visibility)
-    ]
+    hidden = [each for each in defined if "sym_visibility" in each.attributes]
+    public = [each for each in defined if each not in hidden or each.attributes["sym_visibility"].value == "public"]
     if not public:
         raise InputError("-: there is no public func.func with a body")
     return [_Reader(each, constants, selector, templates).function(arities) for each in public]
