@@ -57,9 +57,13 @@ def main():
     with zipfile.ZipFile(options.bundle) as bundle, TemporaryDirectory() as folder:
         jobs = [job for job in json.loads(bundle.read("manifest.json"))["jobs"] if job["timed"]]
         sample = random.Random(0).sample(jobs, min(options.sample, len(jobs)))
-        problems = [lost(bundle.read(f"images/{job['image']}").decode(), options, folder) for job in sample]
+        texts = [bundle.read(f"images/{job['image']}").decode() for job in sample]
+        problems = [lost(text, options, folder) for text in texts]
+    kept = [text for text, problem in zip(texts, problems, strict=True) if not problem]
+    forms = {line for text in kept for lines, fenced in runs(text) for line in lines[2 * fenced :]}
     print(*filter(None, problems), sep="\n")
-    print(f"{problems.count(None)} of {len(sample)} sampled probes keep every loop. The bundle has {len(jobs):,}.")
+    print(f"{problems.count(None)} of {len(sample)} sampled probes keep every loop, with {len(forms)} forms in them.")
+    print(f"The bundle has {len(jobs):,} timing probes.")
 
 
 if __name__ == "__main__":

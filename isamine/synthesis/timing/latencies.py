@@ -43,6 +43,7 @@ class Timed:
     def sources(self) -> list[int]:
         """The registers that it reads and does not write."""
         named = [slot for slot, file in enumerate(self.files[:-1]) if file != MEMORY and slot != self.result]
+        named = [slot for slot in named if slot not in self.form.unread]
         return named + [len(self.files) - 1] * self.form.reads_flags
 
     @property

@@ -50,8 +50,8 @@ def run(
     # What the host has not accepted, it may not have at all.
     wanted = [each for each in mined.instructions if each.verdict == "accepted" or found.syntax is None]
     found = guesses.added(found, guesses.analogies(found, wanted))
-    # A guess is not worth loading a model's weights for.
-    if llm and not llm.failure and (llm.asked or llm.whole):
+    # A guess is no reason to load or to pay for a model that the build has had no other use for.
+    if llm and not llm.failure and llm.asked:
         left = [each for each in wanted if each.key not in found.names]
         found = guesses.added(found, guesses.asked(llm, target.name, left))
     files.write(out / model.PATH, found.model_dump_json())

@@ -27,6 +27,8 @@ class Form:
     slots: tuple[str, ...]
     written: tuple[int, ...]
     reads_flags: bool
+    unread: tuple[int, ...] = ()
+    """The slots that it is known only to write."""
 
     @property
     def mnemonic(self) -> str:

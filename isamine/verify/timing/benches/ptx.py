@@ -12,6 +12,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -70,7 +71,7 @@ class Bench(benches.Bench):
             lambda match: f"{{{names.index(match[1])}}}" if match[1] in names else str(_IMMEDIATE), instruction.syntax
         )
         results = len(signature.outputs)
-        form = form_of(instruction.key, kinds, range(results)[::-1], False, False)
+        form = replace(form_of(instruction.key, kinds, range(results)[::-1], False, False), unread=(*range(results),))
         # A warp has only seven predicates.
         paced = _PREDICATE not in kinds[: results + 1]
         return Subject(instruction, form, spelling, signature.outputs[0], paced)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,6 +54,9 @@ class Bench(benches.Bench):
         form = form_of(
             instruction.key, kinds, sorted(written, reverse=True), not reads.isdisjoint(_SPARED), bool(writes)
         )
+        # A mask that is read and written has a place for each.
+        given = {each.name for each in inputs if names.count(each.name) == 1}
+        form = replace(form, unread=tuple(slot for slot in written if names[slot] not in given))
         result = next((outputs[name] for name in names if name in outputs), None)
         return Subject(instruction, form, spelling, result, paced=reads.isdisjoint(writes))
 
