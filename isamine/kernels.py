@@ -30,7 +30,7 @@ def kernel(
     """Fills a template for operands of fixed shapes, checks the kernel on the device, and gives it as a callable.
 
     `what` is a template's name or an einsum string. An operand is a shape, a text such as `64x64xbf16`, or an array to
-    take both from. `tune` is the seconds for which to search for a schedule, which is then stored in the folder.
+    take both from. `tune` is True, or the seconds, to search for a schedule, which is then stored in the folder.
     `out` is a file to write the kernel to, and `keep` adds it to the backend and the report. The other options are
     those of `isamine kernel`.
     """

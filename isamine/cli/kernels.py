@@ -13,9 +13,6 @@ from isamine.errors import InputError
 if TYPE_CHECKING:
     from isamine.backends.kernels.records import Listed
 
-TUNING = 45
-"""Seconds, so that with its check a kernel takes under a minute."""
-
 
 def kernel(
     directory: Directory,
@@ -36,7 +33,7 @@ def kernel(
     departures: Annotated[bool, typer.Option("--departures", help="Use units that depart from IEEE.")] = False,
     threads: Annotated[int, typer.Option(help="On the host's processor.")] = 1,
     tune: Annotated[bool, typer.Option("--tune", help="Search for a schedule, and store it.")] = False,
-    seconds: Annotated[float | None, typer.Option(help=f"Tune for this long, not for {TUNING}.")] = None,
+    seconds: Annotated[float | None, typer.Option(help="Tune for so many seconds.")] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="A language model to propose schedules.")] = None,
     endpoint: Annotated[str | None, typer.Option(metavar="URL", help="An endpoint that serves --model.")] = None,
     keep: Annotated[bool, typer.Option("--keep", help="Add it to the backend and the report.")] = False,
@@ -59,7 +56,7 @@ def kernel(
             out=out,
             name=name,
             threads=threads,
-            tune=TUNING * tune if seconds is None else seconds,
+            tune=tune if seconds is None else seconds,
             model=model,
             endpoint=endpoint,
             keep=keep,

@@ -51,10 +51,14 @@ class Arguments:
         wanted, place = self._wanted[number][0], f"Argument {number + 1} of {self.entry.name}"
         if argument.shape is None:
             return self._scalar(place, wanted, value)
-        if not isinstance(value, np.ndarray):
+        if not isinstance(value, np.ndarray) or hasattr(value, "mask"):
             raise InputError(f"{place} must be a NumPy array, not {type(value).__name__}.")
         is_kin = self.signless and wanted.kind == "i" and value.dtype == f"u{wanted.itemsize}"
-        if value.dtype != wanted and not is_kin and (wanted.name, value.dtype.name) != ("uint8", "bool"):
+        if (
+            value.dtype != wanted
+            and not is_kin
+            and (wanted.name, value.dtype.name, argument.role) != ("uint8", "bool", "read")
+        ):
             raise InputError(f"{place} must hold {wanted}, not {value.dtype}.")
         if value.shape != argument.shape:
             raise InputError(f"{place} must have the shape {argument.shape}, not {value.shape}.")
@@ -65,7 +69,7 @@ class Arguments:
     def _scalar(self, place: str, wanted: np.dtype[np.generic], value: object) -> Array:
         number = value.item() if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 else value
         if wanted.kind not in "iub":
-            if not isinstance(number, int | float):
+            if not isinstance(number, int | float) or (isinstance(number, int) and number.bit_length() > 1023):
                 raise InputError(f"{place} must be a number.")
             return np.array(number, wanted)
         bits = 1 if wanted.kind == "b" else 8 * wanted.itemsize

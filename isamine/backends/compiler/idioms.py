@@ -27,7 +27,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Idiom:
-    """A contraction adds to its output. A softmax is over rows and their elements."""
+    """A contraction adds to its output. A softmax is along the last loop."""
 
     kind: Literal["contraction", "copy", "softmax"]
     extents: tuple[int, ...]
@@ -58,7 +58,7 @@ def structured(
     if result in elements and all(out.strides):
         source = read[elements.index(result)]
         return Idiom("copy", sizes, (source,), out) if all(source.strides) and source.strides != out.strides else None
-    if result.type not in _TOTALS or before not in result.args:
+    if result.type not in _TOTALS or len(result.args) != 2 or before not in result.args:
         return None
     product = result.args[result.args[0] is before]
     is_free = result.allows("reassoc") and result.allows("contract") and product.allows("contract")
@@ -78,12 +78,17 @@ def structured(
 
 
 def softmax(source: View, out: View, axis: int) -> Idiom | None:
-    shape = [known(each) or 0 for each in source.shape]
-    is_dense = source.strides == out.strides == addresses.dense(shape)
-    if not is_dense or axis != len(shape) - 1 or not all(shape) or source.buffer.type not in ("f32", "f16", "bf16"):
+    order = [*(each for each in range(len(source.shape)) if each != axis), axis]
+    shape, read, written = (
+        tuple(known(some[each]) for each in order) for some in (source.shape, source.strides, out.strides)
+    )
+    if None in (*shape, *read, *written) or source.buffer.type not in ("f32", "f16", "bf16"):
         return None
-    given, made = (Operand(each.buffer, (shape[-1], 1), each.offset) for each in (source, out))
-    return Idiom("softmax", (prod(shape[:-1]), shape[-1]), (given,), made)
+    given, made = (
+        Operand(view.buffer, tuple(each or 0 for each in strides), view.offset)
+        for view, strides in ((source, read), (out, written))
+    )
+    return Idiom("softmax", tuple(each or 0 for each in shape), (given,), made)
 
 
 def _operand(access: Access, extents: dict[Node, Node]) -> Operand | None:

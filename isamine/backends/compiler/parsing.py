@@ -14,6 +14,7 @@ from isamine.errors import InputError
 MAX_CONSTANT = 1 << 20
 """Elements of one constant."""
 _CONTRACTION = re.compile(r"linalg\.\w*(matmul|matvec|vecmat|dot|contract|conv|mmt4d)\w*")
+_HLO_CONTRACTION = re.compile(r"stablehlo\.(dot\w*|convolution|dynamic_conv|einsum)")
 _BUFFERIZE = (
     "convert-elementwise-to-linalg",
     "linalg-fuse-elementwise-ops",
@@ -70,7 +71,9 @@ def _run(module: ir.Module, *passes: str) -> None:
 def _lower(module: ir.Module) -> dict[str, int]:
     names = {each.name for each in inside(module.operation)}
     if any(name.startswith(("stablehlo.", "chlo.")) for name in names):
+        _fence_unsigned(module)
         _run(module, "iree-stablehlo-input-transformation-pipeline")
+        _drop_fences(module)
     if "func.call" in names:
         _run(module, "inline")
     arities, has_tensors = {}, False
@@ -88,6 +91,36 @@ def _lower(module: ir.Module) -> dict[str, int]:
         _run(module, "func.func(iree-codegen-math-transform)")
     _run(module, "lower-affine")
     return arities
+
+
+def _is_unsigned(value: ir.Value) -> bool:
+    return bool(re.fullmatch(r"ui\d+|i1", str(value.type.element_type)))
+
+
+def _fence_unsigned(module: ir.Module) -> None:
+    """The upstream conversion extends a contraction's factors by their top bit, and folds any conversion into that."""
+    every = list(inside(module.operation))
+    contractions = [each for each in every if _HLO_CONTRACTION.fullmatch(each.name)]
+    for each in contractions:
+        wide = each.results[0].type.element_type
+        for number, factor in enumerate(list(each.operands)):
+            if factor.type.element_type != wide and _is_unsigned(factor):
+                type = ir.RankedTensorType.get(factor.type.shape, wide, loc=each.location)
+                place = {"loc": each.location, "ip": ir.InsertionPoint(each)}
+                every.append(ir.Operation.create("stablehlo.convert", [type], [factor], **place).operation)
+                each.operands[number] = every[-1].result
+    for each in every if contractions else ():
+        if each.name == "stablehlo.convert" and _is_unsigned(each.operands[0]):
+            place = {"loc": each.location, "ip": ir.InsertionPoint.after(each)}
+            fence = ir.Operation.create("stablehlo.optimization_barrier", [each.result.type], [each.result], **place)
+            each.result.replace_all_uses_except(fence.result, fence.operation)
+
+
+def _drop_fences(module: ir.Module) -> None:
+    for fence in [each for each in inside(module.operation) if each.name == "util.optimization_barrier"]:
+        for result, operand in zip(fence.results, fence.operands, strict=True):
+            result.replace_all_uses_with(operand)
+        fence.erase()
 
 
 def _protect(function: ir.Operation) -> None:

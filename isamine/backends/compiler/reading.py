@@ -114,7 +114,7 @@ class _Reader:
                 source, out = (each for each in given if isinstance(each, View))
                 if self.fills(idioms.softmax(source, out, operation.attributes["dimension"].value)):
                     return []
-                raise refusal(operation, "it is supported on CPUs, along the last axis of dense f32, f16 or bf16")
+                raise refusal(operation, "it is supported on CPUs, for static shapes of f32, f16 or bf16")
             if operation.name == "linalg.index":
                 return [self.point[operation.attributes["dim"].value]]
         except NoPattern as lacking:

@@ -7,7 +7,7 @@ import numpy as np
 
 from isamine.backends.kernels import references, samples
 from isamine.backends.kernels.intervals import Bounds
-from isamine.backends.kernels.problems import Array, Problem
+from isamine.backends.kernels.problems import Array, Map, Problem
 from isamine.ir.types import Float
 
 Run = Callable[[Sequence[Sequence[Array]]], None]
@@ -22,13 +22,14 @@ class Trial:
     """Inputs and the results that they must give. One can judge many kernels for the same problem."""
 
     problem: Problem
-    cases: tuple[tuple[samples.Kind, list[Array], Bounds], ...]
+    cases: tuple[tuple[str, list[Array], Bounds], ...]
 
     @classmethod
     def fresh(cls, problem: Problem, seed: int | None = None, kinds: Sequence[samples.Kind] = samples.KINDS) -> "Trial":
         rng = np.random.default_rng(seed)
         with np.errstate(all="ignore"):
-            made = [(kind, samples.inputs(problem, kind, rng)) for kind in kinds]
+            made: list[tuple[str, list[Array]]] = [(kind, samples.inputs(problem, kind, rng)) for kind in kinds]
+        made += [("spiked", each) for each in samples.spikes(problem, rng) if "extreme" in kinds]
         return cls(problem, tuple((kind, inputs, references.expected(problem, inputs)) for kind, inputs in made))
 
     def fault(self, run: Run) -> str | None:
@@ -36,7 +37,7 @@ class Trial:
         calls = [[*inputs, self._poison(bounds)] for _, inputs, bounds in self.cases]
         run(calls)
         for (kind, _, bounds), (*_, output) in zip(self.cases, calls, strict=True):
-            if wrong := mistake(output, bounds):
+            if wrong := mistake(output, bounds, signed=isinstance(self.problem, Map) and not self.problem.departs):
                 return f"On {kind} inputs, {wrong}"
         return None
 
@@ -48,12 +49,14 @@ class Trial:
         return np.array(low.astype(output.dtype) ^ output.dtype.type(0x55))
 
 
-def mistake(output: Array, bounds: Bounds) -> str | None:
-    """Names the first element that lies outside its bounds."""
+def mistake(output: Array, bounds: Bounds, signed: bool = False) -> str | None:
+    """Names the first element that lies outside its bounds. If `signed`, an exact zero must have the right sign."""
     low, high = bounds
     with np.errstate(invalid="ignore"):
         found = output.astype(np.float64) if low.dtype == np.float64 else output.astype(low.dtype)
         right = np.less_equal(low, found) & np.less_equal(found, high)
+        if signed and low is high and low.dtype == np.float64:
+            right &= np.signbit(found) == np.signbit(low)
         if right.all():
             return None
         if low.dtype == np.float64:

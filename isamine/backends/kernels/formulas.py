@@ -11,11 +11,11 @@ import numpy as np
 
 from isamine.backends.kernels.problems import Access, Formula, Shape, Tensor, dense, total
 from isamine.errors import InputError
-from isamine.ir import parser
+from isamine.ir import build, parser
 from isamine.ir.integers import SATURATE, WRAP
 from isamine.ir.simplify import linear_form, tidy
 from isamine.ir.terms import HOLE, Term, postorder
-from isamine.ir.types import Int, Type
+from isamine.ir.types import F32, Int, Type
 
 MAX_TEXT = 20_000
 MAX_STEPS = 1000
@@ -83,12 +83,11 @@ def _parsed(text: str, tensors: Sequence[Tensor], given: Mapping[str, Term]) -> 
         term = reader.term(last.value)
     except RecursionError:
         raise InputError("The formula is nested too deeply.") from None
-    used = set(postorder([term]))
-    if len(used) > MAX_STEPS:
+    if len(postorder([term])) > MAX_STEPS:
         raise InputError(f"A formula may have {MAX_STEPS:,} steps.")
     if unused := [each.name for each in tensors if all(each is not tensor for tensor, _ in reader.reads.values())]:
         raise InputError(f"The formula does not use the operand {unused[0]}.")
-    return term, {hole: each for hole, each in reader.reads.items() if hole in used}
+    return term, reader.reads
 
 
 class _Reader(ast.NodeTransformer):
@@ -129,8 +128,14 @@ class _Reader(ast.NodeTransformer):
             return self.generic_visit(node)
         if len(node.args) != len(function["of"]) or node.keywords:
             raise InputError(f"{name} is called as {name}({', '.join(function['of'])}).")
-        inner = _Reader((), {letter: self.term(arg) for letter, arg in zip(function["of"], node.args, strict=True)})
-        return self.named(inner.term(ast.parse(function["is"], mode="eval").body))
+        args = [self.term(each) for each in node.args]
+        # The steps of a function of a narrow float are taken in f32, and its value is rounded once.
+        narrow = next((each.format for each in args[:1] if each.format and each.format.bits < F32.bits), None)
+        args = [build.cast(F32, each) if narrow and each.format else each for each in args]
+        value = _Reader((), dict(zip(function["of"], args, strict=True))).term(
+            ast.parse(function["is"], mode="eval").body
+        )
+        return self.named(build.cast(narrow, value) if narrow else value)
 
 
 def _index(node: ast.expr) -> _Index:
@@ -149,7 +154,9 @@ def _broadcast(shapes: Sequence[Shape]) -> Shape:
 
 
 def _bound(term: Term, reads: Mapping[Term, _Read], shape: Shape) -> Formula:
-    return Formula(term, tuple((hole, _access(*each, shape)) for hole, each in reads.items()))
+    """A read that has cancelled out still has its say in the shape."""
+    accesses, used = {hole: _access(*each, shape) for hole, each in reads.items()}, set(postorder([term]))
+    return Formula(term, tuple(each for each in accesses.items() if each[0] in used))
 
 
 def _access(tensor: Tensor, indices: tuple[_Index, ...] | None, shape: Shape) -> Access:

@@ -5,6 +5,7 @@ from functools import reduce
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isamine.backends.kernels.problems import Array
 from isamine.ir import floats, integers, rounding, types
@@ -15,6 +16,7 @@ from isamine.ir.types import Float
 RELATIVE = 2.0**-21
 """The error that an approximated function may have."""
 ABSOLUTE = {floats.FUNCTIONS["exp2"]: 2.0**-125, floats.FUNCTIONS["log2"]: 2.0**-22, floats.FUNCTIONS["tanh"]: 2.0**-22}
+_EQUALITIES = (floats.FEQ, floats.FNE, integers.EQ, integers.NE)
 _CHUNK = 1 << 14
 
 Bounds = tuple[Array, Array]
@@ -57,8 +59,12 @@ def _number(carried: types.Array, format: Float | None) -> Array:
     return rounding.reals(carried, format) if format else carried
 
 
+def _meet(first: Sequence[Array], second: Sequence[Array]) -> NDArray[np.bool_]:
+    return np.asarray(np.less_equal(first[0], second[-1]) & np.less_equal(second[0], first[-1]))
+
+
 def _step(term: Term, found: Mapping[Term, Sequence[types.Array]]) -> Sequence[types.Array]:
-    """Every operator is monotonic in each argument, but for those that turn at 0."""
+    """Every operator is monotonic in each argument, but for a few that turn at 0, a quotient and an equality."""
     corners = {arg: list(found[arg]) for arg in term.args}
     turns = term.op in (floats.FABS, integers.ABS) or len(corners) < len(term.args)
     for arg, ends in corners.items():
@@ -69,8 +75,14 @@ def _step(term: Term, found: Mapping[Term, Sequence[types.Array]]) -> Sequence[t
         return results
     numbers = [_number(each, term.format) for each in results]
     low, high = reduce(np.minimum, numbers), reduce(np.maximum, numbers)
+    if term.op in _EQUALITIES:
+        unsure = _meet(*([_number(each, arg.format) for each in found[arg]] for arg in term.args))
+        exact = np.logical_and.reduce(np.broadcast_arrays(*(found[arg][0] == found[arg][-1] for arg in term.args)))
+        low, high = np.where(unsure & ~exact, 0, low), np.where(unsure & ~exact, 1, high)
     if term.format:
         mixed = np.isnan(low) & ~np.isnan(reduce(np.fmin, numbers))
+        if term.op is floats.FDIV and len(divisors := found[term.args[1]]) > 1:
+            mixed = mixed | _meet([_number(each, term.format) for each in divisors], [np.zeros(1)])
         low, high = np.where(mixed, -np.inf, low), np.where(mixed, np.inf, high)
         if term.op in ABSOLUTE:
             relative = max(RELATIVE, 2.0**-term.format.fraction)

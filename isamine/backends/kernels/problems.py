@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from math import prod
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -138,7 +139,47 @@ class Contraction(Folded):
 
     @property
     def operations(self) -> int:
-        return prod(self.extents) * len(self.factors)
+        return sum(2 * prod(extents) for extents, _ in self.steps) if self.factors[1:] else prod(self.extents)
+
+    @property
+    def steps(self) -> list[tuple[Shape, int]]:
+        """The extents of each contraction of two that it comes down to, and the elements of its result."""
+        extents, walks, found = self.extents, [each.strides for each in self.factors], []
+        while len(walks) > 2:
+            step = first_pair(extents, walks, self.result.strides)
+            found.append((step.first, prod(extents[loop] for loop in step.kept)))
+            rest = [each for number, each in enumerate(walks) if number not in step.pair]
+            extents, walks = step.second, [tuple(int(loop in step.kept) for loop in range(len(extents))), *rest]
+        return [*found, (extents, prod(self.output.shape))]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there are two factors, and both move along every folded loop. No sum can then be factored."""
+        walks = zip(self.extents, self.result.strides, *(each.strides for each in self.factors), strict=True)
+        return len(self.factors) == 2 and all(extent == 1 or kept or all(some) for extent, kept, *some in walks)
+
+
+class Pairing(NamedTuple):
+    pair: tuple[int, int]
+    kept: list[int]
+    """The loops of the temporary that they make."""
+    first: Shape
+    """The extents of their nest."""
+    second: Shape
+    """Those of the nest that is left."""
+
+
+def first_pair(extents: Shape, factors: Sequence[Shape], out: Shape) -> Pairing:
+    """Of factors with these strides, the two that take the least work to contract."""
+
+    def loops(pair: tuple[int, int]) -> list[int]:
+        return [n for n, extent in enumerate(extents) if extent != 1 and any(factors[each][n] for each in pair)]
+
+    pair = min(combinations(range(len(factors)), 2), key=lambda each: prod(extents[loop] for loop in loops(each)))
+    own, rest = loops(pair), [each for number, each in enumerate(factors) if number not in pair]
+    kept = [loop for loop in own if any(each[loop] for each in (*rest, out))]
+    first = tuple(extent if loop in own else 1 for loop, extent in enumerate(extents))
+    return Pairing(pair, kept, first, tuple(1 if n in own and n not in kept else e for n, e in enumerate(extents)))
 
 
 @dataclass(frozen=True)

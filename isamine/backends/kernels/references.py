@@ -86,7 +86,7 @@ def expected(problem: Problem, inputs: Sequence[Array]) -> Bounds:
         return low, high
 
 
-def _view(array: Array, access: Access, extents: Shape) -> Array:
+def view(array: Array, access: Access, extents: Shape) -> Array:
     """The elements that an access walks, with a size of 1 where it stands still."""
     if not all(extents):
         return np.zeros(extents, array.dtype)
@@ -97,7 +97,7 @@ def _view(array: Array, access: Access, extents: Shape) -> Array:
 def _formula(
     formula: Formula, given: Mapping[str, Array], extents: Shape, known: Mapping[Term, Bounds] | None = None
 ) -> Bounds:
-    views = {hole: _view(given[access.tensor.name], access, extents) for hole, access in formula.reads}
+    views = {hole: view(given[access.tensor.name], access, extents) for hole, access in formula.reads}
     return intervals.evaluate(formula.term, {**(known or {}), **{h: (v, v) for h, v in views.items()}}, extents)
 
 
@@ -128,12 +128,13 @@ def _reduced(problem: Reduction, ends: Bounds, axes: tuple[int, ...]) -> Bounds:
     if problem.op != "sum":
         pick = np.max if problem.op == "max" else np.min
         return np.asarray(pick(ends[0], axes)), np.asarray(pick(ends[1], axes))
-    low, high = (np.asarray(np.sum(each, axes)) for each in ends)
-    if isinstance(problem.kind, Int):
+    low, high = (np.asarray(np.sum(each, axes, keepdims=True)).reshape(-1) for each in ends)
+    if isinstance(kind := problem.kind, Int):
+        low, high = (wrapped(each, kind).astype(np.int64) for each in (low, high))
         return (low,) * 2 if ends[0] is ends[1] else (low, high)
-    magnitude = np.maximum(*map(np.abs, ends)).sum(axes)
+    magnitude = np.maximum(*map(np.abs, ends)).sum(axes, keepdims=True).reshape(-1)
     error = _error(problem.kind, problem.depth, magnitude, _is_whole(*ends))
-    error = np.add(error, np.greater(error, 0) * problem.depth * 2.0**problem.kind.lowest_exponent)
+    error = np.add(error, np.greater(error, 0) * problem.depth * 2.0**kind.lowest_exponent)
     return around(low, error)[0], around(high, error)[1]
 
 
@@ -145,15 +146,13 @@ def _contracted(problem: Contraction, given: Mapping[str, Array], folded: tuple[
     kept = [loop for loop in range(len(extents)) if loop not in folded]
 
     def contract(values: Sequence[Array]) -> Array:
-        views = [_view(each, access, extents) for each, access in zip(values, problem.factors, strict=True)]
-        lacking = [loop for loop, extent in enumerate(extents) if all(view.shape[loop] != extent for view in views)]
+        views = [view(each, access, extents) for each, access in zip(values, problem.factors, strict=True)]
+        lacking = [loop for loop, extent in enumerate(extents) if all(each.shape[loop] != extent for each in views)]
         words: list[object] = [x for loop in lacking for x in (np.ones(extents[loop], values[0].dtype), [loop])]
-        for view in views:
-            moving = [loop for loop, extent in enumerate(extents) if view.shape[loop] == extent]
-            words += [view.reshape([extents[loop] for loop in moving]), moving]
-        # NumPy would sum an operand's own axes first, which turns a sum of infinities into another.
-        finite = all(np.isfinite(each).all() for each in values)
-        return np.asarray(np.einsum(*words, kept, optimize=finite or _is_plain(problem)))  # type: ignore[call-overload]
+        for each in views:
+            moving = [loop for loop, extent in enumerate(extents) if each.shape[loop] == extent]
+            words += [each.reshape([extents[loop] for loop in moving]), moving]
+        return np.asarray(np.einsum(*words, kept, optimize=("greedy", 1 << 30)))  # type: ignore[call-overload]
 
     if isinstance(kind, Int):
         fits = sum(each.tensor.type.bits for each in problem.factors) + problem.depth.bit_length() < 53
@@ -166,12 +165,6 @@ def _contracted(problem: Contraction, given: Mapping[str, Array], folded: tuple[
     # An instruction for narrow products may take a subnormal for zero.
     flushed = problem.depth * 2.0**kind.lowest_exponent * prod(1 + float(each.max(initial=0)) for each in sizes)
     return around(contract(reals), np.add(error, 0 if _is_whole(*reals) else flushed))
-
-
-def _is_plain(problem: Contraction) -> bool:
-    """Whether there are two factors, and both move along every folded loop."""
-    walks = zip(problem.extents, problem.result.strides, *(each.strides for each in problem.factors), strict=True)
-    return len(problem.factors) == 2 and all(extent == 1 or kept or all(some) for extent, kept, *some in walks)
 
 
 def _softmax(scores: Reals) -> tuple[Reals, Reals]:

@@ -58,6 +58,8 @@ def problem(request: Request) -> Problem:
         request.model_copy(update={"what": template, "formula": preset.get("formula", request.formula)}), tensors
     )
     _limit(made.output)
+    for _, elements in made.steps if isinstance(made, Contraction) else ():
+        _limit(Tensor("", F32, (elements,)))
     if made.operations > MAX_OPERATIONS:
         raise InputError(f"A kernel may take {MAX_OPERATIONS:,} operations.")
     return replace(made, departs=request.departures)

@@ -1,11 +1,23 @@
 """Inputs on which a kernel is checked and timed."""
 
+from collections.abc import Iterator
 from math import prod
 from typing import Literal, get_args
 
 import numpy as np
 
-from isamine.backends.kernels.problems import Array, Attention, Map, Problem, Rows, Sparse, Tensor
+from isamine.backends.kernels.problems import (
+    Array,
+    Attention,
+    Contraction,
+    Map,
+    Problem,
+    Reduction,
+    Rows,
+    Sparse,
+    Tensor,
+)
+from isamine.backends.kernels.references import view
 from isamine.ir import rounding
 from isamine.ir.types import F16, Float, Int
 
@@ -18,8 +30,9 @@ def inputs(problem: Problem, kind: Kind, rng: np.random.Generator) -> list[Array
     made = []
     for number, tensor in enumerate(problem.inputs):
         if isinstance(tensor.type, Float):
-            # A scale that is infinite, or a key that is a NaN and masked, has no one right result.
+            # A scale that is infinite, a masked key that is a NaN, or an infinity before a sum has no one right result.
             plain = problem.departs or isinstance(problem, Attention) or (isinstance(problem, Rows) and number > 0)
+            plain |= isinstance(problem, Contraction) and not problem.is_plain
             numbers = _floats(problem, tensor, tensor.type, "extreme" if plain and kind == "special" else kind, rng)
         else:
             numbers = _integers(tensor, tensor.type, kind, rng)
@@ -28,7 +41,37 @@ def inputs(problem: Problem, kind: Kind, rng: np.random.Generator) -> list[Array
         made[:2] = _structure(problem, kind, rng)
         if problem.semiring == "or-and":
             made[2:] = [np.multiply(each, rng.random(each.shape) < 0.3) for each in made[2:]]
+        if problem.semiring != "plus-times" and kind in ("whole", "extreme"):
+            _decide_rows(problem, made, last=kind == "whole")
     return made
+
+
+def _decide_rows(problem: Sparse, made: list[Array], last: bool) -> None:
+    """Makes each row's last entry, or its first, the only one that counts."""
+    starts = made[0].astype(np.int64)
+    places = (starts[1:] - 1 if last else starts[:-1])[starts[1:] > starts[:-1]]
+    if problem.semiring == "or-and":
+        made[2][:], made[3][:] = 0, 1
+    made[2][places] = 1 if problem.semiring == "or-and" else -(2.0**40)
+
+
+def spikes(problem: Problem, rng: np.random.Generator) -> Iterator[list[Array]]:
+    """For an extreme: level inputs with one element that stands out. Random ones would hide a part that is skipped."""
+    if (
+        not isinstance(problem, Reduction)
+        or problem.op == "sum"
+        or not problem.formula.reads
+        or not all(problem.extents)
+    ):
+        return
+    access, last = problem.formula.reads[0][1], problem.depth - 1
+    folded = [1 if kept else extent for extent, kept in zip(problem.extents, problem.result.strides, strict=True)]
+    for place in {0, last, last // 2, *(max(last - int(rng.integers(n, 4 * n)), 0) for n in (1, 4, 16, 64))}:
+        made: list[Array] = [np.full(each.shape, 5, each.dtype) for each in problem.inputs]
+        walked = view(made[problem.inputs.index(access.tensor)], access, problem.extents)
+        sizes = zip(np.unravel_index(place, folded), folded, walked.shape, strict=True)
+        walked[tuple(at if min(some) > 1 else slice(None) for at, *some in sizes)] = 9 if problem.op == "max" else 1
+        yield made
 
 
 def _integers(tensor: Tensor, type: Int, kind: Kind, rng: np.random.Generator) -> Array:

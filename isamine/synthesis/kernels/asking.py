@@ -26,6 +26,8 @@ from isamine.synthesis.model import LanguageModel
 from isamine.verify.devices import DeviceFault
 
 Operand = str | int | Sequence[int] | Array
+TUNING = 45
+"""The usual seconds, so that with its check a kernel takes under a minute."""
 MAX_SECONDS = 86_400
 _LARGE = 1 << 18
 """A result of so many bytes is worth aligning."""
@@ -110,23 +112,27 @@ def make(
     progress: Progress = silent,
 ) -> Filled:
     """With any `seconds` it is tuned first, and the result stored. Raises IsamineError if it is not accepted."""
-    deadline = time.monotonic() + seconds
-    if not 0 <= seconds <= MAX_SECONDS:
+    if not isinstance(seconds, int | float) or not 0 <= seconds <= MAX_SECONDS:
         raise InputError(f"Tuning may take from 0 to {MAX_SECONDS:,} seconds.")
+    if not isinstance(threads, int) or not isinstance(name, str | None):
+        raise InputError("The threads must be a whole number, and the name a text.")
+    deadline = time.monotonic() + (TUNING if seconds is True else seconds)
     name = name or (asked.what if asked.what.isidentifier() else "einsum")
     if not re.fullmatch(r"(?!isamine_|kernels$|tuned$)[A-Za-z]\w{0,99}", name, re.ASCII) or name in program.RESERVED:
         raise InputError(
             f"{name[:60]} cannot name a kernel. It must be a C identifier that the C library does not use."
         )
     shop, out = Workshop(maker, asked, name, threads), maker.folder
+    tuned = None
     if seconds:
         stored, adviser = records.stored(out, maker.device.name, shop.space, threads), model()
         first = [*([stored.schedule] if stored else []), shop.space.estimated()]
         first += advice.schedules(adviser, asked, shop.space, maker.description) if adviser else []
-        if tuned := shop.tune(first, deadline, progress):
-            with folder.lock(out):
-                records.store(out, tuned)
-    draft, listed = stage.chosen(out, shop)
+        tuned = shop.tune(first, deadline, progress)
+    draft, listed = stage.chosen(out, shop, tuned)
     if listed.verdict not in ("accepted", "untested"):
         raise IsamineError(f"The kernel is {listed.verdict} on {maker.device.name}. {listed.reason}")
+    if tuned:
+        with folder.lock(out):
+            records.store(out, tuned)
     return Filled(shop, draft, listed)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from isamine.backends.compiler import patterns
 from isamine.backends.kernels import makers, records, timing
-from isamine.backends.kernels.records import FOLDER, Listed, Listing
+from isamine.backends.kernels.records import FOLDER, Listed, Listing, Tuned
 from isamine.errors import InputError
 from isamine.knowledge import files
 from isamine.progress import Progress, silent
@@ -37,9 +37,9 @@ def run(out: Path, skip: bool, seed: int | None = None, progress: Progress = sil
         enter(out, known.device, made)
 
 
-def chosen(out: Path, shop: Workshop) -> tuple[Draft, Listed]:
-    """The kernel of the stored schedule, or else of the timing model's, and its verdict."""
-    tuned = records.stored(out, shop.maker.device.name, shop.space, shop.threads)
+def chosen(out: Path, shop: Workshop, tuned: Tuned | None = None) -> tuple[Draft, Listed]:
+    """The kernel of a tuned or stored schedule, or else of the timing model's, and its verdict."""
+    tuned = tuned or records.stored(out, shop.maker.device.name, shop.space, shop.threads)
     draft = shop.draft(tuned.schedule if tuned else shop.space.estimated())
     return draft, shop.judge(draft).model_copy(update={"tuning": tuned.measured if tuned else ()})
 

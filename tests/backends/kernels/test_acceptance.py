@@ -53,6 +53,42 @@ def test_a_kernel_that_skips_one_term_of_a_long_sum_fails():
     assert "whole inputs" in fault(lambda a, out: out.fill(a[:-3].sum(dtype=np.float64)), judge)
 
 
+@pytest.mark.parametrize("shape", ["1001", "4x1001xi8", "1001xu8"])
+@pytest.mark.parametrize("kept", [slice(None, 992), slice(None, -1), slice(1, None)])
+def test_an_extreme_that_skips_an_end_fails(shape, kept):
+    for op in ("max", "min"):
+        judge = trial(op, shape, axes=(-1,))
+        assert fault(lambda a, out, op=op: np.copyto(out, getattr(a, op)(-1)), judge) is None
+        assert fault(lambda a, out, op=op: np.copyto(out, getattr(a[..., kept], op)(-1)), judge)
+
+
+@pytest.mark.parametrize("semiring", ["min-plus", "or-and"])
+def test_a_sparse_kernel_that_skips_the_end_of_a_long_row_fails(semiring):
+    judge = trial("spmv", "2", "5000", "5000", "50", semiring=semiring)
+
+    def kernel(skip, starts, columns, values, x, out):
+        some = values[: 5000 - skip], x[columns[: 5000 - skip]]
+        out[0] = np.logical_and(*some).any() if semiring == "or-and" else np.fmin.reduce(np.add(*some))
+
+    assert fault(partial(kernel, 0), judge) is None and fault(partial(kernel, 1), judge)
+
+
+def test_an_exact_zero_must_have_its_sign():
+    assert "should be -0.0" in fault(
+        lambda a, out: np.subtract(0, a, out=out), trial("elementwise", "99", formula="-a")
+    )
+
+
+def test_a_chain_of_products_is_counted_by_its_pairs():
+    chain = requests.problem(Request(what="ij,jk,kl,lm->im", operands=("300x300",) * 4))
+    assert chain.operations == 3 * 2 * 300**3
+
+
+def test_an_operand_that_cancels_still_shapes_the_result():
+    request = Request(what="elementwise", operands=("9x20xi8", "20xi8"), formula="(a & 0) + b")
+    assert requests.problem(request).output.shape == (9, 20)
+
+
 def test_a_kernel_that_returns_stale_results_fails():
     kept = []
 
@@ -76,7 +112,7 @@ def test_a_kernel_of_less_precision_fails():
 def test_a_kernel_that_is_wrong_only_at_the_extremes_fails():
     wraps = trial("q15_multiply", "500", "500")
     assert "extreme" in fault(lambda a, b, out: np.copyto(out, a.astype(int) * b + 0x4000 >> 15, "unsafe"), wraps)
-    assert "special" in fault(lambda a, out: np.copyto(out, np.where(a > 0, a, 0)), trial("relu", "500"))
+    assert "special" in fault(lambda a, out: np.copyto(out, np.where(a >= 0, a, 0)), trial("relu", "500"))
 
 
 @pytest.mark.parametrize(

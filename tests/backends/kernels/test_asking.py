@@ -69,6 +69,7 @@ def test_arrays_that_do_not_fit_are_refused_and_nothing_is_written(host):
         "must have the shape": (a.reshape(4, 16), a, out),
         "contiguous": (a, a.T, out),
         "NumPy array": (a.tolist(), a, out),
+        "not MaskedArray": (np.ma.array(a), a, out),
         "overlap": (a, out, out),
         "read-only": (a, a, frozen),
     }
@@ -97,6 +98,7 @@ def test_arrays_that_do_not_fit_are_refused_and_nothing_is_written(host):
         ("gemm", ["2x3", "3x4"], {"causal": True}, "does not go with gemm"),
         ("gemm", ["2x3", "3x4"], {"colour": 1}, "no such option"),
         ("gemm", ["2x3", "3x4"], {"threads": 0}, "threads"),
+        ("gemm", ["2x3", "3x4"], {"threads": "2"}, "threads"),
         ("gemm", ["2x3", "3x4"], {"name": "a b"}, "C identifier"),
         ("gemm", ["2x3", "3x4"], {"tune": float("nan")}, "seconds"),
         ("gemm", ["99999x99999", "99999x2"], {}, "elements"),
@@ -194,6 +196,64 @@ def test_compile_fills_templates_for_a_convolution_a_transposition_and_a_softmax
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))[:, ::2, ::2]
     assert np.array_equal(convolved, y + np.einsum("nxycij,ijco->nxyo", windows, w))
     assert np.allclose(shares, np.exp(m.T) / np.exp(m.T).sum(1, keepdims=True), rtol=1e-5, atol=0)
+
+
+def test_compile_repeats_a_product_along_a_loop_that_neither_factor_moves_on(host):
+    text = """
+    func.func @f(%a: memref<13x21xi8>, %b: memref<21x35xi8>, %c: memref<3x13x35xi32>) {
+      linalg.batch_matmul indexing_maps = [
+        affine_map<(b, m, n, k) -> (m, k)>, affine_map<(b, m, n, k) -> (k, n)>, affine_map<(b, m, n, k) -> (b, m, n)>]
+        ins(%a, %b : memref<13x21xi8>, memref<21x35xi8>) outs(%c : memref<3x13x35xi32>)
+      return
+    }"""
+    a, b, c = whole(13, 21, dtype=np.int8), whole(21, 35, dtype=np.int8), np.zeros((3, 13, 35), np.int32)
+    isamine.compile_kernel(host, text)(a, b, c)
+    assert (c == a.astype(int) @ b).all()
+
+
+@pytest.mark.parametrize("size", [2, 20])
+def test_compile_widens_unsigned_factors_without_a_sign(host, size):
+    narrow, wide = (f"tensor<{size}x{size}xui{bits}>" for bits in (8, 32))
+    text = f"""
+    func.func @f(%a: {narrow}, %b: {narrow}) -> {wide} {{
+      %c = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : ({narrow}, {narrow}) -> {wide}
+      return %c : {wide}
+    }}"""
+    a = np.full((size, size), 200, np.uint8)
+    assert (isamine.compile_kernel(host, text)(a, a) == 40_000 * size).all()
+    real = wide.replace("ui32", "f32")
+    text = f"""
+    func.func @f(%a: {narrow}) -> {real} {{
+      %w = stablehlo.convert %a : ({narrow}) -> {real}
+      %c = stablehlo.dot_general %w, %w, contracting_dims = [1] x [0] : ({real}, {real}) -> {real}
+      return %c : {real}
+    }}"""
+    assert (isamine.compile_kernel(host, text)(a) == 40_000 * size).all()
+
+
+def test_compile_leaves_a_step_in_place_to_the_vectorizer(host):
+    text = """
+    func.func @f(%c: memref<64x64xf32>) {
+      linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]}
+        outs(%c : memref<64x64xf32>) {
+      ^bb0(%z: f32):
+        %s = arith.negf %z : f32
+        linalg.yield %s : f32
+      }
+      return
+    }"""
+    before = whole(64, 64)
+    isamine.compile_kernel(host, text)(after := before.copy())
+    assert np.array_equal(after, -before)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((5, 37, 3), 1), ((1, 37, 1), 1), ((4, 0), 1), ((9, 20), 0)])
+def test_compile_takes_a_softmax_along_any_axis(host, shape, axis):
+    type = f"memref<{'x'.join(map(str, shape))}xf32>"
+    step = f"linalg.softmax dimension({axis}) ins(%x : {type}) outs(%y : {type})"
+    x, y = whole(*shape), whole(*shape)
+    isamine.compile_kernel(host, f"func.func @f(%x: {type}, %y: {type}) {{\n{step}\nreturn\n}}")(x, y)
+    assert np.allclose(y, np.exp(x) / np.exp(x).sum(axis, keepdims=True), rtol=1e-5, atol=0)
 
 
 class Adviser:

@@ -36,6 +36,14 @@ aeb,ced->abcd 5x9x7 4x9x6
 ab,bc,cd->ad 5x9 9x20 20x7
 i,j->ij 5 37
 ii-> 9x9
+ij,jk,kl->il 40x3 3x3 3x40
+ij,k->ik 9x10 20
+ij,jk->ik 9x1 20x20 type=bf16
+gemm 40x2 2x40 'epilogue=1.0 / y + f32(1 if y == 0.0 else 2)'
+elementwise 999 formula=1.0/tanh(a)
+sum 20xu64
+sum 20xu32 formula=a*a
+gelu 77 type=bf16
 conv 1x9x9x3 3x3x3x21 padding=1 stride=2
 conv 2x5x9x19 7x5x3x3 padding=1 channels=first
 conv 30x40 5x5

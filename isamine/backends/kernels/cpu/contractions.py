@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import combinations
 from math import prod
 
 from isamine.backends.kernels.cpu import products
@@ -14,7 +13,7 @@ from isamine.backends.kernels.cpu.nests import Bound, Walk, described, live, mer
 from isamine.backends.kernels.cpu.reductions import Reducing
 from isamine.backends.kernels.cpu.sliding import Sliding
 from isamine.backends.kernels.cpu.stages import Staged, Template
-from isamine.backends.kernels.problems import Shape, total
+from isamine.backends.kernels.problems import Shape, first_pair, total
 from isamine.backends.kernels.schedules import Knob, Schedule, Space
 from isamine.ir import build
 from isamine.ir.terms import HOLE
@@ -65,17 +64,10 @@ def _is_dot_products(extents: Shape, factors: list[Walk], out: Walk) -> bool:
 def _paired(
     machine: Machine, nest: Shape, factors: list[Walk], out: Walk, kind: Type, epilogue: Bound, threads: int
 ) -> Template:
-    """Contracts the two factors that take the least work into a temporary, and goes on with that."""
-
-    def loops(pair: tuple[int, ...]) -> list[int]:
-        return [loop for loop in live(nest) if any(factors[each].strides[loop] for each in pair)]
-
-    pair = min(combinations(range(len(factors)), 2), key=lambda each: prod(nest[n] for n in loops(each)))
+    """Contracts two of the factors into a temporary, and goes on with that."""
+    pair, kept, first, second = first_pair(nest, [each.strides for each in factors], out.strides)
     rest = [each for number, each in enumerate(factors) if number not in pair]
-    kept = [loop for loop in loops(pair) if any(each.strides[loop] for each in (*rest, out))]
     between = Walk.temporary(kind, nest, ordered(kept, factors[pair[1]]))
-    first = tuple(extent if loop in loops(pair) else 1 for loop, extent in enumerate(nest))
-    second = tuple(1 if loop in loops(pair) and loop not in kept else extent for loop, extent in enumerate(nest))
     before = template(machine, first, [factors[each] for each in pair], between, kind, Bound(total(kind), {}))
     return Staged(before, between, template(machine, second, [between, *rest], out, kind, epilogue, threads=threads))
 

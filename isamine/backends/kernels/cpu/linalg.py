@@ -1,5 +1,6 @@
 """Fills a template for what the compiler has recognized in its input."""
 
+from math import prod
 from pathlib import Path
 
 from isamine.backends.compiler.building import Builder
@@ -11,10 +12,10 @@ from isamine.backends.kernels.cpu import contractions
 from isamine.backends.kernels.cpu.code import Code
 from isamine.backends.kernels.cpu.copies import Copying
 from isamine.backends.kernels.cpu.machine import Machine
-from isamine.backends.kernels.cpu.nests import Bound, Walk
+from isamine.backends.kernels.cpu.nests import Bound, Walk, live
 from isamine.backends.kernels.cpu.rows import Normalizing
-from isamine.backends.kernels.cpu.stages import Template
-from isamine.backends.kernels.problems import total
+from isamine.backends.kernels.cpu.stages import Nothing, Staged, Template
+from isamine.backends.kernels.problems import Shape, dense, total
 from isamine.ir.types import FLOATS, Int
 
 
@@ -44,5 +45,17 @@ def _template(machine: Machine, idiom: Idiom) -> Template:
     if idiom.kind == "copy":
         return Copying(machine, idiom.extents, inputs[0], out)
     if idiom.kind == "softmax":
-        return Normalizing(machine, "softmax", idiom.extents[0], idiom.extents[1], (inputs[0],), out)
+        return _softmax(machine, idiom.extents, inputs[0], out)
     return contractions.template(machine, idiom.extents, inputs, out, out.type, Bound(total(out.type), {}), adds=True)
+
+
+def _softmax(machine: Machine, extents: Shape, source: Walk, out: Walk) -> Template:
+    """Along any axis but the last of a dense array, it goes through transposed copies."""
+    if not all(extents):
+        return Nothing()
+    rows, length = prod(extents[:-1]), extents[-1]
+    if all(walk.strides[loop] == dense(extents)[loop] for walk in (source, out) for loop in live(extents)):
+        return Normalizing(machine, "softmax", rows, length, (source.along(length, 1),), out.along(length, 1))
+    before, after = (Walk.temporary(out.type, extents, range(len(extents))) for _ in range(2))
+    made = Staged(Copying(machine, extents, source, before), before, _softmax(machine, extents, before, after))
+    return Staged(made, after, Copying(machine, extents, after, out))

@@ -89,7 +89,7 @@ class Roles:
 
     @cached_property
     def left_copy(self) -> Copying:
-        order = [*(loop for loop in self.outer if self.left.strides[loop]), *self.rows, *self.depths]
+        order = [*(loop for loop in (*self.outer, *self.rows) if self.left.strides[loop]), *self.depths]
         return Copying(
             self.machine,
             self.moving(self.left, *self.depths),

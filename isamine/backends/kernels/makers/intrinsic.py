@@ -108,7 +108,9 @@ class Processor(Maker):
         try:
             function = driver.selected(self._filling(problem, threads).function(name, schedule), selector)
         except NoPattern as lacking:
-            raise InputError(f"For this kernel, {selector.explain(str(lacking))}.") from None
+            raise InputError(
+                f"The backend has no pattern for {lacking} that is accepted and keeps to IEEE arithmetic."
+            ) from None
         driver.write(self.patterns, [function], name, out)
 
     def load(self, problem: Problem, path: Path) -> Call:
