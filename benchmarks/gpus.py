@@ -2,8 +2,8 @@
 
     python benchmarks/gpus.py r9700|rdna3|mi350|nvidia OUT [--ptxas PATH]
 
-`r9700` takes its denominator from `rdna4-key` under ISAMINE_MANUALS. With `--ptxas`, `nvidia` also writes OUT.bundle
-and has every probe in it compiled by NVIDIA's assembler.
+`r9700` takes its denominator from `rdna4-key` under ISAMINE_MANUALS. With `--ptxas`, `nvidia` also writes OUT.bundle,
+has each probe compiled by NVIDIA's assembler, runs the bundle on the tests' stand-in, and imports the answers.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import os
 import re
 import resource
 import subprocess
+import sys
 import time
 import zipfile
 from collections import Counter
@@ -25,6 +26,7 @@ from isamine.progress import silent
 from isamine.reports.report import Report
 
 ALU = re.compile(r"SOP[12KC]|VOP[123CD]|Comparison")
+STAND_IN = Path(__file__).parents[1] / "tests" / "verify" / "gpu" / "stand_in_cuda"
 
 
 def runnable(out: Path) -> set[str]:
@@ -78,6 +80,21 @@ def nvidia(out: Path, report: Report, bundle: Path | None, ptxas: str) -> None:
         (out / "probe.ptx").unlink()
         print(f"bundle: {bundle.stat().st_size / 1e6:.0f} MB, {len(images)} probes, {refused} refused by ptxas", end="")
         print(f" in {time.perf_counter() - start:.0f} s")
+        rehearse(out, bundle)
+
+
+def rehearse(out: Path, bundle: Path) -> None:
+    answers, record = out.with_suffix(".answers"), out.with_suffix(".record")
+    answers.unlink(missing_ok=True)
+    stand_in = {"PYTHONPATH": str(STAND_IN), "STAND_IN_DRAFTS": str(out)}
+    subprocess.run([sys.executable, bundle, answers], env=os.environ | stand_in, check=True)
+    start, options = cpu_seconds(), {"model": "none", "skip": ["timing", "kernels"]}
+    report = agent.build("nvidia", out.with_name(f"{out.name}-rehearsed"), answers=[answers], record=record, **options)
+    verdicts = Counter((form.name == "mma", form.verdict) for each in report.instructions for form in each.forms)
+    sizes = (f"{path.suffix[1:]} {path.stat().st_size / 1e6:.1f} MB" for path in (answers, record))
+    print(f"import: {cpu_seconds() - start:.0f} CPU s,", *sizes)
+    for (product, verdict), count in sorted(verdicts.items()):
+        print(f"{count} {'products' if product else 'other forms'} {verdict} on the stand-in, which is no evidence")
 
 
 def cpu_seconds() -> float:
