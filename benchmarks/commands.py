@@ -2,7 +2,8 @@
 
 A command runs in a new process, so its time includes Python's start. The call runs here, with its modules imported.
 Times are CPU seconds, children included. A command that a build cannot serve, such as `asm` with no encodings, is
-left out. `demo` and a whole `build` have a benchmark of their own, builds.py.
+left out. The call follows the command, so it finds the user's cache warm.
+`demo` and a whole `build` have a benchmark of their own, builds.py.
 """
 
 import argparse

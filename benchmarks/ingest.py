@@ -9,6 +9,7 @@ import html
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from pathlib import Path
 import pymupdf
 
 from isamine.ingest.manual import read_manuals
+from isamine.knowledge import embeddings
 from isamine.knowledge.entries import Findings
 
 LABELS = tomllib.loads(Path(__file__).with_name("ingest_labels.toml").read_text(encoding="utf-8"))
@@ -177,6 +179,7 @@ def timed(label: str, *command: str | Path) -> tuple[float, float]:
 
 
 def speed(pdf: Path, peer: bool) -> None:
+    shutil.rmtree(embeddings.cache_folder(), ignore_errors=True)
     ours = timed("PDF to entries", sys.executable, "-c", READ, pdf)
     if peer:
         theirs = timed("pymupdf4llm to Markdown", sys.executable, "-c", PEER, pdf)

@@ -5,6 +5,7 @@ Run it as `python benchmarks/search.py`. A manual that is not on this machine is
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from pathlib import Path
 
 from isamine.corpora.catalog import locate
 from isamine.ingest.manual import ingest
+from isamine.knowledge import embeddings
 from isamine.knowledge.lookup import search
 
 TOP = 5
@@ -56,6 +58,7 @@ def cold_seconds(out: Path, query: str) -> tuple[float, float]:
 
 
 def measure(work: Path, show_misses: bool) -> None:
+    shutil.rmtree(embeddings.cache_folder(), ignore_errors=True)
     right: Counter[str] = Counter()
     asked: Counter[str] = Counter()
     for manual, parts in tomllib.loads(QUERIES.read_text(encoding="utf-8")).items():

@@ -4,15 +4,18 @@ A model that comes with an ONNX export runs on ONNX Runtime, because importing t
 may. Any other model runs on sentence-transformers itself.
 """
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from platformdirs import user_cache_path
 
 from isamine.errors import InputError
 from isamine.knowledge.hub import snapshot
@@ -28,6 +31,8 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _EXPORTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
 _MOST_TOKENS = 128
 _BATCH = 64
+_WORTH_KEEPING = 1000
+"""So many texts take seconds, and `check` or a build into a new folder asks for the same ones again."""
 
 
 def chosen_model() -> str:
@@ -37,9 +42,28 @@ def chosen_model() -> str:
     return str(folder.resolve()) if folder.is_dir() else model
 
 
+def cache_folder() -> Path:
+    return user_cache_path("isamine") / "embeddings"
+
+
 def embed(texts: Sequence[str], model: str | None = None, progress: Progress = silent) -> Vectors:
     """One unit-length row for each of one or more texts. A row does not depend on the other texts."""
-    encode = _encoder(model or chosen_model())
+    model = model or chosen_model()
+    if len(texts) < _WORTH_KEEPING or Path(model).is_dir():  # A folder's files can change under one name.
+        return _embedded(texts, model, progress)
+    key = hashlib.sha256(json.dumps([model, _MOST_TOKENS, *texts]).encode()).hexdigest()[:32]
+    path = cache_folder() / f"{key}.npy"
+    with suppress(OSError, ValueError, EOFError):  # One that was cut short does not load.
+        return np.asarray(np.load(path))
+    vectors = _embedded(texts, model, progress)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, vectors)
+    return vectors
+
+
+def _embedded(texts: Sequence[str], model: str, progress: Progress) -> Vectors:
+    encode = _encoder(model)
     distinct = list(dict.fromkeys(texts))
     batches = []
     for start in range(0, len(distinct), _BATCH):

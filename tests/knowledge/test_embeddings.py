@@ -35,3 +35,16 @@ def test_a_downloaded_model_loads_with_no_network_and_no_torch():
 def test_the_default_agrees_with_the_same_model_on_sentence_transformers():
     cosines = (embed(TEXTS) * embed(TEXTS, "sentence-transformers/all-MiniLM-L6-v2")).sum(axis=1)
     assert cosines.min() > 0.97
+
+
+def test_the_vectors_of_a_large_manual_are_kept_and_a_damaged_copy_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    texts = list(TEXTS) * 500
+    fresh = embed(texts)
+    with monkeypatch.context() as patch:
+        patch.setattr("isamine.knowledge.embeddings._encoder", None)
+        assert (embed(texts) == fresh).all()
+    (kept,) = tmp_path.rglob("*.npy")
+    kept.write_bytes(kept.read_bytes()[:1000])
+    assert (embed(texts) == fresh).all()
+    assert (embed(texts[::-1]) == fresh[::-1]).all()

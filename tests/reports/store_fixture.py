@@ -14,7 +14,7 @@ if __name__ == "__main__":
     os.chdir(Path(__file__).parent)
     out = Path(f"format{folder.FORMAT}")
     shutil.rmtree(out, ignore_errors=True)
-    isamine.build("x86", out, manuals=["quill.h"], model="none", skip=["timing"])
+    isamine.build("x86", out, manuals=["quill.h"], model="none", skip=["timing", "kernels"])
     isamine.audit(out, mutants=40)
     isamine.review(out, "_mm_add_epi16", "approve", note="Read against the manual.")
     isamine.review(out, "_mm_imagined_si128", "exclude", note="No device has it.")

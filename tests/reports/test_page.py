@@ -209,8 +209,14 @@ def test_kernels_are_plotted_against_their_peers_and_rooflines_with_their_tuning
     expect(visit(html).get_by_role("link", name="Kernels")).to_have_count(0)
     request = records.Request(what="ik,kj->ij", operands=("8x8xf32", "8x8xf32"))
     timed = records.Listed(
-        name="<b>product", request=request, verdict="accepted", evidence="silicon",
-        operations=1000, bytes=100, seconds=2e-6, tuning=(6e-6, 8e-6, 2e-6),
+        name="<b>product",
+        request=request,
+        verdict="accepted",
+        evidence="silicon",
+        operations=1000,
+        bytes=100,
+        seconds=2e-6,
+        tuning=(6e-6, 8e-6, 2e-6),
         roof=records.Roof(operations=1e9, bytes=1e9),
         peers={"quick": 1e-6, "slow": 5e-6},
     )

@@ -102,7 +102,7 @@ def test_decisions_survive_a_rebuild_from_the_review_file_alone_and_are_flagged_
     text = text.replace("left", "first").replace("NOT source[127:0]", "source[127:0]")
     (tmp_path / "quill.h").write_text(text)
     built = isamine.build(
-        "x86", out, manuals=[tmp_path / "quill.h"], only=[ADD, "*imagined*"], model="none", skip=["timing"]
+        "x86", out, manuals=[tmp_path / "quill.h"], only=[ADD, "*imagined*"], model="none", skip=["timing", "kernels"]
     )
     assert "first" in built.by_key[ADD].term
     assert built.reviews[ADD].stale is None

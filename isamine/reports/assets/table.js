@@ -211,7 +211,7 @@ const SELECTS = Object.entries(FILTERS).flatMap(([name, [any, values, label = St
   if (!counts.size || (name === "review" && !REVIEWS.size)) return [];
   return h(
     "select",
-    { name, "aria-label": `Filter by ${name}`, style: "max-width: 11rem", change },
+    { name, "aria-label": `Filter by ${name}`, style: "max-width: 11.6rem", change },
     h("option", { value: "" }, any),
     options,
   );
