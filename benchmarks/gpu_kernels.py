@@ -65,7 +65,13 @@ CASES = {
     ),
     "swiglu": case("fused", swiglu, "swiglu", "4096x4099", "4096x4099"),
     "requantize": case("fused", requantize, "requantize", "4096x4096", "4096"),
-    "sad": case("fused", lambda a, b: (a.short() - b.short()).abs().sum(1), "sad", *["4096x8192"] * 2, axes=(1,)),
+    "sad": case(
+        "fused",
+        lambda a, b: (a.short() - b.short()).abs().sum(1, dtype=torch.int32),
+        "sad",
+        *["4096x8192"] * 2,
+        axes=(1,),
+    ),
     "softmax": case("other", partial(torch.softmax, dim=-1), "softmax", "8192x3000", type="f16"),
     "layernorm": case("other", layernorm, "layernorm", "8192x4096", "4096", "4096", type="bf16"),
     "rmsnorm": case(

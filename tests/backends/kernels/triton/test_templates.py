@@ -163,6 +163,12 @@ def test_the_compiled_code_is_right_on_the_emulator(emulated, tmp_path, name):
     assert emulated.clock(call, []) is None
 
 
+def test_a_gemm_whose_waves_share_their_tiles_is_right_on_the_emulator(emulated, tmp_path):
+    asked = ask("gemm", "32x64", "64x32", type="f16")
+    written(emulated, asked, tmp_path / "k.py", rows=32, columns=32, depth=32, waves=4, stages=2)
+    assert Trial.fresh(asked, 0).fault(partial(emulated.run, emulated.load(asked, tmp_path / "k.py"))) is None
+
+
 def test_a_kernel_that_writes_past_its_output_faults(emulated, tmp_path):
     asked = ask("elementwise", "5xu8", formula="a")
     text = written(emulated, asked, tmp_path / "k.py")

@@ -79,6 +79,20 @@ def _from_a_copy(emu, compiled, lanes, flipped=0):
     return _runner(run, [0, 1, *program.arg.globals])
 
 
+def _into_a_half(emu, compiled, instruction, shift):
+    """The emulator's load of 16 bits from shared memory overwrites the whole register."""
+    program, runtime = compiled
+
+    def run(scalars, vectors, *buffers):
+        register = _words(vectors, 256 * 32).reshape(256, 32)[instruction.vdst.offset % 256]
+        kept = register & np.uint32(0xFFFF0000 >> shift)
+        runtime.fxn(*buffers)
+        enabled = int(_words(scalars, 256)[emu.EXEC_LO.offset]) >> np.arange(32) & 1 == 1
+        register[enabled] = (kept | (register & 0xFFFF) << shift)[enabled]
+
+    return _runner(run, [0, 1, *program.arg.globals])
+
+
 @functools.cache
 def mend(emu, family):
     compiled, begun = emu._get_runner, emu._init_wave
@@ -91,6 +105,8 @@ def mend(emu, family):
             return _skipped(emu, instruction)
         if name in ("S_GETPC_B64", "S_SETPC_B64", "S_SWAPPC_B64"):
             return _jumping(emu, instruction, name)
+        if name.startswith("DS_LOAD") and "_D16" in name:
+            return _into_a_half(emu, compiled(code, family), instruction, 16 * name.endswith("_HI"))
         if name in ("V_PERMLANE16_B32", "V_PERMLANEX16_B32"):
             return _permuting(emu, instruction, code, "X" in name)
         if kind.endswith("DPP16") and instruction.dpp >> 4 == _EXCHANGE:
