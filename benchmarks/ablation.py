@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import random
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -67,7 +68,7 @@ class Metered:
 def sample(target, count, seed):
     """Instructions, their device and their embeddings."""
     entries, families = read_manuals(agent.default_manuals(target, silent)).entries, {}
-    for name, entry in {name: entry for entry in reversed(entries) for name in entry.names}.items():
+    for name, entry in {name: each for each in reversed(entries) for name in each.names}.items():
         if not entry.pseudocode and not any("*" in p.type for d in entry.declarations for p in d.parameters):
             families.setdefault(Case(Instruction(name, entry)).family, {})[name] = entry
     rng, device = random.Random(seed), devices.connect(target)
@@ -125,6 +126,7 @@ def main():
     parser.add_argument("--model", action="append", default=[])
     parser.add_argument("--answers", type=Path, help="keeps the models' answers and their times for another run")
     options = parser.parse_args()
+    del sys.path[0]  # This folder has a kernels.py, which would hide the package that transformers imports.
     os.environ.update(LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="1")
     with TemporaryDirectory() as scratch:
         folder, runs = Path(scratch), {}

@@ -3,8 +3,9 @@
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from isamine.ir.operands import Operand
+from isamine.ir.operands import Operand, Signature
 from isamine.ir.parser import tree
 from isamine.ir.rolling import among, roll
 from isamine.ir.simplify import tidy
@@ -37,6 +38,17 @@ def likeliest_shape(case: Case) -> Shape | None:
     lanes = {lane: {n: own_bytes(each, lane) for n, each in data.items()} for lane in range(output.bits // width)}
     shape = Shape(case.signature, output, width, lanes, {})
     return shape if output.bits % width == 0 and variables(shape) else None
+
+
+def alike_shapes(case: Case) -> list[Shape]:
+    """The likeliest shape, and the others whose leaves have the same names. A C type may misstate the lanes' width."""
+    first = likeliest_shape(case)
+    if first is None:
+        return []
+    plain = [replace(each, element=None) if isinstance(each.element, Int) else each for each in case.signature.inputs]
+    untyped = Signature(tuple(plain), case.signature.outputs)
+    others = [replace(each, signature=untyped) for each in case.wiring.shapes[first.output.name]] if case.wiring else []
+    return [first, *(each for each in others if variables(each).keys() == variables(first).keys())]
 
 
 def variables(shape: Shape) -> dict[str, Leaf]:

@@ -119,8 +119,8 @@ def code(answer: str) -> str:
 def propose(case: Case, answer: str) -> Iterator[Proposal]:
     case.sketches.append(answer)
     note = f"The model said `{answer[:200]}`."
-    shape = expressions.likeliest_shape(case) if expressions.is_expression(answer) else None
-    texts = list(expressions.texts(case, shape, answer)) if shape else [answer]
+    shapes = expressions.alike_shapes(case) if expressions.is_expression(answer) else []
+    texts = [text for shape in shapes for text in expressions.texts(case, shape, answer)] or [answer]
     if case.trial:
         fitting = completions(texts, case.trial)
         while found := list(islice(fitting, 2)):

@@ -22,7 +22,7 @@ from isamine.knowledge.results import Origin
 from isamine.synthesis import enumeration
 from isamine.synthesis.case import Case, Plan, Proposal
 from isamine.synthesis.datapath import Atom, Datapath
-from isamine.synthesis.frames import at_rest
+from isamine.synthesis.frames import Resting, at_rest
 from isamine.synthesis.idioms import Widths
 from isamine.synthesis.library import Library
 from isamine.synthesis.wiring import SIZES, Leaf, Shape, wiring
@@ -60,19 +60,22 @@ def propose(case: Case, deep: bool = False) -> Iterator[Proposal]:
     if deep or not any(operand.element for operand in case.signature.outputs):
         extra = inputs.generate(case.signature, 1024, trial.random("search"), _FORMATS.values())
         answers = trial.observe(extra)
+    spent: set[int] = set()  # Widths of lanes at which a term is right at rest, but no frame suits it.
     while True:  # Each rejection adds examples, so the next search ends elsewhere.
         known = len(trial.inputs)
         rows, results = np.concatenate([trial.inputs, extra]), np.concatenate([trial.answers, answers])
         outputs = []
         for output in case.signature.outputs:
-            shapes = found.shapes[output.name][: 2 if deep else None]
+            shapes = [each for each in found.shapes[output.name][: 2 if deep else None] if each.width not in spent]
             searches = (_Search(trial, shape, rows, results, case.sketches, deep).lanes() for shape in shapes)
             if (lanes := next(filter(None, searches), None)) is None:
                 return
             outputs.append(lanes)
         yield Proposal(Semantics(case.signature, tuple(outputs)), "Found by search against the device's examples.")
         if len(trial.inputs) == known:
-            return
+            if not isinstance(trial, Resting) or trial.frames or trial.stateless or outputs[0].type.bits in spent:
+                return
+            spent.add(outputs[0].type.bits)
 
 
 class Slot(NamedTuple):

@@ -145,6 +145,13 @@ def test_a_reduction_leaves_out_idle_lanes(tmp_path):
     assert settle(tmp_path, [pair])[0]["op"].verdict == "accepted"
 
 
+def test_a_bitwise_reduction_gets_the_lanes_that_its_mask_has(tmp_path):
+    lanes = "".join(f" | (a.u16[{k}] if {k} < count and on.u1[{k}] else 0)" for k in range(4))
+    truth = f"r.u16[i] = b.u16[0]{lanes} if i == 0 else r.u16[i]"
+    pair = hidden("op", STATE.replace("128", "64"), truth, frames=("body if i == 0 else old",), **MASKED)
+    assert settle(tmp_path, [pair])[0]["op"].verdict == "accepted"
+
+
 def test_a_scan_of_a_mask_leaves_out_idle_lanes(tmp_path):
     earlier = "sum(a.u1[k] if k < i and on.u1[k] else 0 for k in range(4))"
     truth = f"r.u32[i] = {earlier} if i < count and on.u1[i] else r.u32[i]"
@@ -211,6 +218,11 @@ def test_a_near_answer_is_completed(tmp_path):
     records, schedule = settle(tmp_path, [ODD], Scripted("(a ^ b) * 36 + 11"))
     assert (records["odd"].verdict, records["odd"].origin) == ("accepted", "llm")
     assert schedule.human_lines("any") > 0
+
+
+def test_an_answer_serves_where_the_types_misstate_the_lanes(tmp_path):
+    pair = hidden("op", "a:128:i32 b:128:i32 r:128:i32", "r.i16[i] = sat_i16(a.i16[i] - b.i16[i])", "Subtracts.")
+    assert settle(tmp_path, [pair], Scripted("sat(a - b)"), without=["search"])[0]["op"].verdict == "accepted"
 
 
 def test_search_builds_on_the_parts_of_a_wrong_answer(tmp_path):
