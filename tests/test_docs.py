@@ -32,6 +32,8 @@ HEADERS = [toolchain.headers() / name for name in ("avx2intrin.h", "avxintrin.h"
 X86 = [
     *(f"_mm256_{name}" for name in ("add_epi8", "add_epi32", "avg_epu8", "subs_epi16", "cmpgt_epi32", "s[lr]li_epi32")),
     *(f"_mm256_{name}_ps" for name in ("add", "sub", "mul", "div", "max", "min", "fmadd", "sqrt", "cmp", "blendv")),
+    *(f"_mm256_{name}_epu8" for name in ("adds", "subs", "min", "max")),
+    *(f"_mm256_{name}_epi16" for name in ("add", "sub", "min", "max", "s[lr]li", "cvtepu8", "packus")),
     *(f"_mm256_{name}_si256" for name in ("and", "or", "xor")),
 ]
 SCALED = """func.func @scale(%a: memref<100xf32>, %k: f32, %c: memref<100xf32>) {
