@@ -83,7 +83,7 @@ def mined(target: str, instructions: Sequence["Instruction"], results: Sequence[
     words: dict[str, dict[Encoding, None]] = {}
     for each in instructions:
         words.setdefault(each.name, {}).update(dict.fromkeys(each.encodings))
-    encodings = {name: (encoding,) for name, encoding in facts.encodings}
+    encodings: dict[str, tuple[Encoding, ...]] = {name: (encoding,) for name, encoding in facts.encodings}
     encodings |= {name: tuple(found) for name, found in words.items() if found}
     return Isa(
         target=target,
