@@ -12,7 +12,7 @@ from isamine.ir import floats, integers
 from isamine.ir.operands import READ, Operand, View
 from isamine.ir.semantics import Semantics
 from isamine.ir.terms import Term
-from isamine.ir.types import F32, F64, Int
+from isamine.ir.types import F32, F64, Int, Type
 from isamine.knowledge.entries import Declaration
 from isamine.verify.c_types import plain
 from isamine.verify.toolchain import Compiler
@@ -23,7 +23,8 @@ _SYMBOLS = {
     integers.ADD: "+", integers.SUB: "-", integers.MUL: "*", integers.AND: "&", integers.OR: "|", integers.XOR: "^",
     floats.FADD: "+", floats.FSUB: "-", floats.FMUL: "*", floats.FDIV: "/",
 }  # fmt: skip
-_ELEMENTS = {F32: "float", F64: "double", **{Int(bits): f"uint{bits}_t" for bits in (8, 16, 32, 64)}}
+_ELEMENTS: dict[Type, str] = {F32: "float", F64: "double"}
+_ELEMENTS |= {Int(bits): f"uint{bits}_t" for bits in (8, 16, 32, 64)}
 _ORDERS = {"up": 1, "down": -1}
 """LLVM sorts operands that commute by the order of their loads, and the call must have them in the same places."""
 _BATCH = 32
