@@ -132,7 +132,7 @@ def main():
         folder, runs = Path(scratch), {}
         samples = [sample(load(name), options.families, options.seed) for name in options.targets]
         print(f"{sum(len(instructions) for instructions, *_ in samples)} instructions\n")
-        row("model", "left out", "accepted", "by the model alone", "seconds")
+        row("model", "left out", "accepted", "of those with origin llm", "seconds")
         row(*["---"] * 5)
         for name in ["none", *options.model]:
             model = name if name == "none" else Metered(name, options.answers or folder / "answers.json")
