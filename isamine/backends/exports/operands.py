@@ -42,7 +42,8 @@ def statement(definition: Definition, settings: Settings) -> Statement | None:
                 and each.bits in (places[name].sizes or [each.bits])
                 for name, each in operands.items()
             )
-            if fits:
+            # A reading with a register to spare has not tied two operands that the probe did.
+            if fits and all(name in operands for name, place in places.items() if place.register):
                 return statement.parted().get(definition.form.partition("/")[0], statement)
     except Unreadable:
         pass
