@@ -11,7 +11,6 @@ import argparse
 import json
 import os
 import random
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -126,7 +125,6 @@ def main():
     parser.add_argument("--model", action="append", default=[])
     parser.add_argument("--answers", type=Path, help="keeps the models' answers and their times for another run")
     options = parser.parse_args()
-    del sys.path[0]  # This folder has a kernels.py, which would hide the package that transformers imports.
     os.environ.update(LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="1")
     with TemporaryDirectory() as scratch:
         folder, runs = Path(scratch), {}

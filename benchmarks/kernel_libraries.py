@@ -1,4 +1,4 @@
-"""Each kernel of kernels.py as the libraries do it, in every way that may be the fastest.
+"""Each kernel of host_kernels.py as the libraries do it, in every way that may be the fastest.
 
 A function gives a call for each way. One whose name ends in `*` is put together from several routines.
 """

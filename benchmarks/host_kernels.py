@@ -1,6 +1,6 @@
 """Times the host's kernels beside clang, gcc and the libraries, on one core, in one run.
 
-    python benchmarks/kernels.py DIR [--only NAME...] [--tune SECONDS] [--keep]
+    python benchmarks/host_kernels.py DIR [--only NAME...] [--tune SECONDS] [--keep]
 
 DIR is a build of `x86`. It needs gcc, and `pip install python-graphblas`. With no --tune, each kernel has the schedule
 that the timing model chose. Against C, both are called bare. Against a library, ours is called from Python with its

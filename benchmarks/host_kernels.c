@@ -1,4 +1,4 @@
-/* Each kernel of kernels.py in plain C, as a careful person would write it. -D gives its name, and its sizes A to E.
+/* Each kernel of host_kernels.py in plain C, as a careful person would write it. -D gives its name, and its sizes A to E.
    The loops are in the order that vectorizes, and no two arrays overlap. */
 typedef unsigned char u8;
 typedef signed char i8;
