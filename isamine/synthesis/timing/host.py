@@ -21,6 +21,7 @@ from isamine.verify.timing.dialect import Dialect
 from isamine.verify.timing.loops import Writer, just_above_one
 from isamine.verify.toolchain import Compiler
 
+_SHARED = "Another thread, perhaps of another virtual machine, shared the core for too long. Build again later."
 _PATIENCE = range(45, 241)
 """The seconds that the stage may wait for a free core: one for every eight forms, within these limits."""
 
@@ -62,6 +63,8 @@ def model_of(request: Request, mined: Isa, blank: TimingModel, spoken: Dialect, 
             found = measured.infer(blank, clock, writer, runnable, seed, request.progress)
         if clock.patience > 0:
             files.write(kept, found.model_dump_json())
+        elif found.verdict != "accepted":
+            found = found.model_copy(update={"reason": _SHARED})
     names = {name: each for name, each in made.items() if all(form in found.forms for form in each)}
     return found.model_copy(update={"names": names})
 

@@ -28,6 +28,7 @@ def infer(
 ) -> TimingModel:
     """`blank` names the target and the device, and says why some forms are left out."""
     progress(STAGE, 0, _STEPS)
+    swept = caches.sweep(stopwatch, writer.dialect)  # First, so that kernels have it even if patience runs out.
     timed = [each for each in latencies.throughputs(stopwatch, writer, forms) if each.throughput]
     paths = Paths(stopwatch, writer, timed)
     paths.within_files()
@@ -39,7 +40,6 @@ def infer(
     timed = [each for each in timed if each.form.text not in stranded]
     inference = units.Units(stopwatch, writer, timed)
     found = inference.infer(lambda done: progress(STAGE, 4 + done, _STEPS))
-    swept = caches.sweep(stopwatch, writer.dialect)
 
     classes, members = latencies.classified(timed)
     untimed = {form.text: "no chain could be closed through it" for form in forms if form.text not in members}
