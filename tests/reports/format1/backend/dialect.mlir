@@ -24,9 +24,15 @@ irdl.dialect @isa_x86 {
   }
   // _mm_unpacklo_epi16: quill.h:23; accepted, evidence: silicon
   irdl.operation @mm_unpacklo_epi16 {
-    %in_left = irdl.is vector<16xi8>
-    %in_right = irdl.is vector<16xi8>
-    %out_result = irdl.is vector<16xi8>
+    %in_left.1 = irdl.is vector<16xi8>
+    %in_left.2 = irdl.is vector<8xi16>
+    %in_left = irdl.any_of(%in_left.1, %in_left.2)
+    %in_right.1 = irdl.is vector<16xi8>
+    %in_right.2 = irdl.is vector<8xi16>
+    %in_right = irdl.any_of(%in_right.1, %in_right.2)
+    %out_result.1 = irdl.is vector<16xi8>
+    %out_result.2 = irdl.is vector<8xi16>
+    %out_result = irdl.any_of(%out_result.1, %out_result.2)
     irdl.operands(in_left: %in_left, in_right: %in_right)
     irdl.results(out_result: %out_result)
   }

@@ -278,4 +278,19 @@ module {
       pdl.replace %3 with (%14 : !pdl.value)
     }
   }
+  // shuffle(i16, i16) -> i16: proved, and run on the device
+  // _mm_unpacklo_epi16: quill.h:23; accepted, evidence: silicon
+  pdl.pattern : benefit(6) {
+    %1 = pdl.type : vector<8xi16>
+    %2 = pdl.operand : %1
+    %3 = pdl.operand : %1
+    %4 = pdl.attribute = array<i64: 0, 8, 1, 9, 2, 10, 3, 11>
+    %5 = pdl.operation "vector.shuffle"(%2, %3 : !pdl.value, !pdl.value) {"mask" = %4} -> (%1 : !pdl.type)
+    %6 = pdl.result 0 of %5
+    pdl.rewrite %5 {
+      %7 = pdl.operation "isa_x86.mm_unpacklo_epi16"(%2, %3 : !pdl.value, !pdl.value) -> (%1 : !pdl.type)
+      %8 = pdl.result 0 of %7
+      pdl.replace %5 with (%8 : !pdl.value)
+    }
+  }
 }
