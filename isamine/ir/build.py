@@ -104,6 +104,8 @@ def cast(type: Type, value: Value, *, mode: Mode | None = None) -> Term:
         return number(value, type)
     a = term(value)
     if isinstance(type, Int):
+        if a.format and type.bits > 1000:
+            raise TermError("a float converts to an integer of up to 1,000 bits")
         return floats.TO_INTEGER(a, attr=(type, mode or "zero")) if a.format else integers.WRAP(a, attr=type)
     if a.format is type:
         return a

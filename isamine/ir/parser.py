@@ -110,6 +110,8 @@ class _Scope:
             return self.value(node)
         except RecursionError:
             raise TermError("the term is nested too deeply") from None
+        except (ValueError, OverflowError):
+            raise TermError("a number in the term is too large") from None
 
     def value(self, node: ast.expr) -> Value:
         self.steps += 1
@@ -129,7 +131,9 @@ class _Scope:
             case ast.Subscript(ast.List(items), index) if items:
                 return TABLE(build.integer(self.value(index)), attr=tuple(self.constant(item) for item in items))
             case ast.BinOp(left, ast.Pow(), right) if self.constant(left) == 2:
-                return build.binary("<<", 1, self.value(right))
+                if (power := build.integer(self.value(right))).high < 0:
+                    raise TermError("a power of two is an integer, so its exponent cannot be negative")
+                return build.binary("<<", 1, power)
             case ast.BinOp(left, op, right) if type(op) in SYMBOLS:
                 return build.binary(SYMBOLS[type(op)], self.value(left), self.value(right))
             case ast.UnaryOp(op, operand):

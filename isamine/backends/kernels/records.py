@@ -6,10 +6,13 @@ from typing import Literal
 from pydantic import Field
 
 from isamine.backends.kernels.schedules import Space
+from isamine.errors import InputError
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
 from isamine.knowledge.results import Evidence, Verdict
 
+NAME = r"^[A-Za-z][A-Za-z0-9_]{0,99}$"
+"""A kernel's name goes into code and into the names of files, and a folder may come from anyone."""
 FOLDER = Path("backend", "kernels")
 LIST = FOLDER / "kernels.json"
 TUNED = FOLDER / "tuned.json"
@@ -53,7 +56,7 @@ class Roof(Record):
 
 
 class Listed(Record):
-    name: str
+    name: str = Field(pattern=NAME)
     request: Request
     threads: int = 1
     verdict: Verdict
@@ -101,12 +104,21 @@ class Tunings(Record):
     results: tuple[Tuned, ...] = ()
 
 
+def _read(path: Path, kind: type[files.R]) -> files.R | None:
+    """A build does not replace these files, since they hold what the user added."""
+    try:
+        return files.read(path, kind) if path.exists() else None
+    except InputError:
+        files.refuse_newer(path, kind)
+        raise InputError(f"{path} is damaged or cannot be read. Mend it, or delete it.") from None
+
+
 def listing(folder: Path) -> Listing | None:
-    return files.read(folder / LIST, Listing) if (folder / LIST).exists() else None
+    return _read(folder / LIST, Listing)
 
 
 def tunings(folder: Path) -> Tunings:
-    return files.read(folder / TUNED, Tunings) if (folder / TUNED).exists() else Tunings()
+    return _read(folder / TUNED, Tunings) or Tunings()
 
 
 def stored(folder: Path, device: str, space: Space, threads: int) -> Tuned | None:

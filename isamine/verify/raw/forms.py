@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import islice, product
+from math import prod
 
 from isamine.ingest.pseudocode.c import bound, definitions
 from isamine.ingest.pseudocode.c.context import Context, Location, Trace, Undecided, Undefined, Window
@@ -53,6 +54,7 @@ def spelled(choice: Mapping[str, int | tuple[int, int]]) -> str:
 def explore(name: str, pages: Sequence[tuple[Entry, tuple[str, ...], int]], settings: Settings) -> list[Form]:
     """The forms that some page defines. Each page comes with its listings, and the number that are its own."""
     rules, forms, undefined = settings.forms(name), list[Form](), list[Choice]()
+    is_cut = False
     for entry, listings, own in pages:
         layouts = [Word.of(words.moved(each, rules.bits)) for each in entry.encodings if each.name in ("", name)]
         fields = {slot.name: slot.type for layout in layouts for slot in layout.slots.values()}
@@ -75,6 +77,7 @@ def explore(name: str, pages: Sequence[tuple[Entry, tuple[str, ...], int]], sett
             forms.append(Form(entry, {}, problem="Two fields of its word overlap."))
             continue
         options = _options(fields, rules)
+        is_cut |= prod(map(len, options.values())) > MAX_FORMS
         pending: list[Choice] = [
             dict(zip(options, each, strict=True)) for each in islice(product(*options.values()), MAX_FORMS)
         ]
@@ -93,6 +96,7 @@ def explore(name: str, pages: Sequence[tuple[Entry, tuple[str, ...], int]], sett
         return list(firsts.values())[::-1] or [Form(pages[0][0], {}, problem="The manual leaves it undefined.")]
     listed = [each for each in undefined if not any(_covers(each, form.choice) for form in forms)]
     limits = [f"The manual calls these undefined, so they were not probed: {_listed(listed, rules)}."] * bool(listed)
+    limits += [f"Only the first {MAX_FORMS:,} combinations of its modes were probed."] * is_cut
     if spare := _reserved(forms, rules):
         repeated = _listed([form.choice for form in spare], rules)
         limits.append(f"These set bits that the manual gives no meaning, and were not probed: {repeated}.")

@@ -167,7 +167,7 @@ def test_a_build_writes_the_default_set_and_says_what_the_backend_lacks(folder, 
     stage.run(other, skip=False, seed=0)
     found = {each.name: each for each in records.listing(other).kernels}
     assert (found["transpose"].verdict, found["transpose"].seconds) == ("accepted", None)
-    assert found["gemm_f32"].verdict == "unproposed" and "no pattern for mulf" in found["gemm_f32"].reason
+    assert found["blend"].verdict == "unproposed" and "no pattern for" in found["blend"].reason
 
 
 @pytest.mark.parametrize(("narrow", "wide"), [("f32", "f32"), ("i8", "i32")])
@@ -289,6 +289,16 @@ def test_tuning_is_stored_by_device_and_shape_and_compile_uses_it(folder, tmp_pa
         (folder / records.TUNED).unlink()
         records.store(folder, other.model_copy(update=change))
         assert source() == untuned
+
+
+@pytest.mark.parametrize("name", ['x"""; print(1); """', "../outside", "a\n"])
+def test_a_listed_name_from_someone_elses_folder_reaches_no_code_or_path(host, tmp_path, name):
+    out = shutil.copytree(host, tmp_path / "theirs")
+    listed = {"name": name, "request": {"what": "relu", "operands": ["8"]}, "verdict": "accepted"}
+    (out / records.FOLDER).mkdir()
+    (out / records.LIST).write_text(json.dumps({"format": 1, "device": "", "kernels": [listed]}))
+    with pytest.raises(isamine.InputError, match="damaged"):
+        stage.run(out, skip=True)
 
 
 def test_a_simulator_is_never_tuned_on(arm):

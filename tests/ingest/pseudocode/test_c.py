@@ -23,6 +23,13 @@ def signed(value):
 
 
 CASES = {
+    "a reference writes through": ("int t[1] = {1}; int& r = t[0]; r = 7; result = t[0];", lambda a, b: 7),
+    "a leading zero is octal": ("result = 010;", lambda a, b: 8),
+    "a macro within its own argument": ("#define T(x) ((x) + 1)\nresult = T(T(a));", lambda a, b: a + 2),
+    "an array starts anew in each turn": (
+        "result = 0; for (int k = 0; k < 2; k++) { int t[2] = {0}; result += t[1]; t[1] = 5; }",
+        lambda a, b: 0,
+    ),
     "casts and suffixes": ("result = ((a & 0xffffull) * b) >> 16;", lambda a, b: (a & 0xFFFF) * b >> 16),
     "odd widths": ("int12_t x = a; result = (int32_t)x;", lambda a, b: (a & 0x7FF) - (a & 0x800)),
     "bool is a truth": ("bool t = a; t |= b & 2; result = t;", lambda a, b: int(bool(a or b & 2))),
@@ -88,3 +95,17 @@ def test_what_it_cannot_run_is_not_understood(text, message):
 
 def test_c_is_among_the_notations_tried():
     assert understand("uint32_t x = a; result = x;").run(SIGNATURE).semantics.outputs
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "int x = 0; if (a && (x = 5)) x += 0; result = x;",
+        "int x = 0; int y = a ? (x = 5) : 1; result = x;",
+        "int x = a; auto& r = x; r = 7; result = x;",
+        "static int c = 5; result = c;",
+    ],
+)
+def test_what_would_get_a_wrong_value_is_not_understood(text):
+    with pytest.raises(NotUnderstood):
+        run(text)

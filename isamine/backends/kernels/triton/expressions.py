@@ -180,6 +180,9 @@ class _Writer:
             return f"{self.read(term.args[0], term.format.pattern)}.to({dtype(term.format)}, bitcast=True)", term.format
         if op is floats.BITS and source:
             return f"{self.read(term.args[0], source)}.to({dtype(Int(source.bits))}, bitcast=True)", Int(source.bits)
+        is_narrow = op is floats.FROM_INTEGER and floats.format_of(term).fraction < 10 and term.args[0].width > 25
+        if is_narrow or (op is floats.LDEXP and term.args[1].width > _WORD.bits):
+            raise InputError(f"Triton has no exact form of `{repr(term)[:60]}`. Go through f32 or i32.")
         type = source if op is floats.FMA and source else wide(source or floats.format_of(term))
         args = [self.read(arg, type if arg.format or op is floats.FROM_INTEGER else _WORD) for arg in term.args]
         if op is floats.ROUND:

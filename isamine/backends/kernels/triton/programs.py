@@ -9,24 +9,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from isamine.backends.kernels.problems import Attention, Contraction, Map, Problem, Reduction, Rows, Sparse, Tensor
 from isamine.backends.kernels.triton import streams, tiles
 from isamine.backends.kernels.triton.plans import Card, Filled, Plan
 from isamine.errors import InputError, install_line
 from isamine.ir.types import BF16, Float
+from isamine.templates import environment
 from isamine.verify.portable import Launch
 
 ALIGNMENT = 16
 """Of every operand. PyTorch's tensors have it too, so `run` gets the same code."""
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__ or ""),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
+_TEMPLATES = environment(__package__ or "", indented=True)
 
 
 @dataclass(frozen=True)

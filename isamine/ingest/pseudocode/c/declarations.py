@@ -200,7 +200,8 @@ class Parser(grammar.Parser):
         if literal[3]:
             real = tree.Number(float(literal[3]))
             return typed.cast(F32, real) if literal[4] else real
-        value, suffix = int(literal[1], 10 if literal[1].isdecimal() else 0), literal[2].lower()
+        base = 8 if re.fullmatch("0[0-7]+", literal[1]) else 10 if literal[1].isdecimal() else 0
+        value, suffix = int(literal[1], base), literal[2].lower()
         bits = 64 if "l" in suffix or value >> 32 else 32
         unsigned = "u" in suffix or (not literal[1].isdecimal() and value >> bits - 1 == 1)
         return typed.cast(Int(bits, not unsigned), tree.Number(value)) if suffix or unsigned else tree.Number(value)

@@ -1,6 +1,7 @@
 """Runs C: functions with effects, arrays, structs, unions, references and stacks."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from isamine.ingest.pseudocode import tree, typed
@@ -73,7 +74,7 @@ class Machine(typed.Machine):
     def is_number(self, place: Place) -> bool:
         shape = place.shape
         if isinstance(shape, Struct) and shape.union:
-            return all(isinstance(member, Scalar) for _, member in shape.members)
+            return bool(shape.members) and all(isinstance(member, Scalar) for _, member in shape.members)
         return shape is None or isinstance(shape, Scalar)
 
     def resolve(self, node: Expression) -> Place | None:
@@ -225,10 +226,14 @@ class Machine(typed.Machine):
                 first = self.condition(left)
                 if isinstance(first, int):
                     return first if first == (symbol == "||") else self.condition(right)
-                second = self.condition(right)
+                with self.without_effect(f"the right side of `{symbol}`"):
+                    second = self.condition(right)
                 if isinstance(second, int):
                     return second if second == (symbol == "||") else first
                 return self.binary(symbol, first, second)
+            case tree.Conditional(test) if not isinstance(self.condition(test), int):
+                with self.without_effect("a side of `?:`"):
+                    return super().value(node)
             case tree.Call("sizeof", (operand,)):
                 return self.type_of(self.value(operand)).bits // 8
             case tree.Call(name, args) if name.startswith(".") and name != ".Top":
@@ -251,9 +256,21 @@ class Machine(typed.Machine):
                 return super().statement(node)
         return True
 
+    @contextmanager
+    def without_effect(self, what: str) -> Iterator[None]:
+        """For an expression that C evaluates only on some inputs, and that is evaluated here on all."""
+        before = dict(self.variables)
+        yield
+        if any(before.get(name) is not each for name, each in self.variables.items() if not name.startswith("(")):
+            raise NotUnderstood(f"{what} has an effect")
+
     def declare(self, variable: Variable, value: Expression) -> None:
         name, shape = variable.name, self.known(variable.shape)
         source = self.resolve(value) if value != NOTHING and (variable.reference or not shape) else None
+        if variable.reference and not variable.constant and not source and value != NOTHING:
+            raise NotUnderstood("it takes a reference to a plain variable")
+        if variable.static and not variable.constant and value != NOTHING and self.condition(value) != 0:
+            raise NotUnderstood("a static variable starts as other than 0")
         self.variables.pop(name, None)
         if source and variable.reference:
             self.aggregates[name] = source
@@ -266,10 +283,14 @@ class Machine(typed.Machine):
                 raise NotUnderstood(f"the type of `{name.split(':')[-2:][0]}` is not declared")
             number = self.value(value)
             self.variables[name] = typed.Declared(number.bits, number.type) if isinstance(number, Typed) else number
-        elif variable.constant and isinstance(value, tree.Call) and (table := _numbers(value)):
+        elif (
+            variable.constant and _holds_integers(shape) and isinstance(value, tree.Call) and (table := _numbers(value))
+        ):
             self.aggregates[name] = Place(name, (), shape, table=table)
         else:
             self.aggregates[name] = Place(name, (), shape)
+            for key in [key for key, cell in self.cells.items() if cell.root == name and not variable.static]:
+                self.variables.pop(key, None)
             if value != NOTHING and not variable.static:
                 self.copy(self.aggregates[name], value)
 
@@ -319,6 +340,10 @@ class Machine(typed.Machine):
             sides = [self.number(self.convert(side, self.common(left, right))) for side in (left, right)]
             return static(build.binary(symbol, *sides))  # A comparison leaves nothing unsaid.
         return super().binary(symbol, left, right)
+
+
+def _holds_integers(shape: object) -> bool:
+    return isinstance(shape, Array) and isinstance(shape.element, Scalar) and isinstance(shape.element.type, Int)
 
 
 def _numbers(items: tree.Call) -> tuple[int, ...]:

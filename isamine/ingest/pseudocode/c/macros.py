@@ -35,7 +35,8 @@ def preprocessed(text: str, tokens: Sequence[Token], macros: MutableMapping[str,
             arguments = {} if macro.parameters is None else _arguments(token, macro.parameters, pending)
             # An expansion stands where its use does, so that errors and citations point at the use.
             placed = [token._replace(kind=each.kind, text=each.text) for each in _filled(macro.body, arguments)]
-            pending += [(each, hidden | {token.text}) for each in reversed(placed)]
+            own = {token.text} if any(each.text == token.text for each in macro.body) else set()
+            pending += [(each, hidden | own) for each in reversed(placed)]
         else:
             result.append(token)
     raise NotUnderstood("its macros expand without end")

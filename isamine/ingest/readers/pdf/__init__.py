@@ -30,7 +30,7 @@ def read(data: bytes, name: str) -> list[Block]:
             pages = list(_read_pages(document, name))
             _check_has_text(document, pages, name)
             outline = {(page, squash(title)): level for level, title, page in document.get_toc()}
-    except (RuntimeError, pymupdf.mupdf.FzErrorBase) as error:
+    except (RuntimeError, IndexError, ValueError, pymupdf.mupdf.FzErrorBase) as error:
         raise InputError(f"{name} is a damaged or truncated PDF: {error}") from error
     lines = [item for page in pages for item in page.items if isinstance(item, Line)]
     if not lines:

@@ -69,7 +69,8 @@ class Flow:
         titles: dict[str, str] = {}
         for block in loose:
             opens_page = not blocks or block.source.page != (blocks[-1].row_sources or [blocks[-1].source])[-1].page
-            if len(block.text) < MAX_HEADING and not block.rows and _CONTINUED.search(block.text):
+            is_caption = block.kind != "code" and len(block.text) < MAX_HEADING and not block.rows
+            if is_caption and _CONTINUED.search(block.text):
                 continue
             if block.kind == "heading":
                 listed = (block.source.page, squash(block.text)) in self._outline
