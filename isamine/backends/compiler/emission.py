@@ -169,13 +169,14 @@ class _Emitter(Flow[Held]):
 
     def _stream(self, store: Store, run: Run, type: str, local: str, skip: int) -> None:
         """It ends in `else`, so that the plain copy which follows serves any other address."""
-        self.out.sizes.add(_LINE)
         memory, size = self._address(store.buffer, run, skip), run.count * BITS[type] // 8
-        moves = (
-            f"__builtin_nontemporal_store(*(v{_LINE} *)({local} + {at}), (v{_LINE} *)({memory} + {at}));"
-            for at in range(0, size, _LINE)
-        )
-        self.out.line(f"if ((uintptr_t)({memory}) % {min(store.streams, size)} == 0) {{ {' '.join(moves)} }} else")
+        for step in dict.fromkeys((size, _LINE) if store.streams <= _LINE else (size,)):
+            self.out.sizes.add(step)
+            moves = (
+                f"__builtin_nontemporal_store(*(v{step} *)({local} + {at}), (v{step} *)({memory} + {at}));"
+                for at in range(0, size, step)
+            )
+            self.out.line(f"if ((uintptr_t)({memory}) % {step} == 0) {{ {' '.join(moves)} }} else")
 
     def _transfer(self, access: Load | Store, type: str, held: Held) -> None:
         """Copies each run, piece by piece."""

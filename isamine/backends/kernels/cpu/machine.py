@@ -65,4 +65,4 @@ class Machine:
         """
         if size <= self.caches[-1] or pitch % alignment:
             return {}
-        return {"stream": Knob((1, 0) if size >= 4 * self.caches[-1] else (0, 1), "1 stores past the caches")}
+        return {"stream": Knob((1, 0) if size >= 2.5 * self.caches[-1] else (0, 1), "1 stores past the caches")}

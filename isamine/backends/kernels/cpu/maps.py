@@ -80,7 +80,7 @@ class Evaluating:
             self._costs[key] = self._counted(tuple(builder.block))
         turn = min(lanes * schedule["unroll"], row)
         work = self._costs[key] * ceiling(turn, lanes)
-        crowding = 1 + max(work - 2 * self.machine.registers, 0) / 1000 + rows / 100
+        crowding = 1 + max(work - self.machine.registers / 4, 0) / 300 + rows / 100
         return prod(self.extents) / row / height * ceiling(height, rows) * ceiling(row, turn) * (work * crowding + 0.5)
 
     def _counted(self, block: program.Block) -> float:

@@ -16,6 +16,9 @@ from isamine.backends.kernels.cpu.reductions import across, folded
 from isamine.backends.kernels.schedules import Knob, Schedule, Space
 from isamine.ir.types import F32
 
+_COSTS = {"softmax": (5, 90), "layernorm": (3, 20), "rmsnorm": (2, 2)}
+"""The cycles for each register of a row, and those of waiting for its totals that the next row does not hide."""
+
 
 @dataclass(frozen=True)
 class Normalizing:
@@ -40,12 +43,12 @@ class Normalizing:
         rows, vectors = schedule["rows"], schedule["vectors"]
         if rows > self.count or rows * vectors > self.machine.registers // 2:
             return inf
-        turns = ceiling(self.length, self.machine.lanes(F32) * vectors)
-        size = rows * self.length * 4
-        passes = (
-            turns * max(rows * vectors * 3, 8) + self.machine.moving(size, size) / 2 + rows * turns * (rows > 4) / 4
-        )
-        return self.count / rows * (passes + rows * vectors + 60)
+        step = self.machine.lanes(F32)
+        turns, size = ceiling(self.length, step * vectors), rows * self.length * 4
+        work, waiting = _COSTS[self.op]
+        # Rows that are walked side by side share their waiting, but keep a prefetcher from running ahead.
+        passes = max(rows * ceiling(self.length, step) * work * (1.15 if rows > 1 else 1), turns * 6)
+        return self.count / rows * (passes + turns + self.machine.moving(size, size) / 2 + rows * vectors / 4 + waiting)
 
     def emit(self, code: Code, schedule: Schedule) -> None:
         is_direct = self.out.type is F32 and not schedule.get("stream")
