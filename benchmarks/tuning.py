@@ -2,7 +2,7 @@
 
     python benchmarks/tuning.py DIR [--model NAME] [--cache FILE]
 
-DIR is a build of `x86`. Each schedule is measured once, in turns with the timing model's, and all searches share those
+DIR is a build of `x86`. Each schedule is measured once, and all searches share those
 figures. The best known schedule is the best that any search met. Random search draws from the schedules that can be
 built. With --model it also shows how good a language model's proposals are.
 """
@@ -10,6 +10,7 @@ built. With --model it also shows how good a language model's proposals are.
 import argparse
 import json
 import time
+from math import inf
 from pathlib import Path
 from statistics import geometric_mean, mean
 
@@ -22,7 +23,8 @@ from isamine.synthesis.kernels.workshop import Workshop
 from isamine.synthesis.model import LocalModel
 
 SEEDS = range(5)
-LEARNED, RANDOM = 30, 150
+TRIES = 20
+LEARNED, RANDOM = 20, 60
 """The most measurements of one search. One that has not arrived by then counts as needing one more."""
 KERNELS = [
     ("gemm", ["203x1100", "1100x173"], {}),
@@ -33,15 +35,21 @@ KERNELS = [
 
 
 class Table:
-    """Each schedule's time, as a multiple of that of the timing model's choice."""
+    """Each schedule's seconds. One is timed again while the timing model's, beside it, shows a disturbed core."""
 
     def __init__(self, shop, known):
         self.shop, self.known, self.first = shop, known, shop.clock(shop.draft(shop.space.estimated()))
+        (self.calm,) = timing.least([self.first], 1)
 
     def __call__(self, schedule):
         if (key := json.dumps(list(schedule.values()))) not in self.known:
-            own, first = timing.least([self.shop.clock(self.shop.draft(schedule)), self.first], 0.012)
-            self.known[key] = own / first
+            clock, best = self.shop.clock(self.shop.draft(schedule)), inf
+            for _ in range(TRIES):
+                own, first = timing.least([clock, self.first], 0.004)
+                best, self.calm = min(best, own), min(self.calm, first)
+                if first < 1.02 * self.calm:
+                    break
+            self.known[key] = best
         return self.known[key]
 
 
@@ -91,7 +99,9 @@ def main():
         while best != (best := min(table.known.values())):
             ours, theirs = needed(learned, table), needed(random, table)
         ratios.append(mean(theirs) / mean(ours))
-        print(f"{shop.request}: {len(table.known)} measured; the model's own takes {1 / best:.2f} of the best")
+        print(
+            f"{shop.request}: {len(table.known)} measured; the model's own takes {table(shop.space.estimated()) / best:.2f} of the best"
+        )
         print(f"  learned {ours}, random {theirs}: {ratios[-1]:.1f} times as many", flush=True)
         if model:
             start = time.perf_counter()
