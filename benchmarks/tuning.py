@@ -99,9 +99,8 @@ def main():
         while best != (best := min(table.known.values())):
             ours, theirs = needed(learned, table), needed(random, table)
         ratios.append(mean(theirs) / mean(ours))
-        print(
-            f"{shop.request}: {len(table.known)} measured; the model's own takes {table(shop.space.estimated()) / best:.2f} of the best"
-        )
+        untuned = table(shop.space.estimated()) / best
+        print(f"{shop.request}: {len(table.known)} measured; the timing model's takes {untuned:.2f} of the best")
         print(f"  learned {ours}, random {theirs}: {ratios[-1]:.1f} times as many", flush=True)
         if model:
             start = time.perf_counter()
