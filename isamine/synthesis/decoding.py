@@ -54,11 +54,17 @@ class Decoder:
                     shared,
                     [prompts[n][shared:] for n in batch],
                     [questions[n].grammar for n in batch],
+                    max(MAX_TOKENS, *(questions[n].longest for n in batch)),
                 )
             yield from zip(batch, texts, strict=True)
 
     def batch(
-        self, cache: transformers.DynamicCache, shared: int, prompts: Sequence[list[int]], grammars: Sequence[str]
+        self,
+        cache: transformers.DynamicCache,
+        shared: int,
+        prompts: Sequence[list[int]],
+        grammars: Sequence[str],
+        most: int,
     ) -> list[str]:
         longest = max(map(len, prompts))
         tokens = torch.tensor([[0] * (longest - len(prompt)) + prompt for prompt in prompts])
@@ -68,7 +74,7 @@ class Decoder:
         said: list[list[int]] = [[] for _ in prompts]
         complete = [0] * len(prompts)
         live = list(range(len(prompts)))
-        for _ in range(MAX_TOKENS):
+        for _ in range(most):
             positions = (mask.cumsum(1) - 1)[:, -tokens.shape[1] :]
             logits = self.model(
                 tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -29,6 +29,8 @@ class Question:
     messages: tuple[Message, ...]
     grammar: str
     """What the answer must match, in Lark's notation. A whole term has none."""
+    longest: int = field(default=0, repr=False)
+    """The tokens that the answer may need, where those of one short expression will not do."""
 
     def __hash__(self) -> int:
         return hash(repr(self))

@@ -209,7 +209,7 @@ def test_kernels_are_plotted_against_their_peers_and_rooflines_with_their_tuning
     expect(visit(html).get_by_role("link", name="Kernels")).to_have_count(0)
     request = records.Request(what="ik,kj->ij", operands=("8x8xf32", "8x8xf32"))
     timed = records.Listed(
-        name="<b>product",
+        name="product",
         request=request,
         verdict="accepted",
         evidence="silicon",
@@ -220,7 +220,7 @@ def test_kernels_are_plotted_against_their_peers_and_rooflines_with_their_tuning
         roof=records.Roof(operations=1e9, bytes=1e9),
         peers={"quick": 1e-6, "slow": 5e-6},
     )
-    lacking = records.Listed(name="other", request=request, verdict="unproposed", reason="It has no `mulf`.")
+    lacking = records.Listed(name="other", request=request, verdict="unproposed", reason="It has no <b>`mulf`.")
     files.write(html.parent / records.LIST, records.Listing(device="paper", kernels=(timed, lacking)).model_dump_json())
     publishing.publish(html.parent, report.read(html.parent))
     page = visit(html)
@@ -228,11 +228,11 @@ def test_kernels_are_plotted_against_their_peers_and_rooflines_with_their_tuning
     page.get_by_role("link", name="Kernels").click()
     first, second = page.locator(".kernels tbody tr").all()
     expect(first.locator("td")).to_have_text(
-        ["1", "<b>product", "accepted on silicon", "2 µs", "50.0%", "0.5× quick2.5× slow"]
+        ["1", "product", "accepted on silicon", "2 µs", "50.0%", "0.5× quick2.5× slow"]
     )
-    expect(second).to_contain_text("It has no mulf.")
+    expect(second).to_contain_text("It has no <b>mulf.")
     roofline = page.get_by_role("img", name="roofline")
-    expect(roofline.locator("title")).to_have_text("<b>product: operations per byte 10, operations per second 500M")
+    expect(roofline.locator("title")).to_have_text("product: operations per byte 10, operations per second 500M")
     expect(page.get_by_role("img", name="fastest peer").locator("circle.odd")).to_have_count(1)
     expect(page.get_by_role("img", name="3 times the speed").locator("circle")).to_have_count(3)
 

@@ -24,7 +24,7 @@ def schedules(model: LanguageModel, request: Request, space: Space, machine: str
     choices = (f'"{name}=" ({" | ".join(map(_quoted, knob.values))})' for name, knob in space.knobs.items())
     grammar = "start: " + ' "\\n" '.join(["LINE"] * COUNT) + "\nLINE: " + ' " " '.join(choices)
     messages = {"role": "system", "content": _ROLE}, {"role": "user", "content": text}
-    (answer,) = model.answer([Question(messages, grammar)])
+    (answer,) = model.answer([Question(messages, grammar, 8 * COUNT * len(space.knobs))])
     pairs = (re.findall(r"(\w+) *= *([0-9]{1,12})", line) for line in answer.splitlines()[:50])
     found: list[Schedule] = [{name: int(value) for name, value in each} for each in pairs]
     return [each for each in found if space.holds(each)][:COUNT]

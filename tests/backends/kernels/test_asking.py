@@ -13,8 +13,9 @@ import scipy.sparse
 import isamine
 from isamine.backends.kernels import records
 from isamine.backends.kernels.schedules import Knob, Space
-from isamine.synthesis.kernels import stage
+from isamine.synthesis.kernels import advice, stage
 from isamine.synthesis.kernels.learning import Learner
+from isamine.synthesis.model import LocalModel
 
 RNG = np.random.default_rng(5)
 MATMUL = """
@@ -167,7 +168,7 @@ def test_a_build_writes_the_default_set_and_says_what_the_backend_lacks(folder, 
     stage.run(other, skip=False, seed=0)
     found = {each.name: each for each in records.listing(other).kernels}
     assert (found["transpose"].verdict, found["transpose"].seconds) == ("accepted", None)
-    assert found["blend"].verdict == "unproposed" and "no pattern for" in found["blend"].reason
+    assert found["gemm_i8"].verdict == "unproposed" and "no pattern for" in found["gemm_i8"].reason
 
 
 @pytest.mark.parametrize(("narrow", "wide"), [("f32", "f32"), ("i8", "i32")])
@@ -299,6 +300,12 @@ def test_a_listed_name_from_someone_elses_folder_reaches_no_code_or_path(host, t
     (out / records.LIST).write_text(json.dumps({"format": 1, "device": "", "kernels": [listed]}))
     with pytest.raises(isamine.InputError, match="damaged"):
         stage.run(out, skip=True)
+
+
+def test_a_local_model_has_room_for_whole_schedules():
+    knobs = {f"knob{number}": Knob((1024, 2048), "") for number in range(10)}
+    model = LocalModel("HuggingFaceTB/SmolLM2-135M-Instruct")
+    assert advice.schedules(model, records.Request(what="gemm", operands=()), Space("", knobs), "")
 
 
 def test_a_simulator_is_never_tuned_on(arm):
