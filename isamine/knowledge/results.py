@@ -12,8 +12,10 @@ from isamine.knowledge.entries import Encoding, Passage, Record
 Verdict = Literal["accepted", "rejected", "inconclusive", "untested", "unproposed"]
 Evidence = Literal["silicon", "simulator", "compiler", "none"]
 Origin = Literal["manual", "repair", "analogy", "llm", "search", "user"]
-Standing = Literal["confirmed", "contradicted", "unchecked", "absent"]
-"""What became of an entry's pseudocode."""
+Standing = Literal["confirmed", "contradicted", "disputed", "unchecked", "absent"]
+"""What became of an entry's pseudocode. It is `disputed` where a simulator disagrees, since either may be wrong."""
+REFUTED: tuple[Standing, ...] = ("contradicted", "disputed")
+"""The standings of text that the device disagrees with."""
 
 
 def key(name: str, form: str) -> str:
@@ -128,7 +130,9 @@ class Result(Record):
     exhaustive: bool = False
     """Whether those gave each lane function every value of the bits that it reads."""
     counterexample: Counterexample | None = None
-    """A minimal one, against contradicted pseudocode."""
+    """A minimal one, against contradicted or disputed pseudocode."""
+    stated: str | None = None
+    """The term that contradicted or disputed pseudocode gives under its closest reading, in the text form."""
     reproducer: str | None = None
     """A standalone C file that shows the counterexample."""
     edits: tuple[Edit, ...] = ()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from isamine.knowledge.results import Result, Verdict
+from isamine.knowledge.results import Result, Standing, Verdict
 from isamine.reports.report import Report, variants
 
 _CAUSES_SHOWN = 3
@@ -37,7 +37,8 @@ def concerns(report: Report) -> list[Concern]:
     kinds: list[tuple[str, str, bool, _Causes]] = [
         ("survived", "The audit got a wrong variant past the verifier", True, survived),
         ("stale", "Changed in meaning since they were reviewed", True, stale),
-        ("errata", "The device contradicts the manual", True, _contradicted),
+        ("errata", "The device contradicts the manual", True, _refuted("contradicted")),
+        ("disputed", "The simulator and the manual disagree, and either may be wrong", True, _refuted("disputed")),
         ("rejected", "Every proposal was refuted", True, _rejected),
         ("questioned", "Questioned by a reviewer", True, questioned),
         ("inconclusive", "The device could not tell", False, _with("inconclusive")),
@@ -79,10 +80,12 @@ def _with(verdict: Verdict) -> _Causes:
     return lambda each: [form.reason for form in variants(each) if form.verdict == verdict == each.verdict]
 
 
-def _contradicted(result: Result) -> list[str]:
-    if result.manual != "contradicted":
-        return []
-    return ["An edit mends the text." if result.edits else "No edit was found that mends the text."]
+def _refuted(standing: Standing) -> _Causes:
+    def causes(result: Result) -> list[str]:
+        cause = "An edit makes the text agree." if result.edits else "No edit was found that makes the text agree."
+        return [cause] if result.manual == standing else []
+
+    return causes
 
 
 def _unchecked(result: Result) -> list[None]:

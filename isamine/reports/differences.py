@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from isamine.knowledge import files
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Encoding, Record
-from isamine.knowledge.results import Evidence, Operand, Result, key
+from isamine.knowledge.results import REFUTED, Evidence, Operand, Result, key
 from isamine.progress import Progress, silent
 from isamine.reports import lanes, rendering, report
 from isamine.reports.meaning import Meaning, Witness, compare
@@ -179,7 +179,8 @@ def _changes(before: _Form | None, after: _Form | None) -> Iterator[Change]:
     if old.term and new.term:
         yield from _semantics(old, new, old.term, new.term)
     if old.manual != new.manual:
-        yield Change(kind="manual", before=old.manual, after=new.manual, regression=new.manual == "contradicted")
+        newly_refuted = new.manual in REFUTED and old.manual not in REFUTED
+        yield Change(kind="manual", before=old.manual, after=new.manual, regression=newly_refuted)
     if (before.wording or after.wording) and _words(before.text) != _words(after.text):
         yield _changed_lines("text", before.text.splitlines(), after.text.splitlines())
     drawn, redrawn = (sorted(map(_layout, side.encodings)) for side in (old, new))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from isamine.knowledge import files
 from isamine.knowledge.documents import Source
-from isamine.knowledge.results import Result
+from isamine.knowledge.results import REFUTED, Result
 from isamine.reports import lanes, rendering
 from isamine.reports.report import Report, variants
 
@@ -36,7 +36,7 @@ def reproducer_path(result: Result) -> str:
 
 def errata(report: Report) -> Iterator[Erratum]:
     for each in report.errata:
-        forms = [form for form in variants(each) if form.manual == "contradicted"] or [each]
+        forms = [form for form in variants(each) if form.manual in REFUTED] or [each]
         first = max(forms, key=lambda form: bool(form.edits))
         source = first.edits[0].source if first.edits else (each.pseudocode or each).source
         path = reproducer_path(first) if first.reproducer else None

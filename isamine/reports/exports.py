@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from xml.etree import ElementTree
 
 from isamine.errors import InputError
-from isamine.knowledge.results import Result
+from isamine.knowledge.results import REFUTED, Result
 from isamine.reports import backend, errata, figures, lanes, material, page, report
 from isamine.reports.redaction import redacted
 from isamine.reports.report import Report, variants
@@ -24,6 +24,10 @@ _NOT_TEXT = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]|\s*\d[\d\s.,:/%eE+-]*$"
 """What a spreadsheet would take for a formula, a number or a date."""
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _OUTCOMES = {"rejected": "failure", "inconclusive": "error", "untested": "skipped", "unproposed": "skipped"}
+_FAILURES = {
+    "contradicted": "The device contradicts {}.",
+    "disputed": "The simulator disputes {}. Either may be wrong.",
+}
 
 
 def export(directory: str | PathLike[str], format: Format, *, passages: bool = True) -> str:
@@ -78,10 +82,10 @@ def _junit(built: Report) -> str:
             ElementTree.SubElement(element, _OUTCOMES[form.verdict], message=f"{form.verdict}: {form.reason}")
         if form.limits:
             ElementTree.SubElement(element, "system-out").text = "\n".join(form.limits)
-    for form in (form for form in forms if form.manual in ("confirmed", "contradicted")):
+    for form in (form for form in forms if form.manual in ("confirmed", *REFUTED)):
         element = case("manual", form)
-        if form.manual == "contradicted":
-            failure = ElementTree.SubElement(element, "failure", message=f"The device contradicts {form.source}.")
+        if form.manual in REFUTED:
+            failure = ElementTree.SubElement(element, "failure", message=_FAILURES[form.manual].format(form.source))
             failure.text = lanes.counterexample(form)
     for element in (*suites.values(), root):
         counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

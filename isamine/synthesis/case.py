@@ -35,6 +35,8 @@ class Proposal:
 class Refutation:
     """What is known of pseudocode that the device disagrees with under every reading tried."""
 
+    stated: Semantics
+    """What the text says, under the reading that comes closest."""
     counterexample: Counterexample | None
     doubts: tuple[str, ...]
     """Why that might be our fault and not the manual's."""

@@ -111,4 +111,4 @@ def _refutation(trial: Trial, best: Execution, tried: Sequence[Execution]) -> Re
     for executions in (distinct, [best]):
         if found := trial.minimal(best.semantics, partial(refuting, executions=executions, written_only=written_only)):
             break
-    return Refutation(found, tuple(dict.fromkeys(doubts)))
+    return Refutation(best.semantics, found, tuple(dict.fromkeys(doubts)))

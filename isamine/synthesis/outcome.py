@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from isamine.ir.printer import show
-from isamine.knowledge.results import Evidence, Operand, Result, Standing, Verdict
+from isamine.knowledge.results import REFUTED, Evidence, Operand, Result, Standing, Verdict
 from isamine.synthesis.case import Case
 
 UNFOUND = "No proposer found semantics that fit the device's examples."
@@ -14,10 +14,11 @@ def result(case: Case) -> Result:
     entry, signature, chosen = case.instruction.entry, case.instruction.signature, case.chosen
     verdict, reason = _verdict(case)
     standing = _standing(case)
-    blamed = case.refutation if standing == "contradicted" else None
+    blamed = case.refutation if standing in REFUTED else None
+    stated = blamed.stated if blamed else chosen.semantics if chosen and standing in REFUTED else None
     example, reproduce = blamed.counterexample if blamed else None, case.instruction.reproducer
     edits = chosen.edits if chosen and blamed else ()
-    if case.instruction.edits and standing == "contradicted":
+    if case.instruction.edits and standing in REFUTED:
         example, edits = case.instruction.counterexample, case.instruction.edits
     remarks = list(case.remarks)
     if case.refutation and not blamed:
@@ -40,6 +41,7 @@ def result(case: Case) -> Result:
         inputs=case.judgement.inputs if case.judgement else 0,
         exhaustive=bool(case.judgement and case.judgement.exhaustive),
         counterexample=example,
+        stated=show(stated) if stated else None,
         reproducer=reproduce(example) if example and reproduce else None,
         edits=edits,
         remarks=tuple(remarks),
@@ -64,7 +66,7 @@ def _summed(forms: Sequence[Result]) -> Result:
     """A name is accepted if a form is, and so is every other form that the device could judge."""
     order = ("rejected", "unproposed", "accepted", "inconclusive", "untested")
     deciding = min(forms, key=lambda form: (order.index(form.verdict), form.evidence != "compiler"))
-    standing = min(forms, key=lambda form: ("contradicted", "confirmed", "unchecked", "absent").index(form.manual))
+    standing = min(forms, key=lambda form: (*REFUTED, "confirmed", "unchecked", "absent").index(form.manual))
     others: dict[tuple[str, str | None], list[str]] = {}
     for form in forms:
         if form.verdict != "accepted" and deciding.verdict == "accepted":
@@ -84,7 +86,7 @@ def _summed(forms: Sequence[Result]) -> Result:
         "inputs": sum(form.inputs for form in forms),
         "exhaustive": all(form.exhaustive for form in forms),
         "remarks": tuple(dict.fromkeys(remark for form in forms for remark in form.remarks)),
-        **{field: getattr(standing, field) for field in ("manual", "counterexample", "reproducer", "edits")},
+        **{field: getattr(standing, field) for field in ("manual", "counterexample", "stated", "reproducer", "edits")},
     }
     return deciding.model_copy(update=summary)
 
@@ -109,13 +111,14 @@ def _verdict(case: Case) -> tuple[Verdict, str | None]:
 
 
 def _standing(case: Case) -> Standing:
+    refuted: Standing = "disputed" if case.trial and case.trial.device.evidence == "simulator" else "contradicted"
     if case.instruction.edits and case.trial and case.chosen:
-        return "contradicted"
+        return refuted
     if case.instruction.entry.pseudocode is None:
         return "absent"
     if case.trial and case.origin == "manual":
         return "confirmed"
     # Where our own understanding is in doubt, only an edit that the device accepts shows that the text is wrong.
     if case.refutation and case.refutation.counterexample and (case.origin == "repair" or not case.refutation.doubts):
-        return "contradicted"
+        return refuted
     return "unchecked"

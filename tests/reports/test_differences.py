@@ -63,6 +63,7 @@ ENCODED = (Encoding(source=ELSEWHERE, width=8, fields=(BitField(name="mode", hig
         (ADD, {"evidence": "simulator"}, "evidence", True, False),
         (ADD, {"limits": ("One mode was left out.",)}, "limits", True, False),
         (ADD, {"manual": "contradicted"}, "manual", True, False),
+        (ADD, {"manual": "disputed"}, "manual", True, False),
         (ADD, {"encodings": ENCODED}, "encoding", True, True),
         (SHUFFLE, {"reads": NARROWED}, "operands", True, False),
         (IMAGINED, {"term": None}, "verdict", True, False),

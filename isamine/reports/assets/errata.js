@@ -27,7 +27,7 @@ function erratumView(erratum, place) {
       ),
     form.remarks?.length > 0 && bullets(form.remarks),
     whole.pseudocode &&
-      !form.edits?.length && [h("p.muted", "No edit was found that mends the text."), listing(whole.pseudocode, [])],
+      !form.edits?.length && [h("p.muted", "No edit was found that makes the text agree."), listing(whole.pseudocode, [])],
     faultView(form),
   ];
   const title = [`${place + 1}. `, h("a", { href: linkTo(key) }, h("code", name)), h("small", cite(source))];
@@ -36,13 +36,17 @@ function erratumView(erratum, place) {
 
 function errataView() {
   const found = DATA.errata.length > 0;
+  const disputed = DATA.errata.some((erratum) => recordsOf(erratum).form.manual === "disputed");
+  const finding = disputed
+    ? "The simulator disagrees with this pseudocode under every reading that was tried. Either side may be wrong."
+    : "The device disagrees with this pseudocode under every reading that was tried.";
   return [
     h(
       "div.toolbar",
       h(
         "h1",
         { tabindex: -1 },
-        "Errata",
+        disputed ? "Disputes" : "Errata",
         h("small", `${number(DATA.errata.length)} of ${counted(DATA.instructions.length, "instruction")}`),
       ),
       found && [
@@ -50,12 +54,7 @@ function errataView() {
         copyButton(DATA.markdown, "Copy as Markdown"),
       ],
     ),
-    h(
-      "p.verdict.muted",
-      found
-        ? "The device disagrees with this pseudocode under every reading that was tried."
-        : "No pseudocode was contradicted.",
-    ),
+    h("p.verdict.muted", found ? finding : "No pseudocode was contradicted."),
     DATA.passages && DATA.errata.length > ERRATA_AT_A_GLANCE && editsCard(),
     DATA.errata.map(erratumView),
   ];

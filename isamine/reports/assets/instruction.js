@@ -18,14 +18,17 @@ const ORIGINS = {
 const STANDINGS = {
   confirmed: "The manual's pseudocode is confirmed.",
   contradicted: "The device contradicts the manual's pseudocode.",
+  disputed: "The simulator and the manual's pseudocode disagree, and either may be wrong.",
   unchecked: "The manual's pseudocode is neither confirmed nor blamed.",
   absent: "The manual gives no pseudocode.",
 };
 const WITH_A_VIEW = new Set(
   `name source verdict evidence origin manual limits reason term reading inputs exhaustive
-  counterexample reproducer edits remarks description pseudocode attempts form forms reads writes standing lanes
-  movement path pages encodings syntax requires parts`.split(/\s+/),
+  counterexample stated reproducer edits remarks description pseudocode attempts form forms reads writes standing
+  lanes movement path pages encodings syntax requires parts`.split(/\s+/),
 );
+
+const isRefuted = ({ manual }) => manual === "contradicted" || manual === "disputed";
 
 const reviewsOf = (whole) =>
   [...new Set([whole, ...(whole.forms ?? [])].map(keyOf))]
@@ -137,6 +140,7 @@ function faultView(form) {
   return [
     form.edits?.map(editView),
     form.counterexample && [h("h3", "Counterexample"), counterexampleView(form, form.counterexample, "manual")],
+    form.stated && form.stated !== form.term && folded("The term that the text gives", () => term(form.stated)),
     form.reproducer && reproducerView(form),
   ];
 }
@@ -210,9 +214,7 @@ function commandsCard(whole, form) {
 
 /** The form to open an instruction at: one that shows its fault, or else one that has its verdict. */
 function leadingForm({ forms, verdict }) {
-  return (
-    forms.find((form) => form.manual === "contradicted") ?? forms.find((form) => form.verdict === verdict) ?? forms[0]
-  );
+  return forms.find(isRefuted) ?? forms.find((form) => form.verdict === verdict) ?? forms[0];
 }
 
 function instructionView({ whole, form }, neighbours) {
@@ -238,7 +240,7 @@ function instructionView({ whole, form }, neighbours) {
     verdictLine(form),
     reviewsOf(whole).map(reviewView),
     pictures ? h("div.columns", pictures, h("div", semantics, manual)) : h("div.columns", manual, semantics),
-    form.manual === "contradicted" && card("Erratum", faultView(form)),
+    isRefuted(form) && card(form.manual === "disputed" ? "Dispute" : "Erratum", faultView(form)),
     matricesCard(form) ?? (form.movement && movementView(MOVEMENTS.get(form.movement), operandsOf(form))),
     encodingsCard(form.encodings ?? []),
     patternsCard(form),

@@ -76,9 +76,7 @@ const COLUMNS = {
     "9rem",
     byText((row) => row.whole.manual),
     ({ whole }) =>
-      whole.manual === "contradicted"
-        ? badge(whole.manual)
-        : h("span", { class: whole.manual === "absent" && "muted" }, whole.manual),
+      isRefuted(whole) ? badge(whole.manual) : h("span", { class: whole.manual === "absent" && "muted" }, whole.manual),
   ],
   origin: ["Origin", "5.5rem", byText((row) => row.whole.origin), ({ whole }) => whole.origin],
   ...(REVIEWS.size > 0 && {

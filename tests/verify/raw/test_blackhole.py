@@ -142,7 +142,7 @@ def test_seeded_plants_in_models_and_diagrams_are_found(ttsim, pages, draft, dia
 
     _, results = build(tmp_path, manuals, [*models, *right, "SFPNOP"], effort=Effort(without=["search", "analogy"]))
 
-    assert {name for name, each in results.items() if each.manual == "contradicted"} == {*models, *right}
+    assert {name for name, each in results.items() if each.manual == "disputed"} == {*models, *right}
     assert all(results[name].counterexample and results[name].origin != "manual" for name in models)
     for name, encoding in right.items():
         assert Word.of(isa.read(tmp_path).encodings[name][0]).slots == Word.of(encoding).slots

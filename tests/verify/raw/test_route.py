@@ -166,7 +166,7 @@ def test_each_form_is_verified_and_the_report_says_what_is_trusted(toy, tmp_path
 def test_a_field_that_is_drawn_in_the_wrong_place_is_found(toy, tmp_path, monkeypatch):
     _, results = on(Toy(mode_at=11), toy, tmp_path, monkeypatch)
     found = results["VROT"]
-    assert (found.verdict, found.manual, bool(found.counterexample)) == ("accepted", "contradicted", True)
+    assert (found.verdict, found.manual, bool(found.counterexample)) == ("accepted", "disputed", True)
     assert [(each.source.file, each.new) for each in found.edits] == [("VROT.svg", "Mode at bits 12:11")]
     fields = json.loads((tmp_path / isa.PATH).read_text())["encodings"]["VROT"][0]["fields"]
     assert [each["low"] for each in fields if each["name"] == "Mode"] == [11]
