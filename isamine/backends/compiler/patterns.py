@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
-from platformdirs import user_cache_path
 from pydantic import Field, StringConstraints
 
+from isamine.backends import receipts
 from isamine.backends.compiler.batches import Line
 from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.identities import Identity
@@ -85,13 +85,16 @@ class Coverage(Record):
 
 
 class Patterns(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     isa: str
     """The digest of the `isa.json` that they come from."""
     context: str
     """A digest of all else that they depend on."""
     target_path: str
+    """The target file's name. Format 1 has its whole path."""
     target_text: str
+    receipt: Annotated[str, StringConstraints(pattern="^[0-9a-f]*$")] = ""
+    """Names the record, in the cache of whoever built the backend, of where the target file lies."""
     device: str
     device_flags: tuple[Annotated[str, StringConstraints(pattern=DEVICE_FLAG)], ...]
     constraints: dict[int, str] = Field(default_factory=dict)
@@ -112,6 +115,10 @@ class Patterns(Record):
     """Each operation of `arith` and `math` on the target's types that has no pattern."""
     failed: tuple[str, ...] = ()
     """A sentence for each pattern that was dropped because the toolchain or the device did not bear it out."""
+    unused: dict[str, str] = Field(default_factory=dict)
+    """By the key of each instruction that was offered no pattern, why."""
+    unchecked: str = ""
+    """Why no pattern could be run on the device, if none could."""
 
     @property
     def register(self) -> int:
@@ -125,18 +132,10 @@ class Patterns(Record):
         path = Path(self.target_path)
         if path.stem in built_in() and (ours := _built_in(path.stem)).text == self.target_text:
             return ours
-        if not receipt(theirs := _parsed(path, self.target_text)).exists():
-            raise InputError(f"The backend was not built on this machine. If you trust {path}, build it here first.")
-        return theirs
+        return _parsed(receipts.place(path, self.target_text, self.receipt), self.target_text)
 
 
 _built_in, _parsed = cache(load), cache(Target)
-
-
-def receipt(target: Target) -> Path:
-    """A file in the user's cache that shows that the user has built this target."""
-    named = hashlib.sha256(repr((str(target.path), target.text)).encode()).hexdigest()
-    return user_cache_path("isamine") / "targets" / named
 
 
 def digest(out: Path) -> str:
@@ -147,4 +146,5 @@ def read(out: Path) -> Patterns:
     patterns = files.read(out / PATH, Patterns)
     if not (out / ISA).is_file() or patterns.isa != digest(out):
         raise InputError(f"{out / ISA} has changed since its patterns were derived. Build again.")
+    receipts.follow(out, patterns.target_text, patterns.receipt)
     return patterns

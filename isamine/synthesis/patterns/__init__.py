@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from isamine.backends import exports, isa
+from isamine.backends import exports, isa, receipts
 from isamine.backends.compiler import generators, patterns
 from isamine.backends.compiler.identities import Identity
 from isamine.backends.compiler.patterns import Pattern, Patterns
@@ -19,7 +19,7 @@ from isamine.progress import Progress, silent
 from isamine.synthesis import recipe
 from isamine.synthesis.journal import code_version, digest
 from isamine.synthesis.llm import Llm
-from isamine.synthesis.patterns import calls, checking, coverage, proposals, sequences
+from isamine.synthesis.patterns import calls, checking, coverage, proposals, sequences, summary
 from isamine.verify import devices
 from isamine.verify.devices import Device
 
@@ -35,15 +35,17 @@ def derive(
     device, costs = devices.connect(target), model.costs(out)
     timing = model.find(out)
     context = digest(code_version(), target.text, device.name, device.absence, timing and timing.model_dump_json())
-    files.write(patterns.receipt(Target(target.path.absolute(), target.text)), "")
-    if (known := _current(out)) and known.context == context and not more:
+    receipt = receipts.write(out, target)
+    # What failed is tried again, since the fault may have been the toolchain's or the device's.
+    if (known := _current(out)) and (known.context, known.receipt) == (context, receipt) and not (more or known.failed):
         return known
     mined = isa.read(out)
     empty = Patterns(
         isa=patterns.digest(out),
         context=context,
-        target_path=str(target.path.absolute()),
+        target_path=target.path.name,
         target_text=target.text,
+        receipt=receipt,
         device=device.name,
         proposed=tuple(dict.fromkeys((*_proposed(out), *more))),
         device_flags=tuple(flag for flag in device.flags if re.fullmatch(patterns.DEVICE_FLAG, flag)),
@@ -51,9 +53,20 @@ def derive(
     # An instruction with no figure is taken for a usual one. With no model, that makes a cost a count.
     costs = defaultdict(partial(float, median(costs.values()) if costs else 1), costs)
     derived = _settled(calls.offer(mined, empty, costs, progress), device)
-    exports.write(out, mined, derived)
+    # `compile` needs only the patterns, so a fault in the exports must not cost them, nor leave stale exports.
+    for path in exports.PATHS:
+        (out / path).unlink(missing_ok=True)
     files.write(out / patterns.PATH, derived.model_dump_json())
+    exports.write(out, mined, derived)
     return derived
+
+
+def notices(out: Path) -> list[str]:
+    """Sentences for a build's summary on the patterns that it lacks, dropped or could not check, with the causes."""
+    try:
+        return list(summary.sentences(patterns.read(out)))
+    except InputError:
+        return [f"The backend has no patterns: {patterns.PATH.as_posix()} was not written."]
 
 
 def propose(out: Path, target: Target, llm: Llm | None, progress: Progress = silent) -> bool:
@@ -87,12 +100,13 @@ def _settled(empty: Patterns, device: Device) -> Patterns:
     failed: list[str] = []
     proposed = {each: proof for each in empty.proposed if (proof := proposals.judge(each))}
     generator = generators.find(empty)
-    single, runs = list(empty.patterns), not device.absence and generator is not None and not generator.lack
+    lack = generator.lack if generator else f"No code is generated for the route {empty.target.probe.get('route')}."
+    single, unchecked = list(empty.patterns), lack or ("The device is absent." if device.absence else "")
     while True:
         every = [*single, *sequences.sequences(single, barred, proposed)] if single else []
         draft = empty.model_copy(update={"patterns": tuple(every)})
         # Semantics are untested because this device cannot run them.
-        todo = [number for number, each in enumerate(every) if runs and not each.untested and each not in passed]
+        todo = [number for number, each in enumerate(every) if not (unchecked or each.untested) and each not in passed]
         failures = checking.failures(draft, todo, device)
         passed.update(every[number] for number in todo if number not in failures)
         # A sequence may fail only because one of its instructions does.
@@ -113,5 +127,6 @@ def _settled(empty: Patterns, device: Device) -> Patterns:
             "missing": tuple(missing),
             "proposed": tuple(proposed),
             "failed": tuple(failed),
+            "unchecked": unchecked,
         }
     )

@@ -20,6 +20,8 @@ from isamine.verify.trial import APPROXIMATES
 
 MAX_TERM = 6000
 """The characters of a term that may still be one operation on each lane."""
+NO_OPERATION = "its term is none of the generic operations"
+NO_CODE = "it does a generic operation, but the compiler cannot pass it its operands"
 _LAST_RESORT = 1e4
 """Untested semantics cost so many times more, so that they only ever fill a gap."""
 _SIZES = (8, 16, 32, 64, 128)
@@ -70,22 +72,31 @@ class VectorCaller(Caller):
 
 def offered(empty: Patterns, callers: Sequence[Caller], costs: Mapping[str, float], progress: Progress) -> Patterns:
     """`empty` with a pattern for each generic operation that each instruction does."""
-    found: list[Pattern | None] = []
+    found, unused = list(empty.patterns), dict(empty.unused)
     with remembering.matches(empty.target_text) as known:
         for done, caller in enumerate(callers, 1):
             progress("Deriving patterns", done, len(callers))
+            name, reason = caller.definition.key, _skip_reason(caller)
             key = digest(type(caller), caller.definition.model_dump_json(), caller.result, caller.rest)
             if key not in known:
-                known[key] = _matches(caller)
-            found += (caller.completed(_pattern(caller, match, costs[caller.definition.key])) for match in known[key])
-    return empty.model_copy(update={"patterns": (*empty.patterns, *filter(None, found))})
+                known[key] = [] if reason else _matches(caller)
+            made = list(filter(None, (caller.completed(_pattern(caller, match, costs[name])) for match in known[key])))
+            found += made
+            if not made:
+                unused[name] = reason or (NO_CODE if known[key] else NO_OPERATION)
+    return empty.model_copy(update={"patterns": tuple(found), "unused": unused})
+
+
+def _skip_reason(caller: Caller) -> str | None:
+    if any(limit.startswith(APPROXIMATES) for limit in caller.definition.limits):
+        return "it is an approximation"
+    if caller.result is None:
+        return "it does not write exactly one operand"
+    return "its term is too long to be one operation" if len(caller.definition.term) > MAX_TERM else None
 
 
 def _matches(caller: Caller) -> list[Match]:
     definition = caller.definition
-    approximate = any(limit.startswith(APPROXIMATES) for limit in definition.limits)
-    if approximate or caller.result is None or len(definition.term) > MAX_TERM:
-        return []
     try:
         semantics = parse(definition.term, definition.signature)
         kept = tuple(each for each in semantics.outputs if each.operand.name == caller.result)

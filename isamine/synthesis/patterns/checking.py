@@ -16,6 +16,7 @@ from isamine.backends.compiler.objects import Entry
 from isamine.backends.compiler.patterns import Pattern, Patterns
 from isamine.backends.compiler.program import Buffer, Function, Load, Loop, Run, Statement, Store
 from isamine.backends.compiler.selection import Options, Selector
+from isamine.errors import IsamineError
 from isamine.ir.types import Array
 from isamine.synthesis.patterns import proofs
 from isamine.synthesis.patterns.meanings import free, operations
@@ -62,12 +63,13 @@ def _run(patterns: Patterns, groups: Sequence[_Group], device: Device) -> dict[i
         code = Path(scratch, f"patterns{generator.suffixes[0]}")
         try:
             generator.write(functions, code, None)
-        except Refused as refusal:
-            errors, unplaced = refusal.errors or dict.fromkeys(range(len(groups)), str(refusal)), not refusal.errors
+            runner = generator.load(code, entries, device)
+        except (Refused, IsamineError) as refusal:
+            errors = refusal.errors if isinstance(refusal, Refused) else {}
+            errors, unplaced = errors or dict.fromkeys(range(len(groups)), str(refusal).rstrip(".")), not errors
             faults = {groups[slot]: f"the toolchain cannot compile it: {error}" for slot, error in errors.items()}
             found = _run(patterns, [group for group in groups if group not in faults], device)
         else:
-            runner = generator.load(code, entries, device)
             for slot, group in enumerate(groups):
                 try:
                     found |= _compared(patterns, group, partial(runner, slot), entries[slot])

@@ -24,12 +24,13 @@ class Caller(calling.Caller):
 
 def offered(empty: Patterns, callers: Sequence[Caller], costs: Mapping[str, float], progress: Progress) -> Patterns:
     """An instruction that also adds its last operand does the bare operation with 0 there, if none does it alone."""
-    plain = calling.offered(empty, callers, costs, progress).patterns
+    direct = calling.offered(empty, callers, costs, progress)
+    plain = direct.patterns
     used, have = {each.instructions[0] for each in plain}, {each.operation for each in plain if not each.untested}
     unused = [each for each in callers if each.definition.key not in used and len(each.definition.inputs) > 1]
     zeroed = calling.offered(empty, [replace(c, zero=c.definition.inputs[-1].name) for c in unused], costs, progress)
     found = (*plain, *(each for each in zeroed.patterns if each.operation not in have))
-    return empty.model_copy(update={"patterns": (*found, *_moves()) if found else (), "threaded": True})
+    return direct.model_copy(update={"patterns": (*found, *_moves()) if found else (), "threaded": True})
 
 
 def _moves() -> Iterator[Pattern]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from isamine.backends import isa
 from isamine.backends.compiler import graph, patterns
 from isamine.backends.compiler.driver import compile_kernel
 from isamine.backends.compiler.identities import Identity
@@ -13,8 +14,9 @@ from isamine.backends.compiler.selection import Options, Selector
 from isamine.backends.timing import model
 from isamine.corpora.target import load
 from isamine.errors import InputError
+from isamine.knowledge import files
 from isamine.synthesis.llm import Llm
-from isamine.synthesis.patterns import derive, proofs, proposals, propose, sequences
+from isamine.synthesis.patterns import derive, notices, proofs, proposals, propose, sequences
 
 WHOLE = "__m256i", ["__m256i"] * 2
 
@@ -153,3 +155,42 @@ def test_selection_follows_measured_costs(avx2, backend, definitions, monkeypatc
     selector, (a, b) = Selector(known, Options()), (graph.variable("i32", 8) for _ in range(2))
     steps = [each for each in graph.postorder([selector.select(graph.make("subi", "i32", a, b))]) if each.op == "call"]
     assert {selector.pattern(each).instructions[0] for each in steps} == ({*names} - {names[1]} if slow else {names[1]})
+
+
+def test_the_summary_says_why_a_backend_has_no_patterns(avx2, backend, define):
+    assert "no instruction with semantics" in notices(backend("x86", []))[0]
+    odd = define("_mm256_add_epi32", *WHOLE, "r.u32[i] = a.u32[i] * 3 + b.u32[i]")
+    assert notices(backend("x86", [odd]))[1] == (
+        "No pattern uses _mm256_add_epi32: its term is none of the generic operations."
+    )
+    names = "_mm256_sub_epi32", "no_such_intrinsic"
+    lines = notices(backend("x86", [define(name, *WHOLE, "r.u32[i] = a.u32[i] + b.u32[i]") for name in names]))
+    assert lines[0].startswith("The backend has no patterns")
+    assert any("_mm256_sub_epi32: the device gave" in line for line in lines)
+    assert any("no_such_intrinsic: the toolchain cannot compile" in line for line in lines)
+
+
+def test_a_backend_holds_no_path_and_finds_its_runner_after_both_have_moved(avx2, define, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    first, second = tmp_path / "first", tmp_path / "second"
+    add = define("_mm256_add_epi32", *WHOLE, "r.u32[i] = a.u32[i] + b.u32[i]")
+    files.write(first / "out" / isa.PATH, isa.Isa(target="own", instructions=(add,)).model_dump_json())
+    (first / "run").write_text('#!/bin/sh\nexec "$1"\n')
+    (first / "run").chmod(0o755)
+    (first / "own.toml").write_text(
+        'format = 1\n[toolchain]\ntriple = "x86_64-linux"\nflags = ["-mavx2"]\n'
+        '[probe]\nroute = "intrinsic"\ninclude = ["immintrin.h"]\n'
+        '[device]\ndriver = "runner"\ncommand = ["./run"]\nevidence = "silicon"\n'
+    )
+    derived = derive(first / "out", load(first / "own.toml"))
+    assert not notices(first / "out")
+    assert not any(str(tmp_path) in path.read_text() for path in (first / "out" / "backend").iterdir())
+    first.rename(second)
+    text = "func.func @f(%a: i32) -> i32 { %r = arith.addi %a, %a : i32\n return %r : i32 }"
+    assert compile_kernel(second / "out", text)(4) == 8
+
+    caches = [tmp_path / "cache" / "isamine" / name for name in ("matches", "targets")]
+    for path in (second / "out" / patterns.PATH, *(path for cache in caches for path in cache.iterdir())):
+        path.write_bytes(path.read_bytes()[:40])
+    assert derive(second / "out", load(second / "own.toml")).patterns == derived.patterns
+    assert compile_kernel(second / "out", text)(5) == 10
