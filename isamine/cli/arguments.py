@@ -1,6 +1,5 @@
 """The arguments that several commands take."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +10,3 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, o
 Target = Annotated[str, typer.Argument(metavar="TARGET", help="A built-in name or the path of a target file.")]
 Manuals = Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Replaces the default manual.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
-
-
-def standard_input() -> str:
-    """What `-` stands for."""
-    return sys.stdin.buffer.read().decode("utf-8-sig", "replace")

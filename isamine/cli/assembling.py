@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from isamine.cli.arguments import Directory
-from isamine.errors import InputError
+from isamine.text import read_text
 
 File = Annotated[Path | None, typer.Argument(metavar="FILE", help="Standard input if left out.")]
 
@@ -28,14 +28,7 @@ def disasm(directory: Directory, file: File = None) -> None:
 
 
 def _read(file: Path | None) -> tuple[str, str]:
-    from isamine.ingest.readers.decoding import decode
-
-    name = "input" if file in (None, Path("-")) else str(file)
-    try:
-        data = file.read_bytes() if file and file != Path("-") else sys.stdin.buffer.read()
-    except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
-    return decode(data, name) if data else "", name
+    return (read_text(None), "input") if file in (None, Path("-")) else (read_text(file), str(file))
 
 
 COMMANDS = (asm, disasm)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from isamine.cli.arguments import Directory, Manuals, Target, standard_input
+from isamine.cli.arguments import Directory, Manuals, Target
 from isamine.cli.terminal import progress_bars, say
+from isamine.text import read_text
 
 
 def init(
@@ -43,7 +44,7 @@ def propose(
     """Offer semantics for an instruction. They go through the verifier like any others."""
     from isamine.authoring import proposing
 
-    text = standard_input() if term == "-" else term
+    text = read_text(None) if term == "-" else term
     with progress_bars() as progress:
         attempt = proposing.propose(directory, name, text, progress=progress)
     kept = attempt.verdict in ("accepted", "untested")

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from isamine.cli.arguments import Directory, Manuals, Out, Target, standard_input
+from isamine.cli.arguments import Directory, Manuals, Out, Target
 from isamine.cli.terminal import progress_bars, say
 from isamine.errors import InputError
+from isamine.text import read_text
 
 if TYPE_CHECKING:
     from isamine.reports.report import Report
@@ -84,10 +85,11 @@ def _summary(report: "Report", out: Path) -> Iterator[str]:
     yield f"{report.target}: {chosen} instructions on {report.device}, {report.human_lines} human lines"
     yield from (f"  {total:5,} of {count:,} {kind}" for kind, total in report.totals.items())
     yield from report.notices
-    yield f"Errata: {len(report.errata)}"
+    disputed = any(erratum.manual == "disputed" for erratum in report.errata)
+    yield f"{'Disputed (the manual or the simulator may be wrong)' if disputed else 'Errata'}: {len(report.errata)}"
     for each in report.errata[:_ERRATA_SHOWN]:
         place = each.edits[0].source if each.edits else each.pseudocode and each.pseudocode.source
-        yield f"  {each.name} ({place}){', mended' if each.verdict == 'accepted' else ''}"
+        yield f"  {each.name} ({place}){', with an edit' if each.edits else ''}"
     if len(report.errata) > _ERRATA_SHOWN:
         yield f"  and {len(report.errata) - _ERRATA_SHOWN} more"
     yield f"Report: {out / page.PATH}"
@@ -104,7 +106,7 @@ def eval_(
     interpreter = Interpreter(directory)
     if name == "-" and arguments:
         raise InputError("With - as NAME, the operands come from standard input.")
-    text = standard_input() if name == "-" else ""
+    text = read_text(None) if name == "-" else ""
     lines = [line.split() for line in text.splitlines()] if name == "-" else [[name, *(arguments or [])]]
     calls: dict[str, dict[int, list[int]]] = defaultdict(dict)
     for number, (called, *words) in ((number, line) for number, line in enumerate(lines, 1) if line):

@@ -1,5 +1,6 @@
 """Target files: all that isamine knows of one target, as data."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,9 +10,13 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
 from isamine.corpora import toml
 from isamine.errors import InputError
+from isamine.text import read_text
 
 BUILT_IN = Path(__file__).with_name("targets")
 MAX_BYTES = 1 << 20
+_STRING_OR_COMMENT = re.compile(
+    r"""("{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"\\\n])*"|'[^'\n]*')|#[^\n]*""", re.DOTALL
+)
 
 
 class Table(BaseModel):
@@ -38,6 +43,7 @@ class Manual(Table):
 class Toolchain(Table):
     triple: str
     flags: tuple[str, ...] = ()
+    """`{folder}` stands for the target file's folder."""
 
 
 class Contents(Table):
@@ -58,7 +64,8 @@ class Target:
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.text, self.name = path, text, path.stem
         contents = self.checked(Contents, toml.tables(path, text, known=1))
-        self.manual, self.toolchain = contents.manual, contents.toolchain
+        flags = tuple(flag.replace("{folder}", str(path.parent.absolute())) for flag in contents.toolchain.flags)
+        self.manual, self.toolchain = contents.manual, Toolchain(triple=contents.toolchain.triple, flags=flags)
         self.probe, self.device, self.elements = contents.probe, contents.device, contents.elements
 
     @property
@@ -85,8 +92,8 @@ class Target:
 
 
 def count_lines(text: str) -> int:
-    """The lines that are neither blank nor comments."""
-    return sum(bool(line.strip()) and not line.lstrip().startswith("#") for line in text.splitlines())
+    """The lines of TOML or Python that are neither blank nor comments. A `#define` in a string is no comment."""
+    return sum(bool(line.strip()) for line in _STRING_OR_COMMENT.sub(r"\1", text).splitlines())
 
 
 def built_in() -> list[str]:
@@ -96,11 +103,6 @@ def built_in() -> list[str]:
 def load(target: str | Path) -> Target:
     """The built-in target of this name, or else the target file at this path."""
     path = BUILT_IN / f"{target}.toml" if target in built_in() else Path(target)
-    try:
-        if not path.is_file():
-            raise InputError(f"{target} is neither a target file nor a built-in target ({', '.join(built_in())}).")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than a target file may be ({MAX_BYTES:,} bytes).")
-        return Target(path, path.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read as UTF-8 text: {error}") from None
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long.)
+        raise InputError(f"{target} is neither a target file nor a built-in target ({', '.join(built_in())}).")
+    return Target(path, path.read_text(encoding="utf-8") if path.parent == BUILT_IN else read_text(path, MAX_BYTES))

@@ -20,7 +20,7 @@ _RUN = 6
 _QUOTED = re.compile(r"`[^`]*`")
 _WORD = re.compile(r"\w+")
 _EMPTIED: dict[str, JsonValue] = {"description": "", "pseudocode": None, "edits": [], "text": ""}
-_KEPT = {"name", "form", "term", "source", "reads", "writes", "counterexample"}
+_KEPT = {"name", "form", "term", "source", "reads", "writes", "counterexample", "stated"}
 
 
 class _Wording:

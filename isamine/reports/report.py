@@ -8,7 +8,7 @@ from pydantic import Field
 
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
-from isamine.knowledge.results import Audit, Evidence, Result, Verdict
+from isamine.knowledge.results import REFUTED, Audit, Evidence, Result, Verdict
 
 PATH = Path("report.json")
 
@@ -25,8 +25,19 @@ class Review(Record):
     """How the semantics have changed since the decision was made, if they have."""
 
 
+class Failure(Record):
+    """A stage of the build that ended in an error. Its files are absent, and so is whatever needs them."""
+
+    stage: str
+    error: str
+    """In one line."""
+
+    def __str__(self) -> str:
+        return f"The stage '{self.stage}' failed: {self.error}"
+
+
 class Report(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     target: str
     manuals: tuple[str, ...]
     device: str
@@ -41,6 +52,7 @@ class Report(Record):
     """All the names in the manuals. `--only` makes `instructions` fewer."""
     notices: tuple[str, ...] = ()
     """What the reader must know of the whole build, such as a missing device or an unreadable file."""
+    failures: tuple[Failure, ...] = ()
     trusted: tuple[str, ...] = ()
     """What the probes take on trust."""
     audit: Audit | None = None
@@ -58,7 +70,7 @@ class Report(Record):
 
     @property
     def errata(self) -> list[Result]:
-        return [each for each in self.instructions if each.manual == "contradicted"]
+        return [each for each in self.instructions if each.manual in REFUTED]
 
     @property
     def by_key(self) -> dict[str, Result]:
@@ -96,4 +108,17 @@ def write(out: Path, report: Report) -> None:
 
 
 def read(out: Path) -> Report:
-    return files.read(out / PATH, Report)
+    stored = files.read(out / PATH, Report)
+    return _from_format_1(stored) if stored.format == 1 else stored
+
+
+def _from_format_1(report: Report) -> Report:
+    """Format 1 called text `contradicted` even where only a simulator disagreed with it."""
+
+    def disputed(result: Result) -> Result:
+        manual = "disputed" if result.manual == "contradicted" else result.manual
+        return result.model_copy(update={"manual": manual, "forms": tuple(map(disputed, result.forms))})
+
+    simulated = any(result.evidence == "simulator" for result in report.by_key.values())
+    instructions = tuple(map(disputed, report.instructions)) if simulated else report.instructions
+    return report.model_copy(update={"format": 2, "instructions": instructions})

@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from platformdirs import user_cache_path
-
+from isamine import cache
 from isamine.corpora.target import Target
 from isamine.errors import InputError, IsamineError, install_line
 from isamine.synthesis.case import Case, State, Step
@@ -108,11 +107,7 @@ def _remotely(case: Case, step: Step, target: Target, image: bytes | None) -> St
 
 
 def _kept(image: bytes) -> Path:
-    path = user_cache_path("isamine") / "probes" / hashlib.sha256(image).hexdigest()[:32]
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(f".{threading.get_native_id()}")
-        unfinished.write_bytes(image)
-        unfinished.chmod(0o700)
-        unfinished.replace(path)
+    path = cache.folder("probes") / hashlib.sha256(image).hexdigest()[:32]
+    if not cache.has(path):
+        cache.write(path, image, 0o700)
     return path

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from joblib import cpu_count
 
+from isamine import cache
 from isamine.ir.operands import Layout, Signature
 from isamine.ir.types import Rows
 from isamine.progress import Progress
@@ -55,7 +56,7 @@ def _build(snippets: Sequence[Snippet], prelude: str, compiler: Compiler, device
         return []
     source = TEMPLATES.get_template("executable.c.j2").render(prelude=prelude, snippets=snippets)
     image = compiler.cached(source, device)
-    errors, failure = ({}, None) if image.exists() else _link(source, compiler, image)
+    errors, failure = ({}, None) if cache.has(image) else _link(source, compiler, image)
     if errors:
         kept = iter(_build([s for n, s in enumerate(snippets) if str(n) not in errors], prelude, compiler, device))
         return [errors.get(str(number)) or next(kept) for number in range(len(snippets))]
@@ -69,17 +70,16 @@ def _build(snippets: Sequence[Snippet], prelude: str, compiler: Compiler, device
 
 def _link(source: str, compiler: Compiler, image: Path) -> tuple[dict[str, str], str | None]:
     refusals = image.with_suffix(".json")
-    if refusals.exists():
-        return json.loads(refusals.read_bytes()), None
+    if known := cache.read(refusals):
+        return json.loads(known), None
     with TemporaryDirectory(dir=image.parent) as scratch:
         code, made = Path(scratch, "probes.o"), Path(scratch, "made")
         outcome = compiler.run(source, "-O1", "-fno-stack-protector", "-fno-pic", "-c", "-o", code)
         if outcome.errors:
-            made.write_text(json.dumps(outcome.errors))
-            made.replace(refusals)
+            cache.write(refusals, json.dumps(outcome.errors))
         failure = outcome.failure or first_error(zig("ld.lld", "-static", "-e", "_start", "-o", made, code))
         if not failure:
-            made.replace(image)
+            cache.keep(made, image)
     return outcome.errors, failure
 
 

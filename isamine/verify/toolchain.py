@@ -5,13 +5,13 @@ import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
-from platformdirs import user_cache_path
 
+from isamine import cache
 from isamine.errors import IsamineError
 
 TIME_LIMIT = 900
@@ -20,7 +20,7 @@ TEMPLATES = jinja2.Environment(
 )
 
 
-@cache
+@lru_cache
 def home() -> Path:
     spec = find_spec("ziglang")
     if spec is None or spec.origin is None:
@@ -42,7 +42,7 @@ def zig(*arguments: str | Path, source: str = "") -> subprocess.CompletedProcess
         raise IsamineError(f"The C toolchain could not be run: {error}") from error
 
 
-@cache
+@lru_cache
 def version() -> str:
     return zig("clang", "--version").stdout.partition("\n")[0]
 
@@ -80,11 +80,9 @@ class Compiler:
         return Outcome(done.stdout, errors, first_error(done))
 
     def cached(self, *contents: str) -> Path:
-        """The place in the user's cache for what this compiler makes of these contents."""
+        """The place in the cache for what this compiler makes of these contents. Ask `cache.has`, not `exists`."""
         key = hashlib.sha256(repr((version(), self.triple, tuple(self.flags), contents)).encode()).hexdigest()
-        folder = user_cache_path("isamine") / "probes"
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder / key[:32]
+        return cache.folder("probes") / key[:32]
 
 
 def first_error(done: subprocess.CompletedProcess[str]) -> str | None:

@@ -35,7 +35,7 @@ def test_a_builds_files_and_a_diff_fit_their_schemas(stored, later, amend):
     }
     for name, document in documents.items():
         jsonschema.validate(document, isamine.schema(name))
-        assert not jsonschema.Draft202012Validator(isamine.schema(name)).is_valid(document | {"format": 2})
+        assert not jsonschema.Draft202012Validator(isamine.schema(name)).is_valid(document | {"format": 99})
 
 
 def test_every_built_in_target_fits_the_schema_and_a_misspelt_setting_does_not():

@@ -1,0 +1,112 @@
+"""Records in the user's cache where the files lie that a build was made from.
+
+A build's folder is shared, so it holds only a receipt's key: no path of the machine. It may also come from anyone, and
+a target names commands and flags, so a target is used only if the user has a receipt for it.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, StringConstraints, ValidationError
+
+from isamine import cache
+from isamine.corpora.target import BUILT_IN, Target, built_in, load
+from isamine.errors import InputError, IsamineError
+
+Key = Annotated[str, StringConstraints(pattern="^[0-9a-f]*$")]
+
+
+class Receipt(BaseModel):
+    path: Path
+    text: str
+    """That of a target file, as it was built with."""
+    inode: int
+    """That of the file's folder. Renaming keeps it, and a stranger's copy of the folder has another."""
+
+
+def write(path: Path, text: str = "") -> Key:
+    """Notes that the user has built with a file. A built-in target needs no receipt."""
+    if path.parent == BUILT_IN:
+        return ""
+    path = path.absolute()
+    key, receipt = _key(path, text), Receipt(path=path, text=text, inode=_inode(path.parent))
+    if _read(key) != receipt:
+        cache.write(_file(key), receipt.model_dump_json())
+    return key
+
+
+def follow(key: Key, name: str, out: Path) -> Path | None:
+    """Where a receipt's file lies now. If it has moved along with the build in `out`, the receipt is corrected."""
+    if not key or not _file(key).exists():
+        return None
+    receipt = found = _read(key)
+    if receipt is None:
+        found = _recovered(key, name, out)
+    elif _inode(receipt.path.parent) != receipt.inode:
+        found = _moved(receipt, out) or receipt
+    if found and found != receipt:
+        with suppress(IsamineError):
+            cache.write(_file(key), found.model_dump_json())
+    return found.path if found else None
+
+
+def target(key: Key, path: str, text: str) -> Target:
+    """The target that a folder was built with, from the file's name and text as the folder gives them."""
+    if (name := Path(path).stem) in built_in() and (ours := load(name)).text == text:
+        return ours
+    if receipt := _read(key):
+        return Target(receipt.path, receipt.text)
+    if _file(_key(Path(path), text)).exists():  # Format 1 has the whole path, and no key.
+        return Target(Path(path), text)
+    raise InputError(f"The backend was not built on this machine. If you trust {path}, build it here first.")
+
+
+def _moved(receipt: Receipt, out: Path) -> Receipt | None:
+    parts = receipt.path.parts
+    for path in _near(out, *(Path(*parts[start:]) for start in range(1, len(parts)))):
+        if _inode(path.parent) == receipt.inode:
+            # A flag such as -I may spell out the folder that was renamed.
+            text = receipt.text.replace(str(receipt.path.parent), str(path.parent))
+            return Receipt(path=path, text=text, inode=receipt.inode)
+    return None
+
+
+def _recovered(key: Key, name: str, out: Path) -> Receipt | None:
+    """A damaged receipt still shows that the user named the file whose path and text give its key."""
+    for path in _near(out, Path(Path(name).name)):
+        with suppress(InputError):
+            if _key(path, text := load(path).text) == key:
+                return Receipt(path=path, text=text, inode=_inode(path.parent))
+    return None
+
+
+def _near(out: Path, *tails: Path) -> Iterator[Path]:
+    """The files that lie so in the build's folder or in one above it."""
+    out = out.resolve()
+    for path in (folder / tail for folder in (out, *out.parents) for tail in tails):
+        with suppress(OSError):
+            if path.is_file():
+                yield path
+
+
+def _inode(folder: Path) -> int:
+    with suppress(OSError):
+        return folder.stat().st_ino
+    return 0
+
+
+def _read(key: Key) -> Receipt | None:
+    with suppress(ValidationError):
+        return Receipt.model_validate_json((cache.read(_file(key)) if key else None) or b"")
+    return None
+
+
+def _key(path: Path, text: str) -> Key:
+    return hashlib.sha256(repr((str(path), text)).encode()).hexdigest()
+
+
+def _file(key: Key) -> Path:
+    return cache.root() / "targets" / key
