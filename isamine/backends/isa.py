@@ -1,6 +1,6 @@
 """`backend/isa.json`: the mined instruction set, which is all that a compiler needs to know of the manual."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:  # It brings in the pseudocode machines, which a compiler that
     from isamine.verify.instructions import Instruction
 
 PATH = Path("backend", "isa.json")
+Side = Literal["manual", "simulator"]
+"""Whom compiled code believes where the two disagree on an instruction."""
 
 
 class Definition(Record):
@@ -38,6 +40,21 @@ class Definition(Record):
     """The manual's syntax line, where assembly text reaches it."""
     bindings: tuple[Binding, ...] = ()
     fixed: dict[str, int] = Field(default_factory=dict)
+    disputed: bool = False
+    """Whether the manual's text and a simulator disagree. `term` is then the simulator's."""
+    stated: str | None = None
+    """In a dispute, the term that the manual's text gives, if that is known."""
+    side: Side | None = None
+    """In a dispute, the side that a review or the build took."""
+
+    @property
+    def believed(self) -> "Definition | None":
+        """The definition with the one term that code may rest on, or None if a dispute leaves no such term."""
+        if not self.disputed or self.side == "simulator" or self.stated == self.term:
+            return self
+        if self.side == "manual" and self.stated:
+            return self.model_copy(update={"term": self.stated, "evidence": "none"})
+        return None
 
     @property
     def key(self) -> str:
@@ -49,16 +66,40 @@ class Definition(Record):
 
 
 class Isa(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     target: str
     instructions: tuple[Definition, ...]
     encodings: dict[str, tuple[Encoding, ...]] = Field(default_factory=dict)
     """For every name that has any, with a term or without."""
     hazards: tuple[Hazard, ...] = ()
     latencies: tuple[Latency, ...] = ()
+    side: Side | None = None
+    """The side that the build takes in each dispute that no review decides."""
+
+    @property
+    def believed(self) -> "Isa":
+        """For whatever writes code straight from terms: without the instructions whose dispute is open."""
+        kept = filter(None, (definition.believed for definition in self.instructions))
+        return self.model_copy(update={"instructions": tuple(kept)})
 
 
-def mined(target: str, instructions: Sequence["Instruction"], results: Sequence[Result], facts: Facts) -> Isa:
+def sided(whole: Isa, sides: Mapping[str, Side]) -> Isa:
+    """With the sides that reviews take, by name or by `NAME@FORM`, in the place of any taken earlier."""
+
+    def decided(definition: Definition) -> Definition:
+        side = sides.get(definition.key) or sides.get(definition.name) or whole.side
+        return definition.model_copy(update={"side": side}) if definition.disputed else definition
+
+    return whole.model_copy(update={"instructions": tuple(map(decided, whole.instructions))})
+
+
+def mined(
+    target: str,
+    instructions: Sequence["Instruction"],
+    results: Sequence[Result],
+    facts: Facts,
+    disputed: Side | None = None,
+) -> Isa:
     definitions = [
         Definition(
             name=result.name,
@@ -76,6 +117,9 @@ def mined(target: str, instructions: Sequence["Instruction"], results: Sequence[
             syntax=instruction.syntax,
             bindings=instruction.bindings,
             fixed=dict(instruction.fixed),
+            disputed=result.manual == "disputed",
+            stated=result.stated if result.manual == "disputed" else None,
+            side=disputed if result.manual == "disputed" else None,
         )
         for instruction, result in zip(instructions, results, strict=True)
         if result.term and (result.verdict == "accepted" or result.verdict == "untested")
@@ -91,6 +135,7 @@ def mined(target: str, instructions: Sequence["Instruction"], results: Sequence[
         encodings=encodings,
         hazards=facts.hazards,
         latencies=facts.latencies,
+        side=disputed,
     )
 
 
