@@ -30,6 +30,7 @@ from isamine.synthesis.repair import Repair
 from isamine.synthesis.search import Search
 from isamine.synthesis.wholes import Wholes
 from isamine.verify.instructions import Instruction
+from isamine.verify.routes import Request
 
 if TYPE_CHECKING:
     from isamine.synthesis.rounds import Rounds
@@ -111,7 +112,8 @@ class Schedule:
         own = 0 if {"search", "idioms"} & set(self.effort.without) else idioms.human_lines(target)
         return prompt + own + sum(bool(line.strip()) for term in self.terms.values() for line in term.splitlines())
 
-    def settle(self, rounds: "Rounds", chapters: Sequence[Chapter] = ()) -> None:
+    def settle(self, rounds: "Rounds", chapters: Sequence[Chapter] = (), request: Request | None = None) -> None:
+        """With a request, the entries that it leaves out are consulted before one that it wants is blamed."""
         self.rounds, llm, person = rounds, self.llm, user.User(self.terms)
         # Where a device can judge the manual, that comes first, so that a user's term hides no erratum.
         self.round(person, lambda case: not case.trial)
