@@ -7,12 +7,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from isamine.backends import receipts
 from isamine.backends.compiler.batches import Line
 from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.identities import Identity
 from isamine.backends.compiler.registers import room
-from isamine.corpora.target import Target, built_in, load
+from isamine.backends.isa import Side
+from isamine.corpora import receipts
+from isamine.corpora.target import Target
 from isamine.errors import InputError
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
@@ -53,6 +54,8 @@ class Pattern(Record):
     """How it departs from IEEE arithmetic. With one it is used only on request."""
     untested: bool = False
     """Whether it rests on semantics that no device has judged. It is then used only on request."""
+    side: Side | None = None
+    """The only side of a dispute under which it holds. With the manual's, the simulator cannot check it."""
     steps: int = 1
     """How many instructions it comes down to, at most."""
     lanes: int = 0
@@ -68,6 +71,14 @@ class Pattern(Record):
     identity: Identity | None = None
     private: bool = False
     """Whether it holds only as our own generator keeps values. It then stays out of the files for MLIR and LLVM."""
+
+
+class Withheld(Record):
+    """A pattern that holds under only one side of a dispute that nobody has decided."""
+
+    operation: str
+    instruction: str
+    side: Side
 
 
 class Coverage(Record):
@@ -93,12 +104,13 @@ class Patterns(Record):
     target_path: str
     """The target file's name. Format 1 has its whole path."""
     target_text: str
-    receipt: Annotated[str, StringConstraints(pattern="^[0-9a-f]*$")] = ""
+    receipt: receipts.Key = ""
     """Names the record, in the cache of whoever built the backend, of where the target file lies."""
     device: str
     device_flags: tuple[Annotated[str, StringConstraints(pattern=DEVICE_FLAG)], ...]
     constraints: dict[int, str] = Field(default_factory=dict)
     """By a value's bytes, the constraint of inline assembly that holds it in a register."""
+    big_endian: bool = False
     registers: int = 0
     """How many of the widest vector registers there are, where that is known."""
     threaded: bool = False
@@ -115,6 +127,7 @@ class Patterns(Record):
     """Each operation of `arith` and `math` on the target's types that has no pattern."""
     failed: tuple[str, ...] = ()
     """A sentence for each pattern that was dropped because the toolchain or the device did not bear it out."""
+    withheld: tuple[Withheld, ...] = ()
     unused: dict[str, str] = Field(default_factory=dict)
     """By the key of each instruction that was offered no pattern, why."""
     unchecked: str = ""
@@ -129,13 +142,10 @@ class Patterns(Record):
     @property
     def target(self) -> Target:
         """A folder may come from anyone, and a target names commands and flags, so it must be one that the user has."""
-        path = Path(self.target_path)
-        if path.stem in built_in() and (ours := _built_in(path.stem)).text == self.target_text:
-            return ours
-        return _parsed(receipts.place(path, self.target_text, self.receipt), self.target_text)
+        return _target(self.receipt, self.target_path, self.target_text)
 
 
-_built_in, _parsed = cache(load), cache(Target)
+_target = cache(receipts.target)
 
 
 def digest(out: Path) -> str:
@@ -146,5 +156,6 @@ def read(out: Path) -> Patterns:
     patterns = files.read(out / PATH, Patterns)
     if not (out / ISA).is_file() or patterns.isa != digest(out):
         raise InputError(f"{out / ISA} has changed since its patterns were derived. Build again.")
-    receipts.follow(out, patterns.target_text, patterns.receipt)
+    receipts.follow(patterns.receipt, patterns.target_path, out)
+    _target.cache_clear()
     return patterns

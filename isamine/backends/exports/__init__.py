@@ -1,6 +1,7 @@
 """The files that a compiler engineer takes into MLIR or LLVM, written from the instructions and their patterns."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from isamine.backends.compiler.patterns import Patterns
@@ -10,7 +11,13 @@ from isamine.backends.timing.tablegen import sched_model
 from isamine.knowledge import files
 from isamine.templates import environment
 
-PATHS = tuple(Path("backend", name) for name in ("dialect.mlir", "patterns.mlir", "target.td", "README.md"))
+GROUPS = {
+    "MLIR export": (Path("backend", "dialect.mlir"), Path("backend", "patterns.mlir")),
+    "LLVM export": (Path("backend", "target.td"),),
+    "backend's README": (Path("backend", "README.md"),),
+}
+"""The files that stand or fall together."""
+PATHS = tuple(path for paths in GROUPS.values() for path in paths)
 
 
 def _inert(text: object) -> str:
@@ -18,24 +25,26 @@ def _inert(text: object) -> str:
     return re.sub(r"[^ \w.,:;()@/+='-]", "?", str(text), flags=re.ASCII)
 
 
-def write(out: Path, mined: Isa, patterns: Patterns) -> None:
+def write(out: Path, mined: Isa, patterns: Patterns, paths: Sequence[Path] = PATHS) -> None:
+    """Works out only what these files need, so that a fault in one group does not cost another."""
     templates = environment(__package__, indented=True)
     templates.filters["inert"] = _inert
     mined = mined.model_copy(update={"instructions": tuple(map(operands.written, mined.instructions))})
     public = patterns.model_copy(update={"patterns": tuple(each for each in patterns.patterns if not each.private)})
     spelled = names.unique(each.key for each in mined.instructions)
     prefix = names.identifier(f"isa {mined.target}")
-    rules = dialect.Rules(public, {key: f"{prefix}.{name}" for key, name in spelled.items()})
-    records = {key: f"I_{name.upper()}" for key, name in spelled.items()}
-    context = {
+    context: dict[str, object] = {
         "isa": mined,
         "patterns": patterns,
         "dialect": prefix,
         "definitions": {each.key: each for each in mined.instructions},
-        "rules": rules.every(),
-        "operations": [dialect.operation(each, spelled[each.key], rules.types) for each in mined.instructions],
-        "target": tablegen.Target(mined, public, records),
-        "schedule": sched_model(out, records),
     }
-    for path in PATHS:
+    if not set(GROUPS["MLIR export"]).isdisjoint(paths):
+        rules = dialect.Rules(public, {key: f"{prefix}.{name}" for key, name in spelled.items()})
+        context["rules"] = rules.every()
+        context["operations"] = [dialect.operation(each, spelled[each.key], rules.types) for each in mined.instructions]
+    if not set(GROUPS["LLVM export"]).isdisjoint(paths):
+        records = {key: f"I_{name.upper()}" for key, name in spelled.items()}
+        context |= {"target": tablegen.Target(mined, public, records), "schedule": sched_model(out, records)}
+    for path in paths:
         files.write(out / path, templates.get_template(f"{path.name}.j2").render(context))

@@ -23,6 +23,12 @@ def state(definition: Definition, target: Target) -> set[str]:
     return unnamed | {each.operand for each in definition.bindings if not any(isinstance(at, str) for at in each.index)}
 
 
+def settings_of(target: Target) -> Settings:
+    """Those of the assembly route. A route that extends it has further keys, which it has checked itself."""
+    own = {key: value for key, value in target.probe.items() if key in Settings.model_fields}
+    return target.checked(Settings, own | {"route": "assembly"}, "probe")
+
+
 def parameters(definition: Definition, settings: Settings) -> Parameters | None:
     return settings.forms.get(definition.form.rpartition("/")[2]) or settings.forms.get("")
 

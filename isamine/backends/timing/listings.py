@@ -7,11 +7,10 @@ from typing import NamedTuple
 from isamine.backends.timing.model import SETTLED, TimingModel
 from isamine.backends.timing.steady import Step
 from isamine.errors import InputError
+from isamine.text import read_text
 
 MAX_BYTES, MAX_LINES = 16 << 20, 10_000
 """Of a file, and of one loop."""
-_FIRST = 1 << 14
-"""Most files end within this, and need no buffer of the full size."""
 _MARK = re.compile(r"\s*(?:#|//)\s*LLVM-MCA-(BEGIN|END)\b\s*(.*)")
 _LABELS = re.compile(r"^(?:\s*[\w.$@]+:)+")
 _HARMLESS = re.compile(r"\.(?:\w*align\w*|cfi_\w+|loc|file|text|section|globa?l|type|size|ident|addrsig\w*)\b")
@@ -57,17 +56,7 @@ class Listing(NamedTuple):
 
 
 def read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_FIRST)
-            data += file.read(MAX_BYTES) if len(data) == _FIRST else b""
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path} is larger than a listing may be ({MAX_BYTES:,} bytes).")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text.") from None
+    return read_text(path, MAX_BYTES)
 
 
 def loops(file: str, text: str, comment: re.Pattern[str]) -> list[Listing]:

@@ -7,14 +7,16 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from isamine.backends import exports, isa, receipts
+from isamine.backends import exports, isa
 from isamine.backends.compiler import generators, patterns
 from isamine.backends.compiler.identities import Identity
 from isamine.backends.compiler.patterns import Pattern, Patterns
 from isamine.backends.timing import model
+from isamine.corpora import receipts
 from isamine.corpora.target import Target, load
 from isamine.errors import InputError
 from isamine.knowledge import files
+from isamine.paths import scrubbed
 from isamine.progress import Progress, silent
 from isamine.synthesis import recipe
 from isamine.synthesis.journal import code_version, digest
@@ -27,7 +29,7 @@ from isamine.verify.devices import Device
 def derive(
     out: Path, target: Target | None = None, progress: Progress = silent, more: Sequence[Identity] = ()
 ) -> Patterns:
-    """Writes `patterns.json`, and the files for MLIR and LLVM, from the folder's `isa.json` as it now stands.
+    """Writes `patterns.json` from the folder's `isa.json` as it now stands.
 
     Sequences that a language model has proposed, now in `more` or for an earlier file, are judged again.
     """
@@ -35,7 +37,7 @@ def derive(
     device, costs = devices.connect(target), model.costs(out)
     timing = model.find(out)
     context = digest(code_version(), target.text, device.name, device.absence, timing and timing.model_dump_json())
-    receipt = receipts.write(out, target)
+    receipt = receipts.write(target.path, target.text)
     # What failed is tried again, since the fault may have been the toolchain's or the device's.
     if (known := _current(out)) and (known.context, known.receipt) == (context, receipt) and not (more or known.failed):
         return known
@@ -44,7 +46,7 @@ def derive(
         isa=patterns.digest(out),
         context=context,
         target_path=target.path.name,
-        target_text=target.text,
+        target_text=scrubbed(target.text),
         receipt=receipt,
         device=device.name,
         proposed=tuple(dict.fromkeys((*_proposed(out), *more))),
@@ -53,12 +55,13 @@ def derive(
     # An instruction with no figure is taken for a usual one. With no model, that makes a cost a count.
     costs = defaultdict(partial(float, median(costs.values()) if costs else 1), costs)
     derived = _settled(calls.offer(mined, empty, costs, progress), device)
-    # `compile` needs only the patterns, so a fault in the exports must not cost them, nor leave stale exports.
-    for path in exports.PATHS:
-        (out / path).unlink(missing_ok=True)
     files.write(out / patterns.PATH, derived.model_dump_json())
-    exports.write(out, mined, derived)
     return derived
+
+
+def export(out: Path, paths: Sequence[Path] = exports.PATHS) -> None:
+    """Writes files for MLIR and LLVM from the folder's instructions and patterns."""
+    exports.write(out, isa.read(out), patterns.read(out), paths)
 
 
 def notices(out: Path) -> list[str]:
@@ -88,7 +91,7 @@ def _proposed(out: Path) -> tuple[Identity, ...]:
 
 def _current(out: Path) -> Patterns | None:
     try:
-        return patterns.read(out) if all((out / path).exists() for path in exports.PATHS) else None
+        return patterns.read(out)
     except InputError:
         return None
 
@@ -104,20 +107,21 @@ def _settled(empty: Patterns, device: Device) -> Patterns:
     single, unchecked = list(empty.patterns), lack or ("The device is absent." if device.absence else "")
     while True:
         every = [*single, *sequences.sequences(single, barred, proposed)] if single else []
-        draft = empty.model_copy(update={"patterns": tuple(every)})
-        # Semantics are untested because this device cannot run them.
-        todo = [number for number, each in enumerate(every) if not (unchecked or each.untested) and each not in passed]
-        failures = checking.failures(draft, todo, device)
-        passed.update(every[number] for number in todo if number not in failures)
+        # The device cannot run untested semantics, and would refute the manual's side of a dispute.
+        runnable = [pattern for pattern in every if not (unchecked or pattern.untested or pattern.side == "manual")]
+        todo = [number for number, pattern in enumerate(runnable) if pattern not in passed]
+        draft = empty.model_copy(update={"patterns": tuple(runnable)})
+        failures = {runnable[number]: why for number, why in checking.failures(draft, todo, device).items()}
+        passed.update(pattern for pattern in runnable if pattern not in failures)
         # A sequence may fail only because one of its instructions does.
-        blamed = [number for number in failures if not every[number].identity] or list(failures)
+        blamed = [pattern for pattern in failures if not pattern.identity] or list(failures)
         if not blamed:
             break
-        for each, why in ((every[number], failures[number]) for number in blamed):
-            means = "a sequence" if each.identity else ", ".join(each.instructions) or "a move"
-            failed.append(f"{each.operation} by {means}: {why}.")
-            barred.update([each.identity] if each.identity else [])
-        single = [each for number, each in enumerate(single) if number not in blamed]
+        for pattern in blamed:
+            means = "a sequence" if pattern.identity else ", ".join(pattern.instructions) or "a move"
+            failed.append(scrubbed(f"{pattern.operation} by {means}: {failures[pattern]}."))
+            barred.update([pattern.identity] if pattern.identity else [])
+        single = [pattern for pattern in single if pattern not in blamed]
     counts, missing = coverage.coverage(every)
     return empty.model_copy(
         update={
@@ -127,6 +131,6 @@ def _settled(empty: Patterns, device: Device) -> Patterns:
             "missing": tuple(missing),
             "proposed": tuple(proposed),
             "failed": tuple(failed),
-            "unchecked": unchecked,
+            "unchecked": scrubbed(unchecked),
         }
     )

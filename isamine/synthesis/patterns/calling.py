@@ -2,25 +2,27 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from isamine.backends.compiler import objects
-from isamine.backends.compiler.patterns import Pattern, Patterns, Role, Slot
+from isamine.backends.compiler.patterns import Pattern, Patterns, Role, Slot, Withheld
 from isamine.backends.compiler.registers import room
 from isamine.backends.exports import registers
-from isamine.backends.isa import Definition
+from isamine.backends.isa import Definition, Side
 from isamine.ir.parser import parse
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import TermError
 from isamine.progress import Progress
 from isamine.synthesis.journal import digest
-from isamine.synthesis.patterns import matching, remembering, shuffles
+from isamine.synthesis.patterns import disputes, matching, remembering, shuffles
 from isamine.synthesis.patterns.matching import Match
 from isamine.synthesis.patterns.meanings import operations
 from isamine.verify.trial import APPROXIMATES
 
 MAX_TERM = 6000
 """The characters of a term that may still be one operation on each lane."""
-NO_OPERATION = "its term is none of the generic operations"
+_DISPUTED = "the manual and the simulator disagree on what it does"
+_NO_OPERATION = "its term is none of the generic operations"
 NO_CODE = "it does a generic operation, but the compiler cannot pass it its operands"
 _LAST_RESORT = 1e4
 """Untested semantics cost so many times more, so that they only ever fill a gap."""
@@ -72,19 +74,30 @@ class VectorCaller(Caller):
 
 def offered(empty: Patterns, callers: Sequence[Caller], costs: Mapping[str, float], progress: Progress) -> Patterns:
     """`empty` with a pattern for each generic operation that each instruction does."""
-    found, unused = list(empty.patterns), dict(empty.unused)
+    found, unused, withheld = list(empty.patterns), dict(empty.unused), list(empty.withheld)
     with remembering.matches(empty.target_text) as known:
         for done, caller in enumerate(callers, 1):
             progress("Deriving patterns", done, len(callers))
-            name, reason = caller.definition.key, _skip_reason(caller)
-            key = digest(type(caller), caller.definition.model_dump_json(), caller.result, caller.rest)
-            if key not in known:
-                known[key] = [] if reason else _matches(caller)
-            made = list(filter(None, (caller.completed(_pattern(caller, match, costs[name])) for match in known[key])))
-            found += made
-            if not made:
-                unused[name] = reason or (NO_CODE if known[key] else NO_OPERATION)
-    return empty.model_copy(update={"patterns": tuple(found), "unused": unused})
+            definition, name = caller.definition, caller.definition.key
+            matches = disputes.sided(definition, partial(_remembered, known, caller))
+            offers = (_pattern(caller, match, side, costs[name]) for match, side in matches)
+            made = list(filter(None, map(caller.completed, offers)))
+            kept = [pattern for pattern in made if pattern.side in (None, definition.side)]
+            found += kept
+            if definition.side is None:
+                withheld += (Withheld(operation=p.operation, instruction=name, side=p.side) for p in made if p.side)
+            if not kept:
+                unused[name] = _skip_reason(caller) or (_DISPUTED if made else NO_CODE if matches else _NO_OPERATION)
+    return empty.model_copy(update={"patterns": tuple(found), "unused": unused, "withheld": tuple(withheld)})
+
+
+def _remembered(known: remembering.Known, caller: Caller, term: str) -> list[Match]:
+    """What the instruction does if this is its term."""
+    caller = replace(caller, definition=caller.definition.model_copy(update={"term": term, "side": None}))
+    key = digest(type(caller), caller.definition.model_dump_json(), caller.result, caller.rest)
+    if key not in known:
+        known[key] = [] if _skip_reason(caller) else _matches(caller)
+    return known[key]
 
 
 def _skip_reason(caller: Caller) -> str | None:
@@ -105,7 +118,7 @@ def _matches(caller: Caller) -> list[Match]:
         return []  # A lane that the term language cannot hold is none of the generic operations.
 
 
-def _pattern(caller: Caller, match: Match, cost: float) -> Pattern:
+def _pattern(caller: Caller, match: Match, side: Side | None, cost: float) -> Pattern:
     definition, slots = caller.definition, []
     for operand in definition.inputs:
         argument = match.operands.index(operand.name) if operand.name in match.operands else None
@@ -129,6 +142,7 @@ def _pattern(caller: Caller, match: Match, cost: float) -> Pattern:
         proof=match.proof,
         departure=match.departure,
         untested=definition.verdict != "accepted",
+        side=side,
         lanes=match.lanes,
         orders=match.orders,
         slots=tuple(slots),
@@ -137,8 +151,10 @@ def _pattern(caller: Caller, match: Match, cost: float) -> Pattern:
 
 
 def constrained(empty: Patterns, definitions: Sequence[Definition]) -> Patterns:
-    """`empty` with the constraint under which the compiler keeps a vector of each size in a register."""
+    """`empty` with the byte order, and the constraint that keeps a vector of each size in a register."""
     compiler = objects.plain_compiler(empty)
+    is_big = not compiler.run("_Static_assert(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);", "-fsyntax-only").failure
+    empty = empty.model_copy(update={"big_endian": is_big})
     sizes = sorted({room(o.bits) for each in definitions for o in (*each.inputs, *each.outputs)} & set(_SIZES))
 
     def holds(letter: str, some: Sequence[int]) -> bool:

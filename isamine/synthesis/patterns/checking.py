@@ -50,10 +50,7 @@ def failures(patterns: Patterns, numbers: Sequence[int], device: Device) -> dict
 def _run(patterns: Patterns, groups: Sequence[_Group], device: Device) -> dict[int, str]:
     if not groups:
         return {}
-    selectors = {
-        (departs, untested): Selector(patterns, Options(False, departs, untested))
-        for departs, untested in {(bool(each.departure), each.untested) for each in patterns.patterns}
-    }
+    selectors = {departs: Selector(patterns, Options(departures=departs)) for departs in (False, True)}
     functions = [_function(f"check{slot}", group, patterns, selectors) for slot, group in enumerate(groups)]
     generator, unplaced = generators.needed(patterns), False
     entries = list(map(generator.entry, functions))
@@ -92,7 +89,7 @@ def _buffer(type: str, lanes: int) -> tuple[Buffer, int]:
     return Buffer(type, (SAMPLES // lanes * step,)), step
 
 
-def _function(name: str, group: _Group, patterns: Patterns, selectors: dict[tuple[bool, bool], Selector]) -> Function:
+def _function(name: str, group: _Group, patterns: Patterns, selectors: dict[bool, Selector]) -> Function:
     turn, buffers = graph.variable("index"), []
 
     def place(type: str) -> tuple[Buffer, tuple[Run, ...]]:
@@ -110,7 +107,7 @@ def _function(name: str, group: _Group, patterns: Patterns, selectors: dict[tupl
         operation = operations()[pattern.operation]
         args = (variables[0], graph.const(_COUNT, operation.type, group.lanes)) if operation.counted else variables
         node = graph.raw(operation.op, operation.type, group.lanes, tuple(args))
-        body.append(Store(selectors[bool(pattern.departure), pattern.untested].apply(number, node), *place(node.type)))
+        body.append(Store(selectors[bool(pattern.departure)].apply(number, node), *place(node.type)))
     bounds = (graph.const(value, "index") for value in (0, SAMPLES // group.lanes, 1))
     return Function(name, buffers, (Loop(turn, next(bounds), next(bounds), next(bounds), tuple(body)),))
 

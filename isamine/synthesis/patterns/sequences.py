@@ -80,6 +80,7 @@ def _cheapest(
                 proof="proved" if sound else "tested",
                 departure=departures.joined(part.departure for part in parts),
                 untested=any(part.untested for part in parts),
+                side=min(filter(None, (part.side for part in parts)), default=None),  # The manual's comes first.
                 steps=sum(part.steps * times for part, times in zip(parts, needs.values(), strict=True)),
                 identity=identity,
                 private=any(part.private for part in parts),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, product
 
@@ -132,7 +132,8 @@ def machine(every: Sequence[Form], selected: Collection[str], mined: Isa, settin
     load, store = (_access(usable, settings.slots, name) for name in (settings.slots.load, settings.slots.store))
     if (bits := max(each.bits for each in usable)) != 32:
         raise Lacking(f"its lanes have {bits} bits, and recipes move 32")
-    plain = [each for each in usable if each.lane is not None]
+    believed = [replace(form, definition=chosen) for form in usable if (chosen := form.definition.believed)]
+    plain = [form for form in believed if form.lane is not None]
     unary = [each for each in plain if len(each.sources) == 1]
     moves = (each for each in unary if each.result not in each.sources and each.gives(hole(each.sources[0], bits)))
     idle = [each for each in usable if not any(b.written for b in each.definition.bindings) and not each.word.slots]

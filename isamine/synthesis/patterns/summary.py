@@ -21,6 +21,7 @@ def sentences(known: Patterns) -> Iterator[str]:
         if not known.patterns or reason == NO_CODE:
             yield f"No pattern uses {_listed(keys)}: {reason}."
     yield from _dropped(known.failed)
+    yield from _disputed(known)
     if known.patterns and known.unchecked:
         yield f"No pattern was run on the device. {known.unchecked}"
 
@@ -33,6 +34,18 @@ def _dropped(failed: Sequence[str]) -> Iterator[str]:
     for first, *others in by_cause.values():
         count = f"{len(others) + 1:,} patterns were dropped, such as" if others else "1 pattern was dropped:"
         yield f"{count} {first}"
+
+
+def _disputed(known: Patterns) -> Iterator[str]:
+    if offers := dict.fromkeys(f"{w.operation} by {w.instruction} (the {w.side}'s side)" for w in known.withheld):
+        yield (
+            f"Patterns were withheld, since the manual and the simulator disagree on them: {_listed(list(offers))}. "
+            "Choose with `isamine review DIR NAME --side manual` or `--side simulator`, "
+            "or for all with `isamine build --disputed SIDE`."
+        )
+    trusting = [pattern for pattern in known.patterns if pattern.side == "manual" and not pattern.identity]
+    if names := list(dict.fromkeys(key for pattern in trusting for key in pattern.instructions)):
+        yield f"Patterns of {_listed(names)} rest on the manual alone. They may give other results on this simulator."
 
 
 def _listed(keys: Sequence[str]) -> str:

@@ -30,7 +30,10 @@ def offered(empty: Patterns, callers: Sequence[Caller], costs: Mapping[str, floa
     unused = [each for each in callers if each.definition.key not in used and len(each.definition.inputs) > 1]
     zeroed = calling.offered(empty, [replace(c, zero=c.definition.inputs[-1].name) for c in unused], costs, progress)
     found = (*plain, *(each for each in zeroed.patterns if each.operation not in have))
-    return direct.model_copy(update={"patterns": (*found, *_moves()) if found else (), "threaded": True})
+    withheld = (*direct.withheld, *(offer for offer in zeroed.withheld if offer.operation not in have))
+    return direct.model_copy(
+        update={"withheld": withheld, "patterns": (*found, *_moves()) if found else (), "threaded": True}
+    )
 
 
 def _moves() -> Iterator[Pattern]:

@@ -12,10 +12,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from isamine import cache
 from isamine.errors import IsamineError
 from isamine.ir.operands import Operand, Signature
 from isamine.ir.types import Rows
-from isamine.knowledge import files
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Entry
 from isamine.progress import silent
@@ -234,8 +234,8 @@ class Clock:
     @cached_property
     def floor(self) -> float:
         """The least crowding that this model of processor has shown, in this run or an earlier one."""
-        with suppress(OSError, ValueError):
-            return float(self._memory.read_text())
+        with suppress(ValueError):
+            return float(cache.read(self._memory) or b"")
         self.floor, steady, deadline = _ANY, 0, time.monotonic() + min(self.patience, 30)
         # A free core is known by its calm: the work of another thread varies.
         while steady < 10 and time.monotonic() < deadline:
@@ -250,7 +250,7 @@ class Clock:
         low, middle, high = np.quantile(answers.view("<u4")[:, 0], (0.25, 0.5, 0.75)).tolist()
         if 0 < middle < self.floor and high <= low * 1.03:
             self.floor = middle
-            files.write(self._memory, str(middle))
+            cache.write(self._memory, str(middle))
         return low, middle, high
 
     def free_core(self) -> int:

@@ -16,7 +16,7 @@ from isamine.corpora.target import load
 from isamine.errors import InputError
 from isamine.knowledge import files
 from isamine.synthesis.llm import Llm
-from isamine.synthesis.patterns import derive, notices, proofs, proposals, propose, sequences
+from isamine.synthesis.patterns import derive, export, notices, proofs, proposals, propose, sequences
 
 WHOLE = "__m256i", ["__m256i"] * 2
 
@@ -118,7 +118,7 @@ def test_a_models_sequence_is_used_once_it_is_proved_and_stays(avx2, backend, de
         "ori": "xori(xori(a, b), a & b)",
     }
     assert propose(folder, load("x86"), Llm(Scripted(answers)))
-    (folder / "backend" / "target.td").unlink()
+    files.write(folder / isa.PATH, isa.read(folder).model_dump_json(indent=1))
     known = derive(folder, load("x86"))
     assert [each.text.splitlines()[-1][:4] for each in known.proposed] == ["subi"]
     assert (found(folder)["subi(i32, i32) -> i32"].proof, found(folder)["subi(i32, i32) -> i32"].ran) == (
@@ -183,6 +183,7 @@ def test_a_backend_holds_no_path_and_finds_its_runner_after_both_have_moved(avx2
         '[device]\ndriver = "runner"\ncommand = ["./run"]\nevidence = "silicon"\n'
     )
     derived = derive(first / "out", load(first / "own.toml"))
+    export(first / "out")
     assert not notices(first / "out")
     assert not any(str(tmp_path) in path.read_text() for path in (first / "out" / "backend").iterdir())
     first.rename(second)

@@ -19,7 +19,7 @@ from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import BitField, Encoding
 from isamine.knowledge.machines import Binding, Hazard, Latency
 from isamine.knowledge.results import Operand
-from isamine.synthesis.patterns import derive
+from isamine.synthesis.patterns import derive, export
 from isamine.verify.toolchain import Compiler
 
 PAGE = Source(file="unit.md", line=1)
@@ -156,6 +156,7 @@ def make_unit(tmp_path_factory):
         (out / "unit.toml").write_text(TARGET)
         files.write(out / isa.PATH, mined(without).model_dump_json())
         derive(out, load(out / "unit.toml"))
+        export(out)
         return out
 
     return make

@@ -20,7 +20,7 @@ _ALONE = 4
 
 
 def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
-    settings = empty.target.checked(Settings, empty.target.probe, "probe")
+    settings = operands.settings_of(empty.target)
     empty = calling.constrained(empty, mined.instructions)
     callers = [
         _Line(each, found, empty.constraints, settings)

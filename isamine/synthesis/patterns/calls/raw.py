@@ -57,7 +57,9 @@ def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Pro
     try:
         machine = staples.machine(forms, [each.instructions[0] for each in known.patterns], mined, settings)
     except staples.Lacking as lack:
-        return known.model_copy(update={"machine": Found(lack=str(lack)).model_dump_json()})
+        undecided = dict.fromkeys(form.definition.name for form in forms if form.definition.believed is None)
+        hint = f", unless it is one of the disputed {', '.join(undecided)}, which need a side" if undecided else ""
+        return known.model_copy(update={"machine": Found(lack=f"{lack}{hint}").model_dump_json()})
     every = (*known.patterns, *_casts(known.patterns, machine.bits))
     return known.model_copy(
         update={"machine": Found(machine=machine).model_dump_json(), "registers": machine.registers, "patterns": every}

@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from isamine import cache
 from isamine.ir.operands import Operand
 from isamine.ir.types import F64
-from isamine.knowledge import files
 from isamine.verify.gpu.ptx import LANES
 from isamine.verify.instructions import Instruction, Probe
 from isamine.verify.routes import Request
@@ -102,8 +102,8 @@ class Bench(benches.Bench):
             short=_SHORT,
         )
         image = Compiler(target.toolchain.triple).cached(text).with_suffix(".ptx")
-        if not image.exists():
-            files.write(image, text)
+        if not cache.has(image):
+            cache.write(image, text)
         row = np.array([ONES, *(loop.fill for loop in loops), 0], "<u8").tobytes()
         probe = Probe(image, 0, hashlib.sha256(text.encode()).hexdigest())
         return Timer(loops, probe, row, 4 + len(runs) + 2, partial(_cycles, shapes))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from isamine.knowledge import files
+from isamine import cache
 from isamine.verify.instructions import Instruction, Probe
 from isamine.verify.portable import words
 from isamine.verify.raw import harness
@@ -104,8 +104,8 @@ class Bench(benches.Bench):
         data = json.dumps(image._replace(monitor=self._harness.code.hex(), plan=plan, checks=[]))
         recipe = hashlib.sha256(json.dumps([self._harness.digest, plan]).encode()).hexdigest()[:32]
         path = host.image.with_name(f"{hashlib.sha256(data.encode()).hexdigest()[:32]}.json")
-        if not path.exists():
-            files.write(path, data)
+        if not cache.has(path):
+            cache.write(path, data)
         return Timer(loops, Probe(path, recipe=recipe), bytes(1), len(counts), differences(iterations))
 
 
