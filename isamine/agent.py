@@ -91,7 +91,7 @@ def build(
         request = routes.Request(entries, findings, chosen, exchange.device, progress)
         rounds = Rounds(vectors, progress, journal, cluster.run if cluster else None)
         rounds.open(exchange.admit(hinted(routes.reach(request), chosen)), exchange.device, seed)
-        schedule.settle(rounds, findings.chapters)
+        schedule.settle(rounds, findings.chapters, request if exchange.is_direct else None)
         rounds.corroborate(partial(routes.corroborate, request))
         cases = list(rounds.cases.values())
 

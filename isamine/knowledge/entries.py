@@ -1,8 +1,9 @@
 """What a manual says about an instruction, with its parts labelled."""
 
+import operator
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from isamine.knowledge.documents import Source
 
@@ -75,6 +76,8 @@ class Encoding(Record):
     """The number that the manual lists for the instruction, whether or not it says where that number goes."""
     text: str = ""
     """The manual's own wording, where that is not a layout of bits, such as a sequence of bytes."""
+    mismatch: str = Field(default="", exclude_if=operator.not_)
+    """How the toolchain's machine code differs from it. Such an encoding must not be relied on."""
 
 
 Role = Literal[
