@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 from isamine.backends.compiler import objects
 from isamine.backends.compiler.patterns import Pattern, Patterns, Role, Slot, Withheld
@@ -67,8 +68,11 @@ class Caller:
 class VectorCaller(Caller):
     """One whose lanes lie side by side in a register, so that moving them takes instructions too."""
 
+    has_low_parts: ClassVar[bool] = False
+    """Whether narrow values may lie in scalar registers. An intrinsic has a sibling for each width instead."""
+
     def matches(self, semantics: Semantics) -> Iterator[Match]:
-        yield from super().matches(semantics)
+        yield from matching.matches(semantics, self.rest, self.has_low_parts)
         yield from shuffles.matches(semantics, self.rest)
 
 

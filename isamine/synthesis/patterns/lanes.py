@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
 
 from isamine.ir import build, floats, integers
 from isamine.ir.evaluate import values
+from isamine.ir.floats import NanRule
 from isamine.ir.operands import READ, Operand, View
 from isamine.ir.semantics import Lanes, Semantics
 from isamine.ir.terms import INDEX, Term, const, make, postorder, rewrite, substitute
@@ -43,7 +44,7 @@ class Function:
             parts[read] = build.reinterpret(view.type, build.binary(">>", whole, offset) if offset else whole)
         return substitute(body, parts)
 
-    def lanes(self, operands: Mapping[str, Operand]) -> int:
+    def lanes(self, operands: Mapping[str, Operand], nan: NanRule) -> int:
         """How many lanes from lane 0 up are the same term: a power of two."""
         most = min(self.output.count, *(operands[n].bits // stride for n, stride in self.strides.items() if stride))
         users = [term for term in postorder([self.output.body]) if self.output.index in term.args]
@@ -53,7 +54,7 @@ class Function:
         return 1 << max(most, 1).bit_length() - 1
 
     def fixing(self, immediates: Mapping[str, int]) -> "Function":
-        return Function(fixed(self.output, immediates), self.strides, self.holes, {**self.fixed, **immediates})
+        return replace(self, output=fixed(self.output, immediates), fixed={**self.fixed, **immediates})
 
 
 def _name(read: Term) -> str:

@@ -1,7 +1,7 @@
 """Finds the generic operations that one instruction does: first by samples, then by proof."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import permutations
 
@@ -16,7 +16,7 @@ from isamine.ir.operands import Operand
 from isamine.ir.semantics import Semantics
 from isamine.ir.terms import CONST, HOLE, Term, postorder
 from isamine.ir.types import Array
-from isamine.synthesis.patterns import departures, lanes, proofs
+from isamine.synthesis.patterns import departures, lanes, proofs, relaning
 from isamine.synthesis.patterns.lanes import Function
 from isamine.synthesis.patterns.meanings import BITWISE, free, hole, operations
 
@@ -48,9 +48,30 @@ class _Candidate:
     nan: Array
 
 
-def matches(semantics: Semantics, rest: Mapping[str, int]) -> Iterator[Match]:
+def matches(semantics: Semantics, rest: Mapping[str, int], low_parts: bool = False) -> Iterator[Match]:
+    """With `low_parts`, also what a scalar instruction does to the low bits of its registers."""
+    if len(semantics.outputs) != 1:
+        return
+    written, bits = list(lanes.functions(semantics, rest)), semantics.outputs[0].operand.bits
+    found = list(_of_functions(written, semantics))
+    yield from found
+
+    def is_whole(match: Match) -> bool:
+        return match.lanes * operations()[match.key].bits == bits
+
+    known = {match.key for match in found}
+    others = [] if any(map(is_whole, found)) else list(relaning.functions(semantics, rest, written))
+    others += relaning.low_parts(semantics, rest) if low_parts else ()
+    for function in others:
+        for match in _of_functions([function], semantics):
+            if match.key not in known and (is_whole(match) or function.output.count == 1):
+                known.add(match.key)
+                yield match
+
+
+def _of_functions(functions: Iterable[Function], semantics: Semantics) -> Iterator[Match]:
     operands = {operand.name: operand for operand in semantics.signature.inputs}
-    for function in lanes.functions(semantics, rest):
+    for function in functions:
         vectors = [name for name, stride in function.strides.items() if stride]
         others = [name for name, stride in function.strides.items() if not stride]
         found: list[Match] = []
@@ -58,7 +79,7 @@ def matches(semantics: Semantics, rest: Mapping[str, int]) -> Iterator[Match]:
             found += _matches(function, vectors, {name: operands[name] for name in others}, semantics, counted=False)
         if len(vectors) == len(others) == 1 and _can_count(operands[others[0]], function.output.type.bits):
             holes = function.holes | {others[0]: hole("count", function.output.type.bits)}
-            counting = Function(function.output, function.strides, holes, function.fixed)
+            counting = replace(function, holes=holes)
             found += _matches(counting, vectors + others, {}, semantics, counted=True)
         for match in found:
             yield from _retyped(match)
@@ -87,9 +108,9 @@ def _matches(
             continue  # It is `fma` itself, or it loses too much.
         if proof := proofs.refute(proofs.wrong(key, args, term, departs), semantics.nan):
             done.add(key)
-            count = chosen.lanes({operand.name: operand for operand in semantics.signature.inputs})
+            count = chosen.lanes({operand.name: operand for operand in semantics.signature.inputs}, semantics.nan)
             # One that works on the low lane of a long register has a sibling that works on all.
-            if count > 1 or function.output.operand.bits <= 64:
+            if count > 1 or (count and function.output.operand.bits <= 64):
                 yield Match(key, tuple(names[n] for n in order), chosen.fixed, count, proof, departure)
 
 
