@@ -90,9 +90,9 @@ def compiling(mined: isa.Isa) -> Iterator[Case]:
         yield Case("disasm", ["disasm", "build", "code.hex"], lambda: isamine.Assembler("build").disassemble(words))
 
 
-def authoring(made: recipe.Recipe, chosen: isa.Definition) -> Iterator[Case]:
+def authoring(out: Path, made: recipe.Recipe, chosen: isa.Definition) -> Iterator[Case]:
     """Each of these reads the manual, so each has its own folder, or finds the one that `ingest` made."""
-    manuals = list(made.manuals) or agent.default_manuals(target.load(made.target), silent)
+    manuals = [file.path(out) for file in made.manuals] or agent.default_manuals(target.load(made.target), silent)
     paths, options = list(map(str, manuals)), [word for path in manuals for word in ("--manual", str(path))]
     yield Case("devices", ["devices", made.target], partial(isamine.devices, [made.target]))
     yield Case("ingest", ["ingest", *paths, "--out", "one"], partial(isamine.ingest_manuals, manuals, "two"))
@@ -134,7 +134,7 @@ def main(directories: list[Path], only: list[str]) -> None:
             chosen = next(each for each in plain if each.verdict == "accepted" and len(each.inputs) == 2)
             print(f"{directory}: {len(report.read(out).instructions):,} instructions\n{'':22} command    call")
             with chdir(scratch):
-                groups = looking_up(chosen), reviewing(chosen.key), compiling(mined), authoring(made, chosen)
+                groups = looking_up(chosen), reviewing(chosen.key), compiling(mined), authoring(out, made, chosen)
                 for case in (case for group in groups for case in group):
                     if not only or any(fnmatchcase(case.label, glob) for glob in only):
                         print(measure(case), flush=True)

@@ -1,7 +1,6 @@
 from .agent import audit as audit
 from .agent import build as build
 from .agent import demo as demo
-from .agent import ingest_manuals as ingest_manuals
 from .authoring.checking import check as check
 from .authoring.finding import devices as devices
 from .authoring.proposing import propose as propose
@@ -21,9 +20,11 @@ from .knowledge.lookup import list_instructions as list_instructions
 from .knowledge.lookup import search as search
 from .knowledge.lookup import search_chapters as search_chapters
 from .knowledge.lookup import show as show
+from .reports.citing import ingest_manuals as ingest_manuals
 from .reports.differences import diff as diff
 from .reports.exports import export as export
 from .reports.reviewing import review as review
 from .reports.reviewing import reviews as reviews
 from .reports.schemas import schema as schema
+from .reports.stages import StageError as StageError
 from .synthesis.schedule import Effort as Effort

@@ -50,11 +50,12 @@ def kernel(
     if out:
         made.save(out)
     if keep:
-        from isamine.reports import publishing, report
+        from isamine.reports import backend, publishing, report
 
         with folder.lock(built):
             publishing.check(built)
+            earlier, stale = report.read(built), backend.notices(built)
             made.listed = stage.keep(built, made.shop, made.draft, made.listed)
             stage.enter(built, maker.device.name, [made.listed])
-            publishing.publish(built, report.read(built))
+            publishing.publish(built, backend.renoticed(built, earlier, stale))
     return made

@@ -3,8 +3,9 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -24,16 +25,18 @@ def demo(out: Out = Path("isamine-demo"), model: Model = None) -> None:
     """Mine the toolchain's AVX2 header, verify it on this processor, and report."""
     from isamine import agent
 
-    with progress_bars() as progress:
+    with _summarized_on_failure(out), progress_bars() as progress:
         report = agent.demo(out, model=model, progress=progress)
-    say(*_summary(report, out))
+    _print(report, out)
 
 
 def build(
     target: Target,
     out: Out,
     manual: Manuals = None,
-    only: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only the names that match.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Build only the names that match, and keep the rest.")
+    ] = None,
     skip: Annotated[str, typer.Option(metavar="STAGES", help="Stages to leave out: timing, kernels.")] = "",
     model: Model = None,
     endpoint: Annotated[
@@ -52,13 +55,17 @@ def build(
         list[Path] | None, typer.Option(metavar="FILE", help="Take a bundle's answers, or a record.")
     ] = None,
     record: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a compact record, for replay.")] = None,
+    disputed: Annotated[
+        Literal["manual", "simulator"] | None,
+        typer.Option(help="Whose side compiled code takes where the manual and a simulator disagree."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the report, as JSON.")] = False,
 ) -> None:
     """Turn a target's manual into a verified draft backend and its report."""
     from isamine import agent
     from isamine.synthesis.schedule import Effort
 
-    with progress_bars() as progress:
+    with _summarized_on_failure(out, as_json), progress_bars() as progress:
         report = agent.build(
             target,
             out,
@@ -72,18 +79,36 @@ def build(
             answers=answers or (),
             bundle=bundle,
             record=record,
+            disputed=disputed,
             progress=progress,
         )
+    _print(report, out, as_json)
+
+
+@contextmanager
+def _summarized_on_failure(out: Path, as_json: bool = False) -> Iterator[None]:
+    from isamine.reports.stages import StageError
+
+    try:
+        yield
+    except StageError as error:
+        _print(error.report, out, as_json)
+        raise
+
+
+def _print(report: "Report", out: Path, as_json: bool = False) -> None:
     say(*([report.model_dump_json(ensure_ascii=True)] if as_json else _summary(report, out)))
 
 
 def _summary(report: "Report", out: Path) -> Iterator[str]:
     from isamine.reports import page
+    from isamine.reports.report import PATH
 
     count = len(report.instructions)
     chosen = f"{count:,}" if count == report.names else f"{count:,} of {report.names:,}"
     yield f"{report.target}: {chosen} instructions on {report.device}, {report.human_lines} human lines"
     yield from (f"  {total:5,} of {count:,} {kind}" for kind, total in report.totals.items())
+    yield from map(str, report.failures)
     yield from report.notices
     disputed = any(erratum.manual == "disputed" for erratum in report.errata)
     yield f"{'Disputed (the manual or the simulator may be wrong)' if disputed else 'Errata'}: {len(report.errata)}"
@@ -92,7 +117,7 @@ def _summary(report: "Report", out: Path) -> Iterator[str]:
         yield f"  {each.name} ({place}){', with an edit' if each.edits else ''}"
     if len(report.errata) > _ERRATA_SHOWN:
         yield f"  and {len(report.errata) - _ERRATA_SHOWN} more"
-    yield f"Report: {out / page.PATH}"
+    yield f"Report: {out / (page.PATH if (out / page.PATH).exists() else PATH)}"
 
 
 def eval_(

@@ -27,10 +27,10 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Find the instructions of any manual, and make them searchable."""
-    from isamine.ingest import manual
+    from isamine.reports.citing import ingest_manuals
 
     with progress_bars() as progress:
-        summary = manual.ingest(manuals, out, progress)
+        summary = ingest_manuals(manuals, out, progress=progress)
     if as_json:
         _print_json(summary)
     else:

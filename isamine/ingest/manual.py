@@ -16,6 +16,7 @@ from isamine.knowledge import folder
 from isamine.knowledge.embeddings import chosen_model
 from isamine.knowledge.entries import Findings, Record
 from isamine.knowledge.store import Store, write_store
+from isamine.paths import scrubbed
 from isamine.progress import Progress, silent
 
 
@@ -41,7 +42,8 @@ class _Receipt(Record):
     """What a store was made from, by which a later ingest knows that there is nothing to do."""
 
     fingerprint: str
-    followed: tuple[tuple[Path, str], ...]
+    followed: tuple[tuple[int, str], ...]
+    """Each file that a page drew in, with the number of its manual."""
     summary: Summary
 
 
@@ -50,8 +52,13 @@ def read_manuals(paths: Sequence[Path], progress: Progress = silent, hints: Hint
     return _joined(_read(gather(paths), hints or Hints(), progress))
 
 
-def ingest(paths: Sequence[Path], out: Path, progress: Progress = silent, hints: Hints | None = None) -> Summary:
-    """Leaves `out` holding exactly these manuals, read and indexed. A failure changes nothing."""
+def ingest(
+    paths: Sequence[Path], out: Path, progress: Progress = silent, hints: Hints | None = None, into: Path | None = None
+) -> Summary:
+    """Leaves `out` holding exactly these manuals, read and indexed. A failure changes nothing.
+
+    With `into`, a store that differs from that of `out` is written there.
+    """
     hints = hints or Hints()
     with folder.lock(out):
         manuals = gather(paths)
@@ -60,10 +67,10 @@ def ingest(paths: Sequence[Path], out: Path, progress: Progress = silent, hints:
             return earlier.summary.model_copy(update={"unchanged": True})
         readings = _read(manuals, hints, progress)
         findings = _joined(readings)
-        followed = tuple(file for reading in readings for file in reading.followed)
+        followed = tuple((number, name) for number, reading in enumerate(readings) for _, name in reading.followed)
         summary = _summary(manuals, readings, findings)
         receipt = _Receipt(fingerprint=_fingerprint(manuals, followed, hints), followed=followed, summary=summary)
-        write_store(out, findings, {"receipt": receipt.model_dump_json()}, progress)
+        write_store(into or out, findings, {"receipt": receipt.model_dump_json()}, progress)
         return summary
 
 
@@ -107,7 +114,7 @@ def _summary(manuals: Sequence[Manual], readings: Sequence[Reading], findings: F
         with_encodings=sum(bool(entry.encodings) for entry in findings.entries),
         chapters=len(findings.chapters),
         timings=len(findings.timings),
-        problems=tuple(problems),
+        problems=tuple(map(scrubbed, problems)),
         ignored=sum((manual.ignored for manual in manuals), Counter[str]()),
     )
 
@@ -120,7 +127,7 @@ def _receipt(out: Path) -> _Receipt | None:
     return None
 
 
-def _fingerprint(manuals: Sequence[Manual], followed: Sequence[tuple[Path, str]], hints: Hints) -> str:
+def _fingerprint(manuals: Sequence[Manual], followed: Sequence[tuple[int, str]], hints: Hints) -> str:
     """A digest of all that decides what the store holds: the files, the hints, the model, and the code that reads."""
     package = Path(__file__).parents[1]
     code = sorted(path for layer in ("ingest", "knowledge") for path in (package / layer).rglob("*.*"))
@@ -128,7 +135,8 @@ def _fingerprint(manuals: Sequence[Manual], followed: Sequence[tuple[Path, str]]
     pieces = [repr((chosen_model(), readers, hints)).encode()]
     pieces += [path.read_bytes() for path in code if path.suffix in (".py", ".toml")]
     for manual in manuals:
-        pieces.append(repr((list(manual.files), manual.problems, manual.ignored, followed and manual.beside)).encode())
+        pieces.append(repr((list(manual.files), manual.problems, manual.ignored)).encode())
         pieces += manual.files.values()
-    pieces += [read_inside(beside, name) or b"" for beside, name in followed]
+    folders = {number: manual.beside for number, manual in enumerate(manuals) if manual.beside}
+    pieces += [read_inside(folders[number], name) or b"" for number, name in followed if number in folders]
     return hashlib.sha256(b"".join(hashlib.sha256(piece).digest() for piece in pieces)).hexdigest()

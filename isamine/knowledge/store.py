@@ -131,6 +131,7 @@ def write_store(out: Path, findings: Findings, facts: dict[str, str], progress: 
     tables = _tables(findings, facts, progress)
     unfinished = out / folder.UNFINISHED
     try:
+        out.mkdir(exist_ok=True)
         unfinished.unlink(missing_ok=True)
         with closing(sqlite3.connect(unfinished)) as connection:
             connection.executescript(_SCHEMA)

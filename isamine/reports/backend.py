@@ -1,16 +1,25 @@
 """Writes the backend less what reviews exclude, and keeps all that is derived from it in step."""
 
+from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from isamine.backends import isa
+from isamine.backends.compiler import patterns
 from isamine.backends.kernels import records
 from isamine.backends.timing import mdl, model
 from isamine.backends.timing.model import TimingModel
-from isamine.corpora.target import Target, load
+from isamine.corpora.target import Target
+from isamine.errors import IsamineError
 from isamine.knowledge import files
 from isamine.knowledge.machines import Hazard
+from isamine.paths import scrubbed
 from isamine.progress import Progress
 from isamine.reports.report import Report
+from isamine.reports.stages import Stages
+
+if TYPE_CHECKING:
+    from isamine.synthesis.llm import Llm
 
 MINED, TIMED = Path(".mined.json"), Path(".timed.json")
 """The whole instruction set and timing model, kept while a review excludes a part, so that it can be taken back."""
@@ -26,30 +35,73 @@ def read_timed(out: Path) -> TimingModel | None:
     return files.read(out / TIMED, TimingModel) if (out / TIMED).exists() else model.find(out)
 
 
-def write(out: Path, report: Report, mined: isa.Isa, kernels: bool, progress: Progress) -> None:
-    """For a build, which has just written the folder's recipe and its whole timing model."""
-    _write(out, _excluded(report), mined, model.find(out), None, progress)
-    _remake_kernels(out, kernels, report.seed, progress)
+def notices(out: Path) -> list[str]:
+    """What the summary must say of the backend's files: which stages yielded nothing or little, and why."""
+    from isamine.synthesis import patterns as derivation
+    from isamine.synthesis.kernels import stage as kernels
+    from isamine.synthesis.timing import stage as timing
+
+    return list(map(scrubbed, (*timing.notices(out), *derivation.notices(out), *kernels.notices(out))))
 
 
-def amend(out: Path, earlier: Report, report: Report, mined: isa.Isa, progress: Progress) -> None:
+def renoticed(out: Path, report: Report, stale: Collection[str]) -> Report:
+    """The report with the notices of the backend as it now stands, in the place of those from before a change."""
+    others = [notice for notice in report.notices if notice not in stale]
+    return report.model_copy(update={"notices": tuple(dict.fromkeys((*others, *notices(out))))})
+
+
+def write(
+    stages: Stages,
+    report: Report,
+    mined: isa.Isa,
+    target: Target | None,
+    progress: Progress,
+    llm: "Llm | None" = None,
+    default_kernels: bool = False,
+) -> Report:
+    """Writes all of it, from the whole instruction set and the folder's whole timing model.
+
+    `llm` is asked for the patterns that are missing. With no target, it is that of the folder's recipe.
+    """
+    from isamine.backends import exports
+    from isamine.synthesis import patterns as derivation
+    from isamine.synthesis import recipe
+    from isamine.synthesis.kernels import stage as kernels
+    from isamine.verify import plugins, routes
+
+    out = stages.out
+    # The recipe of someone else's folder may be refused, and that must happen before anything is written.
+    target, stale, before = target or recipe.target(out), notices(out), _patterns_text(out)
+    _write_sets(stages, _excluded(report), mined, read_timed(out))
+    with stages.run("patterns", patterns.PATH, *exports.PATHS):
+        if stages.error("facts") and hasattr(plugins.load(target, "probe", "route", routes.__name__), "facts"):
+            raise IsamineError("Code would be scheduled without the hazards, since the stage 'facts' failed.")
+        derivation.derive(out, target, progress)
+    if stages.error("patterns"):
+        kernels.withdraw(out, "The stage 'patterns' failed.")
+        return renoticed(out, report, stale)
+    if llm:
+        with stages.run("model's patterns"):
+            derivation.propose(out, target, llm, progress)
+    for stage, paths in exports.GROUPS.items():
+        with stages.run(stage, *paths):
+            derivation.export(out, paths)
+    if default_kernels or ((out / records.LIST).exists() and (_patterns_text(out) != before or kernels.is_owed(out))):
+        with stages.run("kernels"):
+            kernels.run(out, skip=not default_kernels, seed=report.seed, progress=progress)
+    return renoticed(out, report, stale)
+
+
+def amend(stages: Stages, earlier: Report, report: Report, mined: isa.Isa, progress: Progress) -> Report:
     """Does nothing unless the reviews exclude other instructions than they did in the earlier report."""
     excluded = _excluded(report)
-    if excluded != _excluded(earlier) or bool(excluded) != (out / MINED).exists():
-        from isamine.synthesis import recipe
-
-        # The recipe of someone else's folder may be refused, and that must happen before anything is written.
-        target = load(recipe.read(out).target)
-        _write(out, excluded, mined, read_timed(out), target, progress)
-        _remake_kernels(out, False, report.seed, progress)
+    if excluded != _excluded(earlier) or bool(excluded) != (stages.out / MINED).exists():
+        return write(stages, report, mined, None, progress)
+    return report
 
 
-def _remake_kernels(out: Path, defaults: bool, seed: int, progress: Progress) -> None:
-    """Those that the folder lists, and perhaps the default ones, from the patterns as they now are."""
-    if defaults or (out / records.LIST).exists():
-        from isamine.synthesis.kernels import stage
-
-        stage.run(out, skip=not defaults, seed=seed, progress=progress)
+def _patterns_text(out: Path) -> bytes | None:
+    return (out / patterns.PATH).read_bytes() if (out / patterns.PATH).exists() else None
 
 
 def _excluded(report: Report) -> set[str]:
@@ -58,12 +110,9 @@ def _excluded(report: Report) -> set[str]:
     return keys | {form.key for each in report.instructions if each.name in keys for form in each.forms}
 
 
-def _write(
-    out: Path, excluded: set[str], mined: isa.Isa, timed: TimingModel | None, target: Target | None, progress: Progress
-) -> None:
-    from isamine.synthesis.patterns import derive
-
-    wholes = {MINED: mined, TIMED: timed}
+def _write_sets(stages: Stages, excluded: set[str], mined: isa.Isa, timed: TimingModel | None) -> None:
+    """The instruction set and the timing model, less what is excluded."""
+    out, wholes = stages.out, {MINED: mined, TIMED: timed}
     for path, whole in wholes.items():
         if excluded and whole:
             files.write(out / path, whole.model_dump_json())
@@ -72,11 +121,13 @@ def _write(
     if timed:
         timing = _timing_without(timed, excluded)
         files.write(out / model.PATH, timing.model_dump_json())
-        files.write(out / mdl.PATH, mdl.text(timing, kept))
+        with stages.run("MDL export", mdl.PATH):
+            files.write(out / mdl.PATH, mdl.text(timing, kept))
+    else:
+        (out / mdl.PATH).unlink(missing_ok=True)
     for path, whole in wholes.items():
         if not (excluded and whole):
             (out / path).unlink(missing_ok=True)
-    derive(out, target, progress)
 
 
 def _isa_without(mined: isa.Isa, excluded: set[str]) -> isa.Isa:

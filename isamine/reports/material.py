@@ -9,10 +9,9 @@ from isamine.backends.compiler import patterns
 from isamine.backends.kernels import records
 from isamine.backends.timing import model
 from isamine.errors import InputError
-from isamine.knowledge import folder
 from isamine.knowledge.entries import Entry
-from isamine.knowledge.store import Store
 from isamine.reports import backend
+from isamine.reports.citing import cited_entries
 from isamine.reports.figures import Figures
 from isamine.reports.report import Report
 
@@ -39,12 +38,3 @@ def gather(out: Path, report: Report, mined: isa.Isa, figures: Figures) -> Mater
         selected if selected and (selected.patterns or selected.failed) else None,
         kernels if kernels and kernels.kernels else None,
     )
-
-
-def cited_entries(out: Path, report: Report) -> dict[str, Entry]:
-    """The entry that each name cites. A report that was copied without its store has none."""
-    if not (out / folder.STORE).is_file():
-        return {}
-    sources = {each.name: each.source for each in report.instructions}
-    with Store.open(out) as store:
-        return {name: entry for entry in store.entries() for name in entry.names if sources.get(name) == entry.source}

@@ -1,86 +1,133 @@
-"""`recipe.json`: how an output folder was built, so that it can be built again with a user's terms."""
+"""`recipe.json`: how an output folder was built, so that `propose` and `review` can go on with it.
+
+It names files and holds no path. Where they lie is in the receipts of whoever built the folder.
+"""
 
 import hashlib
+import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from platformdirs import user_cache_path
+from pydantic import BeforeValidator
 
-from isamine.corpora.target import built_in
+from isamine import cache
+from isamine.backends.compiler import patterns
+from isamine.corpora import receipts
+from isamine.corpora.target import Target, built_in, load
 from isamine.errors import InputError
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
-from isamine.knowledge.files import Place
+from isamine.paths import scrubbed
 from isamine.synthesis.schedule import Effort
 
 PATH = Path("recipe.json")
 
 
+class File(Record):
+    name: str
+    """Format 1 has the whole path, and no receipt."""
+    receipt: receipts.Key = ""
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        return cls(name=path.resolve().name if path.name in ("", "..") else path.name, receipt=receipts.write(path))
+
+    def path(self, out: Path) -> Path:
+        """With no receipt on this machine, it is looked for beside the build."""
+        return receipts.follow(self.receipt, self.name, out) or out.resolve().parent / self.name
+
+
+_File = Annotated[File, BeforeValidator(lambda file: {"name": file} if isinstance(file, str) else file)]
+
+
 class Recipe(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     target: str
-    manuals: tuple[Path, ...]
+    """A built-in name, or a file's. Format 1 has the whole path."""
+    receipt: receipts.Key = ""
+    manuals: tuple[_File, ...]
     only: tuple[str, ...]
     model: str
     seed: int
     effort: Effort
-    answers: tuple[Path, ...]
+    answers: tuple[_File, ...]
     skip: tuple[str, ...]
 
     @classmethod
     def of(
         cls,
-        target: Place,
-        manuals: Sequence[Place],
+        target: Target,
+        manuals: Sequence[Path],
         only: Sequence[str],
         model: str,
         seed: int,
         effort: Effort,
-        answers: Sequence[Place] = (),
+        answers: Sequence[Path] = (),
         skip: Collection[str] = (),
-    ) -> "Recipe":
-        """The recipe with every path made absolute."""
+    ) -> Self:
+        """Writes the receipts of its files."""
+        receipt = receipts.write(target.path, target.text)
         return cls(
-            target=target if isinstance(target, str) and target in built_in() else str(Path(target).absolute()),
-            manuals=_absolute(manuals),
+            target=target.path.name if receipt else target.name,
+            receipt=receipt,
+            manuals=tuple(map(File.of, manuals)),
             only=tuple(only),
-            model=str(Path(model).absolute()) if Path(model).is_dir() else model,
+            model=scrubbed(model),
             seed=seed,
-            effort=replace(effort, learn_from=_absolute(effort.learn_from)),
-            answers=_absolute(answers),
+            effort=_shareable(effort),
+            answers=tuple(map(File.of, answers)),
             skip=tuple(sorted(skip)),
         )
 
+    def updated(self, update: "Recipe", *, manuals: bool) -> "Recipe":
+        """The recipe of this build together with an update to it, which may have read the `manuals` again."""
 
-def _absolute(paths: Sequence[Place]) -> tuple[Path, ...]:
-    return tuple(Path(path).absolute() for path in paths)
+        def named(listed: Sequence[File]) -> list[File]:
+            return [file if file.receipt else File.of(Path(file.name)) for file in listed]
+
+        changes = {
+            "manuals": update.manuals if manuals else tuple(named(self.manuals)),
+            "only": self.only and tuple(dict.fromkeys((*self.only, *(update.only if manuals else ())))),
+            "model": scrubbed(self.model),
+            "seed": self.seed,
+            "effort": _shareable(self.effort),
+            "answers": tuple(dict.fromkeys((*named(self.answers), *(update.answers if manuals else ())))),
+            "skip": tuple(stage for stage in self.skip if stage in update.skip),
+        }
+        return update.model_copy(update=changes)
 
 
-def _receipt(recipe: Recipe) -> Path:
-    """A file in the user's cache that shows that the user has named this target file and this endpoint."""
-    named = repr((recipe.target, recipe.effort.endpoint))
-    return user_cache_path("isamine") / "recipes" / hashlib.sha256(named.encode()).hexdigest()
-
-
-def _is_harmless(recipe: Recipe) -> bool:
-    return recipe.target in built_in() and recipe.effort.endpoint == ""
+def _shareable(effort: Effort) -> Effort:
+    """Without the folders' paths, and without any password or key in the endpoint's address."""
+    endpoint = effort.endpoint and re.sub(r"(?<=//)[^/]*@|\?.*", "", effort.endpoint)
+    return replace(effort, endpoint=endpoint, learn_from=tuple(Path(Path(path).name) for path in effort.learn_from))
 
 
 def write(out: Path, recipe: Recipe) -> None:
     files.write(out / PATH, recipe.model_dump_json(indent=1))
-    if not _is_harmless(recipe):
-        files.write(_receipt(recipe), "")
 
 
 def read(out: Path) -> Recipe:
-    """A folder may come from anyone, so its recipe cannot by itself make us run a command or send a manual away."""
-    recipe = files.read(out / PATH, Recipe)
-    if not _is_harmless(recipe) and not _receipt(recipe).exists():
-        endpoint = f" and the endpoint {recipe.effort.endpoint}" if recipe.effort.endpoint else ""
-        raise InputError(
-            f"{out} was built with the target {recipe.target}{endpoint}, which you have not named on this machine. "
-            "If you trust that, run `isamine build` with it first."
-        )
-    return recipe
+    return files.read(out / PATH, Recipe)
+
+
+def target(out: Path) -> Target:
+    """A folder may come from anyone, so its recipe cannot by itself make us run a command."""
+    recipe = read(out)
+    if recipe.target in built_in() and not recipe.receipt:
+        return load(recipe.target)
+    with suppress(InputError):
+        if recipe.receipt:
+            receipts.follow(recipe.receipt, recipe.target, out)
+            return receipts.target(recipe.receipt, recipe.target, "")
+        # Format 1 left an empty receipt. If the file has moved since, the backend has its text.
+        named = hashlib.sha256(repr((recipe.target, recipe.effort.endpoint)).encode()).hexdigest()
+        if (cache.root() / "recipes" / named).exists():
+            return load(recipe.target) if Path(recipe.target).exists() else patterns.read(out).target
+    raise InputError(
+        f"{out} was built with the target {recipe.target}, which you have not named on this machine. "
+        "If you trust that, run `isamine build` with it first. With --only, that keeps the other records."
+    )

@@ -1,6 +1,7 @@
 """Keeps `backend/kernels/`: the default set that a build makes, and any that the user adds."""
 
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,21 +11,31 @@ from isamine.backends.kernels import makers, records, timing
 from isamine.backends.kernels.records import FOLDER, Listed, Listing, Tuned
 from isamine.errors import InputError
 from isamine.knowledge import files
+from isamine.knowledge.rewriting import without_paths
 from isamine.progress import Progress, silent
 from isamine.synthesis.kernels import peers
 from isamine.synthesis.kernels.workshop import GLANCE, Draft, Workshop
 
+_FAILED = "The stage 'kernels' failed."
+
 
 def run(out: Path, skip: bool, seed: int | None = None, progress: Progress = silent) -> None:
-    """Makes each kernel anew, from the backend as it now stands. With `skip`, only those that it lists."""
+    """Makes the kernels from the backend as it now stands. With `skip`, only those that it lists.
+
+    An exception costs one kernel, and is raised when the others have been made.
+    """
     earlier = records.listing(out)
     wanted = {each.name: (each.request, each.threads) for each in earlier.kernels} if earlier else {}
     if skip and not wanted:
         return
-    maker = makers.find(out, known := patterns.read(out))
-    if maker and not skip:
-        wanted = {name: (request, 1) for name, request in maker.defaults.items()} | wanted
-    made = []
+    try:
+        maker = makers.find(out, known := patterns.read(out))
+        if maker and not skip:
+            wanted = {name: (request, 1) for name, request in maker.defaults.items()} | wanted
+    except Exception:
+        withdraw(out, _FAILED)
+        raise
+    made, errors = [], []
     for done, (name, (request, threads)) in enumerate(wanted.items()):
         progress("Making kernels", done, len(wanted))
         try:
@@ -32,9 +43,51 @@ def run(out: Path, skip: bool, seed: int | None = None, progress: Progress = sil
             made.append(keep(out, shop, *chosen(out, shop)))
         except InputError as lacking:
             made.append(Listed(name=name, request=request, threads=threads, verdict="unproposed", reason=str(lacking)))
+        except Exception as error:
+            errors.append(error)
+            made.append(Listed(name=name, request=request, threads=threads, verdict="inconclusive", reason=_FAILED))
     progress("Making kernels", len(wanted), len(wanted))
-    if made:
-        enter(out, known.device, made)
+    enter(out, known.device, made)
+    if errors:
+        raise errors[0]
+
+
+def withdraw(out: Path, reason: str) -> None:
+    """Takes away the kernels' files. What was asked for stays listed, so the next build makes it again."""
+    if earlier := records.listing(out):
+        left = [
+            Listed(
+                name=kernel.name, request=kernel.request, threads=kernel.threads, verdict="inconclusive", reason=reason
+            )
+            for kernel in earlier.kernels
+        ]
+        enter(out, earlier.device, left)
+
+
+def is_owed(out: Path) -> bool:
+    """Whether a listed kernel was left unmade by a fault, or has lost a file."""
+    kernels = listing.kernels if (listing := records.listing(out)) else ()
+    present = ((out / FOLDER / name).exists() for kernel in kernels for name in kernel.files)
+    return any(kernel.verdict == "inconclusive" for kernel in kernels) or not all(present)
+
+
+def notices(out: Path) -> list[str]:
+    """A sentence for the summary if the stage ran and the backend has no kernel, or if the device refuted any."""
+    listing = None
+    with suppress(InputError):
+        listing = records.listing(out)
+    if listing is None:
+        return []
+    if not listing.kernels:
+        return ["The backend has no kernels: this target's route has no default ones."]
+    if not any(kernel.files for kernel in listing.kernels):
+        (reason, count), total = (
+            Counter(kernel.reason for kernel in listing.kernels).most_common(1)[0],
+            len(listing.kernels),
+        )
+        return [f"The backend has no kernels. For {count:,} of {total:,} the cause is: {reason}"]
+    rejected = [kernel.name for kernel in listing.kernels if kernel.verdict == "rejected"]
+    return [f"Kernels that gave wrong results, and are left out: {', '.join(rejected)}."] * bool(rejected)
 
 
 def chosen(out: Path, shop: Workshop, tuned: Tuned | None = None) -> tuple[Draft, Listed]:
@@ -88,7 +141,7 @@ def enter(out: Path, device: str, made: Sequence[Listed]) -> None:
     before = {each.name: each for each in earlier.kernels} if earlier else {}
     after = before | {each.name: each for each in made}
     listing = Listing(device=device, kernels=tuple(after.values()))
-    files.write(out / records.LIST, listing.model_dump_json(indent=1))
+    files.write(out / records.LIST, without_paths(listing).model_dump_json(indent=1))
     for name, each in before.items():
         for stale in set(each.files) - set(after[name].files):
             (out / FOLDER / Path(stale).name).unlink(missing_ok=True)

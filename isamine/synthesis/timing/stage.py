@@ -1,14 +1,17 @@
 """The timing stage of a build: drafts from the manual, measures where there is silicon, and guesses at the rest."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from isamine.backends.isa import Isa
-from isamine.backends.timing import mdl, model, readings
+from isamine.backends.timing import model, readings
 from isamine.backends.timing.model import Figures, TimingModel
 from isamine.corpora.target import count_lines
+from isamine.errors import InputError
 from isamine.knowledge import files
 from isamine.knowledge.entries import Timing
+from isamine.knowledge.rewriting import without_paths
 from isamine.synthesis.exchange import Exchange
 from isamine.synthesis.llm import Llm
 from isamine.synthesis.timing import comparing, documented, guesses, host, remote
@@ -28,15 +31,8 @@ def run(
     llm: Llm | None,
     out: Path,
     seed: int,
-    *,
-    skip: bool = False,
-) -> list[str]:
-    """Writes `timing.json` and `target.mdl`, or removes stale ones if skipped. Gives notices for the report."""
-    files.refuse_newer(out / model.PATH, TimingModel)
-    if skip:
-        for path in (model.PATH, mdl.PATH):
-            (out / path).unlink(missing_ok=True)
-        return []
+) -> None:
+    """Writes `timing.json`."""
     target = request.target
     blank = TimingModel(target=target.name, triple=target.toolchain.triple, device=request.device.name)
     rows, keys = _rows(request.findings.timings, mined), {each.key: each.name for each in mined.instructions}
@@ -54,9 +50,24 @@ def run(
     if llm and not llm.failure and llm.asked:
         left = [each for each in wanted if each.key not in found.names]
         found = guesses.added(found, guesses.asked(llm, target.name, left))
-    files.write(out / model.PATH, found.model_dump_json())
-    files.write(out / mdl.PATH, mdl.text(found, mined))
-    return [f"The timing model is inconclusive. {found.reason}"] if found.verdict == "inconclusive" else []
+    files.write(out / model.PATH, without_paths(found).model_dump_json())
+
+
+def notices(out: Path) -> list[str]:
+    """Sentences for the summary, if the folder's model has no figures or is in doubt."""
+    with suppress(InputError):
+        found = model.read(out)
+        if found.verdict == "inconclusive":
+            return [f"The timing model is inconclusive. {found.reason}"]
+        if not found.can_predict:
+            cause = found.reason or "Nothing was timed on silicon, and the manual gives none for these instructions."
+            return [f"The timing model has no figures. {cause}"]
+    return []
+
+
+def can_extend(earlier: TimingModel) -> bool:
+    """Whether an update can draw up this model again for all its instructions. A card's needs all their probes."""
+    return earlier.basis == "documented" or earlier.syntax is not None
 
 
 def human_lines(request: Request, out: Path) -> int:

@@ -1,0 +1,70 @@
+"""Keeps an exception in one stage of a build from costing the others."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from isamine.errors import IsamineError
+from isamine.paths import scrubbed
+from isamine.reports.report import Failure, Report
+
+_PACKAGE = Path(__file__).parents[1]
+_LONGEST = 500
+
+
+class StageError(IsamineError):
+    """A stage failed. All the others ran, and `report` is the one that was written."""
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message)
+        self.report = report
+
+    def __reduce__(self) -> tuple[type["StageError"], tuple[str, Report]]:
+        return StageError, (str(self), self.report)
+
+
+class Stages:
+    """The stages that one command has run in a folder, and what became of each."""
+
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self._outcomes: dict[str, Exception | None] = {}
+
+    @contextmanager
+    def run(self, stage: str, *files: Path) -> Iterator[None]:
+        """If the body raises, the stage's files are removed, so that none of an earlier build looks current."""
+        self._outcomes[stage] = None
+        try:
+            yield
+        except Exception as error:
+            self._outcomes[stage] = error
+            for path in files:
+                (self.out / path).unlink(missing_ok=True)
+
+    def error(self, stage: str) -> Exception | None:
+        return self._outcomes.get(stage)
+
+    def noted(self, report: Report) -> Report:
+        """The report with the failures so far. An earlier one stays unless its stage has run again."""
+        earlier = [failure for failure in report.failures if failure.stage not in self._outcomes]
+        return report.model_copy(update={"failures": (*earlier, *self._failures())})
+
+    def check(self, report: Report) -> None:
+        """Raises StageError if any stage has failed."""
+        if failures := self._failures():
+            others = f" Other stages failed too: {', '.join(failure.stage for failure in failures[1:])}."
+            raise StageError(f"{failures[0]}{others * (len(failures) > 1)}", report) from self.error(failures[0].stage)
+
+    def _failures(self) -> list[Failure]:
+        return [Failure(stage=stage, error=explained(error)) for stage, error in self._outcomes.items() if error]
+
+
+def explained(error: BaseException) -> str:
+    """One line. An error that was not meant for users comes with its class, and with where in isamine it arose."""
+    text = scrubbed(" ".join(str(error).split()))[:_LONGEST]
+    if isinstance(error, IsamineError):
+        return text
+    frames = [(Path(frame.filename), frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    places = [f" ({path.relative_to(_PACKAGE)}:{line})" for path, line in frames if path.is_relative_to(_PACKAGE)]
+    return ": ".join(filter(None, (type(error).__name__, text))) + "".join(places[-1:])
