@@ -11,7 +11,7 @@ from isamine.backends.timing import model
 from isamine.errors import InputError
 from isamine.knowledge.entries import Entry
 from isamine.reports import backend
-from isamine.reports.citing import cited_entries
+from isamine.reports.citing import cited_entries as cited_entries
 from isamine.reports.figures import Figures
 from isamine.reports.report import Report
 

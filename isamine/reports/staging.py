@@ -41,7 +41,8 @@ class Staging:
             for path in (path for top in tops for path in (top, *top.rglob("*")) if path.is_file()):
                 if not (copy := self.path / path.relative_to(self.out)).exists():
                     copy.parent.mkdir(parents=True, exist_ok=True)
-                    self._copied[copy] = _version(shutil.copy2(path, copy))
+                    shutil.copy2(path, copy)
+                    self._copied[copy] = _version(copy)
         except OSError as error:
             raise IsamineError(f"{self.out} cannot be written: {error.strerror}") from error
 
