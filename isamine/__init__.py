@@ -4,6 +4,11 @@ The operations of the command line are importable from here. Each loads its libr
 `__init__.pyi` is the one list of them.
 """
 
+import os
+
 import lazy_loader
+
+# These libraries report to their makers unless told not to before they load. Worker processes inherit the setting.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", HF_XET_TELEMETRY_ENABLED="0")
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,13 +5,14 @@ import os
 import tomllib
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
-from platformdirs import user_cache_path
 from pydantic import BaseModel, ConfigDict
 
+from isamine import cache
 from isamine.errors import InputError, IsamineError
 from isamine.progress import Progress, silent
 
@@ -42,7 +43,7 @@ def catalog() -> dict[str, Listing]:
 
 
 def cache_folder() -> Path:
-    return user_cache_path("isamine") / "manuals"
+    return cache.root() / "manuals"
 
 
 def find(name: str, listings: Mapping[str, Listing] | None = None) -> Path | None:
@@ -59,16 +60,22 @@ def find(name: str, listings: Mapping[str, Listing] | None = None) -> Path | Non
 
 
 def locate(name: str, progress: Progress = silent, listings: Mapping[str, Listing] | None = None) -> list[Path]:
-    """The paths to ingest for a default manual, which is downloaded if it is not on this machine."""
-    if found := find(name, listings):
+    """The paths to ingest for a default manual, which is downloaded if it is not on this machine, or damaged."""
+    listing, home = _listing(name, listings), cache_folder() / name
+    found = find(name, listings)
+    if found and (found != home / listing.file or _is_intact(found, listing)):
         return [found]
-    listing = _listing(name, listings)
-    home = cache_folder() / name
     progress(f"Downloading {name}", 0, 1)
-    try:
+    with cache.writing():
         home.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=home.parent, prefix=".download-") as scratch:
-            _publish(_download(listing, Path(scratch)), home)
+        temporary = TemporaryDirectory(dir=home.parent, prefix=".download-")
+    try:
+        with temporary as scratch:
+            fetched = _download(listing, Path(scratch))
+            if found:
+                with suppress(FileNotFoundError):
+                    home.rename(Path(scratch, "damaged"))
+            _publish(fetched, home)
     except (OSError, ValueError, zipfile.BadZipFile) as error:
         raise IsamineError(
             f"The manual {name} could not be fetched from {listing.url}: {_cause(error)}. "
@@ -76,6 +83,14 @@ def locate(name: str, progress: Progress = silent, listings: Mapping[str, Listin
         ) from error
     progress(f"Downloading {name}", 1, 1)
     return [home / listing.file]
+
+
+def _is_intact(path: Path, listing: Listing) -> bool:
+    """Whether a downloaded manual still has the pinned checksum."""
+    if listing.file:
+        return hashlib.sha256(path.read_bytes()).hexdigest() == listing.sha256
+    inside = {file.relative_to(path).as_posix(): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+    return checksum(inside) == listing.sha256
 
 
 def _listing(name: str, listings: Mapping[str, Listing] | None) -> Listing:

@@ -10,15 +10,16 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
-from isamine.errors import InputError
-from isamine.knowledge.hub import snapshot
+from isamine import cache
+from isamine.errors import InputError, IsamineError
+from isamine.knowledge import hub
 from isamine.progress import Progress, silent
 
 Vectors = NDArray[np.float32]
@@ -43,7 +44,7 @@ def chosen_model() -> str:
 
 
 def cache_folder() -> Path:
-    return user_cache_path("isamine") / "embeddings"
+    return cache.root() / "embeddings"
 
 
 def embed(texts: Sequence[str], model: str | None = None, progress: Progress = silent) -> Vectors:
@@ -53,12 +54,12 @@ def embed(texts: Sequence[str], model: str | None = None, progress: Progress = s
         return _embedded(texts, model, progress)
     key = hashlib.sha256(json.dumps([model, _MOST_TOKENS, *texts]).encode()).hexdigest()[:32]
     path = cache_folder() / f"{key}.npy"
-    with suppress(OSError, ValueError, EOFError):  # One that was cut short does not load.
-        return np.asarray(np.load(path))
+    if stored := cache.read(path):
+        return np.asarray(np.load(BytesIO(stored)))
     vectors = _embedded(texts, model, progress)
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(path, vectors)
+    np.save(saved := BytesIO(), vectors)
+    with suppress(IsamineError):
+        cache.write(path, saved.getvalue())
     return vectors
 
 
@@ -75,12 +76,15 @@ def _embedded(texts: Sequence[str], model: str, progress: Progress) -> Vectors:
     return vectors[[row[text] for text in texts]]
 
 
-@cache
+@lru_cache
 def _encoder(model: str) -> _Encoder:
-    try:
+    def load() -> _Encoder:
         folder = Path(model) if Path(model).is_dir() else _downloaded(model)
         export = next((folder / name for name in _EXPORTS if (folder / name).is_file()), None)
         return _onnx_encoder(folder, export) if export else _torch_encoder(folder)
+
+    try:
+        return hub.loaded(model, load)
     except Exception as error:  # The hub, the tokenizer and the runtimes share no narrower class.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(
@@ -91,12 +95,13 @@ def _encoder(model: str) -> _Encoder:
 
 def _downloaded(model: str) -> Path:
     """The folder of a hub model. The hub is asked only for files that are not here yet."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
     if model != DEFAULT_MODEL:
-        return snapshot(model)
+        return hub.snapshot(model)
+    client = hub.client()
     paths = [
-        cached if isinstance(cached := try_to_load_from_cache(model, name), str) else hf_hub_download(model, name)
+        cached
+        if isinstance(cached := client.try_to_load_from_cache(model, name), str)
+        else client.hf_hub_download(model, name)
         for name in (_EXPORTS[0], "tokenizer.json")
     ]
     return Path(paths[-1]).parent

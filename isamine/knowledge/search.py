@@ -80,7 +80,7 @@ def _meaning(store: Store, vectors: Vectors, query: Query) -> Vectors:
     """The cosine of each record with the query, under the model that the store was made with."""
     index = faiss.IndexFlatIP(vectors.shape[1])
     index.add(vectors)
-    cosines, numbers = index.search(embed([query.glossed], store.fact("model")), len(vectors))
+    cosines, numbers = index.search(embed([query.glossed], store.model()), len(vectors))
     return np.asarray(cosines[0][np.argsort(numbers[0])])
 
 

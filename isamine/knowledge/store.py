@@ -8,9 +8,10 @@ from typing import Literal, Self, TypeVar
 
 import numpy as np
 
+from isamine.corpora import receipts
 from isamine.errors import InputError, IsamineError
 from isamine.knowledge import files, folder, index
-from isamine.knowledge.embeddings import Vectors, chosen_model, embed
+from isamine.knowledge.embeddings import MODEL_VARIABLE, Vectors, chosen_model, embed
 from isamine.knowledge.entries import Chapter, Entry, Findings, Record, Timing
 from isamine.progress import Progress, silent
 
@@ -107,6 +108,20 @@ class Store:
             raise self._damaged(f"it has no {key}")
         return str(rows[0][0])
 
+    def model(self) -> str:
+        """The embedding model that it was made with. Of a folder it knows the name, and the user's cache the place."""
+        facts = {key: str(value) for key, value in self._rows("SELECT key, value FROM facts")}
+        model, key = self.fact("model"), facts.get("model's receipt", "")
+        if not key.isalnum():
+            return model
+        if Path(chosen := chosen_model()).name == model and Path(chosen).is_dir():
+            return chosen
+        if (path := receipts.follow(key, model, self.directory)) and path.is_dir():
+            return str(path)
+        raise InputError(
+            f"{self.directory} was indexed with the model in a folder {model}. Name it in {MODEL_VARIABLE}."
+        )
+
     def _records(self, kind: type[_R], query: str, *values: str | int) -> list[_R]:
         try:
             with files.in_bulk():
@@ -155,8 +170,12 @@ def _tables(findings: Findings, facts: dict[str, str], progress: Progress) -> di
         "chapters": [index.chapter_gist(chapter) for chapter in chapters],
     }
     vectors = iter(embed([text for own in texts.values() for text in own], model, progress).astype("<f4"))
+    is_folder = Path(model).is_dir()
+    named = (
+        {"model": Path(model).name, "model's receipt": receipts.write(Path(model))} if is_folder else {"model": model}
+    )
     return {
-        "facts": list((facts | {"model": model}).items()),
+        "facts": list((facts | named).items()),
         "entries": _numbered(entries),
         "chapters": _numbered(chapters),
         "timings": _numbered(findings.timings),

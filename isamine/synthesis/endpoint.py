@@ -23,6 +23,11 @@ _TIMEOUT = 180
 _RETRIES = 3
 _AT_ONCE = 4
 _MAX_TOKENS = 2048
+_UNSENT = (
+    *("OpenAI-Organization", "OpenAI-Project"),
+    *(f"X-Stainless-{name}" for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version")),
+)
+"""The headers in which the client would describe the user's account and machine."""
 
 
 class Endpoint:
@@ -63,7 +68,7 @@ class Endpoint:
             api_key=self._key or "none",
             timeout=self.timeout,
             max_retries=_RETRIES,
-            default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},  # type: ignore[dict-item]
+            default_headers=dict.fromkeys(_UNSENT, cast(str, openai.omit)),
             http_client=openai.DefaultHttpxClient(follow_redirects=False),
         )
 

@@ -4,27 +4,35 @@ The journal holds pickles, so it lives in the user's own cache. An output folder
 """
 
 import hashlib
+import os
 import pickle
 import sqlite3
+import zlib
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
 import joblib
-from platformdirs import user_cache_path
 
 import isamine
+from isamine import cache
 from isamine.errors import IsamineError
 from isamine.synthesis.case import State
 from isamine.verify.instructions import Instruction
+
+_UNWRITABLE = (
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL),
+    *(sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY),
+)
+"""Any other error shows damage."""
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-@cache
+@lru_cache
 def code_version() -> str:
     """Changes with any file of this package."""
     files = sorted(path for path in Path(isamine.__file__).parent.rglob("*.*") if path.suffix != ".pyc")
@@ -39,17 +47,20 @@ class Journal:
         self.context = context
         self._used: set[str] = set()
         self._bound: dict[int, tuple[object, str]] = {}
-        self.path = user_cache_path("isamine") / "journals" / digest(out.resolve())
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path = cache.folder("journals") / digest(out.resolve())
         for folder_note in self.path.parent.glob("*.folder"):
-            with suppress(OSError):
-                if (fresh and folder_note.stem == self.path.name) or not Path(folder_note.read_text()).exists():
+            with suppress(OSError, ValueError):
+                if (fresh and folder_note.stem == self.path.name) or not Path(
+                    os.fsdecode(folder_note.read_bytes())
+                ).exists():
                     _remove(folder_note.with_suffix(""))
-        self.path.with_suffix(".folder").write_text(str(out.resolve()))
+        with cache.writing():
+            self.path.with_suffix(".folder").write_bytes(bytes(out.resolve()))
         try:
             self._database = self._open()
-        except sqlite3.DatabaseError:  # It is only a cache, so a damaged one is begun again.
-            self.path.unlink()
+        except (sqlite3.DatabaseError, UnicodeError):  # It is only a cache, so a damaged one is begun again.
+            for path in (self.path, Path(f"{self.path}-wal")):
+                path.unlink(missing_ok=True)
             self._database = self._open()
 
     def _open(self) -> sqlite3.Connection:
@@ -57,10 +68,16 @@ class Journal:
         try:
             database.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "CREATE TABLE IF NOT EXISTS steps (key TEXT PRIMARY KEY, outcome BLOB)"
+                "DROP TABLE IF EXISTS steps;"
+                "CREATE TABLE IF NOT EXISTS checked_steps (key TEXT PRIMARY KEY, outcome BLOB, checksum INTEGER)"
             )
-        except sqlite3.OperationalError as error:
-            raise self._unwritable(error) from error
+            if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError
+        except sqlite3.DatabaseError as error:
+            database.close()
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _UNWRITABLE:
+                raise self._unwritable(error) from error
+            raise
         return database
 
     def _unwritable(self, error: sqlite3.Error) -> IsamineError:
@@ -97,23 +114,28 @@ class Journal:
     def get(self, key: str) -> State | None:
         self._used.add(key)
         with suppress(sqlite3.DatabaseError):
-            for (outcome,) in self._database.execute("SELECT outcome FROM steps WHERE key = ?", (key,)):
-                return dict(pickle.loads(outcome))
+            query = "SELECT CAST(outcome AS BLOB), checksum FROM checked_steps WHERE key = ?"
+            for outcome, checksum in self._database.execute(query, (key,)):
+                if outcome and zlib.crc32(outcome) == checksum:
+                    return dict(pickle.loads(outcome))
         return None
 
     def put(self, key: str, outcome: State) -> None:
         self._used.add(key)
+        data = pickle.dumps(outcome)
         try:
-            self._database.execute("INSERT OR REPLACE INTO steps VALUES (?, ?)", (key, pickle.dumps(outcome)))
+            self._database.execute(
+                "INSERT OR REPLACE INTO checked_steps VALUES (?, ?, ?)", (key, data, zlib.crc32(data))
+            )
         except sqlite3.DatabaseError as error:
             raise self._unwritable(error) from error
 
     def prune(self) -> None:
         """Forgets the steps that this build did not ask for."""
         with suppress(sqlite3.DatabaseError):
-            stale = [row for row in self._database.execute("SELECT key FROM steps") if row[0] not in self._used]
+            stale = [row for row in self._database.execute("SELECT key FROM checked_steps") if row[0] not in self._used]
             self._database.execute("BEGIN")
-            self._database.executemany("DELETE FROM steps WHERE key = ?", stale)
+            self._database.executemany("DELETE FROM checked_steps WHERE key = ?", stale)
             self._database.execute("COMMIT")
 
 

@@ -3,15 +3,15 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from platformdirs import user_cache_path
-
+from isamine import cache
 from isamine.errors import InputError
-from isamine.knowledge import files
+from isamine.knowledge import hub
 from isamine.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -56,16 +56,24 @@ def remembered(
     progress: Progress,
 ) -> list[str]:
     """Answers from the user's cache, which keeps each new one as it arrives. An empty answer is not kept."""
-    folder = user_cache_path("isamine") / "answers"
+    folder = cache.root() / "answers"
     paths = [folder / hashlib.sha256(repr((model, each)).encode()).hexdigest()[:32] for each in questions]
-    missing = {path: question for path, question in zip(paths, questions, strict=True) if not path.exists()}
+    missing = {path: question for path, question in zip(paths, questions, strict=True) if not _answer(path)}
     if missing:
+        cache.check("answers")
         progress("Asking the language model", 0, len(missing))
         for done, (number, text) in enumerate(ask(list(missing.values())), 1):
             if text:
-                files.write(list(missing)[number], text)
+                cache.write(list(missing)[number], text)
             progress("Asking the language model", done, len(missing))
-    return [path.read_text(encoding="utf-8") if path.exists() else "" for path in paths]
+    return list(map(_answer, paths))
+
+
+def _answer(path: Path) -> str:
+    """Empty if there is none, or a damaged one. Those of the first release have no checksum, and were paid for."""
+    with suppress(OSError, UnicodeError):
+        return (cache.read(path) or b"" if cache.checksum_path(path).exists() else path.read_bytes()).decode()
+    return ""
 
 
 class LocalModel:
@@ -90,7 +98,7 @@ class LocalModel:
         from isamine.synthesis.decoding import Decoder
 
         try:
-            return Decoder(self.name)
+            return hub.loaded(self.name, lambda: Decoder(self.name))
         except Exception as error:  # The hub, the tokenizer and torch share no narrower class.
             cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
             raise InputError(

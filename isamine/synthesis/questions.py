@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
+from isamine.corpora.target import count_lines
 from isamine.ir.operands import Operand
 from isamine.ir.printer import show
 from isamine.ir.types import Int
@@ -38,7 +39,7 @@ TWO: /min|max/
 def human_lines(whole: bool) -> int:
     """The lines of the prompt that a model of this kind is given."""
     section = _TEXT.split("\n[term]\n")[whole].rpartition("\n[lane]\n")[2]
-    return sum(bool(line.strip()) and not line.startswith("#") for line in section.splitlines())
+    return count_lines(section)
 
 
 def _user(text: str) -> Message:

@@ -4,7 +4,6 @@ It names files and holds no path. Where they lie is in the receipts of whoever b
 """
 
 import hashlib
-import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -101,9 +100,7 @@ class Recipe(Record):
 
 
 def _shareable(effort: Effort) -> Effort:
-    """Without the folders' paths, and without any password or key in the endpoint's address."""
-    endpoint = effort.endpoint and re.sub(r"(?<=//)[^/]*@|\?.*", "", effort.endpoint)
-    return replace(effort, endpoint=endpoint, learn_from=tuple(Path(Path(path).name) for path in effort.learn_from))
+    return replace(effort, learn_from=tuple(Path(Path(path).name) for path in effort.learn_from))
 
 
 def write(out: Path, recipe: Recipe) -> None:

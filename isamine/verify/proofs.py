@@ -9,11 +9,10 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from isamine import cache
 from isamine.ir import build, floats, integers, smt
 from isamine.ir.floats import NanRule
 from isamine.ir.operands import READ, Operand, Signature, View
@@ -88,7 +87,7 @@ def are_equal(one: Term, other: Term, bits: int, nan: NanRule) -> bool:
 def separate(signature: Signature, one: Term, other: Term, bits: int, nan: NanRule) -> smt.Answer:
     """The solver's answer. A proof leaves a mark in the user's cache, for other workers and for later builds."""
     question = repr((signature, one.__reduce__()[1], other.__reduce__()[1], bits, nan))
-    mark = user_cache_path("isamine") / "proved" / _prover() / hashlib.sha256(question.encode()).hexdigest()
+    mark = cache.root() / "proved" / _prover() / hashlib.sha256(question.encode()).hexdigest()
     if mark.exists():
         return "never"
     if (answer := smt.separate_terms(signature, one, other, bits, nan)) == "never":
@@ -98,7 +97,7 @@ def separate(signature: Signature, one: Term, other: Term, bits: int, nan: NanRu
     return answer
 
 
-@cache
+@lru_cache
 def _prover() -> str:
     """Changes with the code that says what a term means."""
     texts = [path.read_bytes() for path in sorted(Path(smt.__file__).parent.glob("*.py"))]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from isamine.knowledge import files
+from isamine import cache
 from isamine.verify.toolchain import Compiler, zig
 
 MAX_OPERANDS = 7
@@ -118,11 +118,11 @@ class _Search:
 def discover(names: Sequence[str], vocabulary: Vocabulary, compiler: Compiler) -> dict[str, list[Syntax]]:
     """For each name, a line in each spelling that the assembler knows."""
     path = compiler.cached("syntax", repr((vocabulary, _ROUNDS, _LIKELY))).with_suffix(".json")
-    known: dict[str, list[tuple[str, list[str], str, str]]] = json.loads(path.read_bytes()) if path.exists() else {}
+    known: dict[str, list[tuple[str, list[str], str, str]]] = json.loads(cache.read(path) or "{}")
     if new := [name for name in names if name not in known and _MNEMONIC.fullmatch(name)]:
         for name, lines in _discover(new, vocabulary, compiler).items():
             known[name] = [(each.start, list(each.kinds), each.ending, each.code.hex()) for each in lines]
-        files.write(path, json.dumps(known))
+        cache.write(path, json.dumps(known))
     return {
         name: [Syntax(start, tuple(kinds), ending, bytes.fromhex(code)) for start, kinds, ending, code in lines]
         for name in names

@@ -64,6 +64,17 @@ def test_a_manual_is_downloaded_once(server):
     assert server.requests == 1
 
 
+def test_a_damaged_download_is_fetched_again(server):
+    (path,) = locate("quad", listings=one_file(server))
+    path.write_bytes(b"man")
+    assert locate("quad", listings=one_file(server)) == [path] and path.read_bytes() == b"manual"
+    listings = {"pages": many_files(server, PAGES)["quad"]}
+    (home,) = locate("pages", listings=listings)
+    (home / "a.md").write_bytes(b"")
+    assert locate("pages", listings=listings) == locate("pages", listings=listings) == [home]
+    assert ((home / "a.md").read_bytes(), server.requests) == (b"one", 4)
+
+
 def test_only_the_listed_files_of_an_archive_are_kept(server):
     (home,) = locate("quad", listings=many_files(server, PAGES))
     assert {path.relative_to(home).as_posix(): path.read_bytes() for path in home.rglob("*.*")} == PAGES

@@ -2,16 +2,14 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from isamine import cache
 from isamine.backends.isa import Definition, Isa
 from isamine.backends.timing.model import TimingModel
 from isamine.corpora.target import Target
-from isamine.errors import InputError
 from isamine.ir.parser import parse
 from isamine.ir.types import Float
-from isamine.knowledge import files
 from isamine.synthesis.timing import measured
 from isamine.verify.devices.host import Host
 from isamine.verify.routes import Request, intrinsic
@@ -45,8 +43,8 @@ def model_of(request: Request, mined: Isa, blank: TimingModel, spoken: Dialect, 
 
     kept = compiler.cached("timing", device.name, _code(), *seen, *words).with_suffix(".json")
     found = None
-    with suppress(InputError):
-        found = files.read(kept, TimingModel).model_copy(update={"target": blank.target})
+    if stored := cache.read(kept):
+        found = TimingModel.model_validate_json(stored).model_copy(update={"target": blank.target})
     if found is None:
         clock = Clock(device, blank.triple, spoken)
         widest = max(spoken.syntax.kinds, key=lambda name: spoken.syntax.kinds[name].bytes)
@@ -62,7 +60,7 @@ def model_of(request: Request, mined: Isa, blank: TimingModel, spoken: Dialect, 
             floor = clock.floor
             found = measured.infer(blank, clock, writer, runnable, seed, request.progress)
         if clock.patience > 0:
-            files.write(kept, found.model_dump_json())
+            cache.write(kept, found.model_dump_json())
         elif found.verdict != "accepted":
             found = found.model_copy(update={"reason": _SHARED})
     names = {name: each for name, each in made.items() if all(form in found.forms for form in each)}

@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
+from isamine import cache
 from isamine.ir.evaluate import evaluate
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import Rows
-from isamine.knowledge import files
 from isamine.verify import inputs
 from isamine.verify.compiled.expressions import Expression
 from isamine.verify.toolchain import Compiler, zig
@@ -135,12 +135,12 @@ def assembly(functions: Sequence[str], compiler: Compiler, flags: Sequence[str])
     """The code generator alone translates them. One that it cannot is left out."""
     source = "".join(functions)
     path = compiler.cached(source, *flags).with_suffix(".s")
-    if not path.exists():
+    if not cache.has(path):
         options = *compiler.flags, *flags, "-O2", "-Xclang", "-disable-llvm-passes", "-fno-crash-diagnostics", "-w"
         done = zig("clang", f"--target={compiler.triple}", *options, "-S", "-o", "-", "-x", "ir", "-", source=source)
         halves = [functions[: len(functions) // 2], functions[len(functions) // 2 :]] if len(functions) > 1 else []
         text = "".join(assembly(half, compiler, flags) for half in halves) if done.returncode else done.stdout
-        files.write(path, text)
+        cache.write(path, text)
     return path.read_text(encoding="utf-8")
 
 

@@ -14,6 +14,7 @@ from pydantic import Field, PositiveFloat
 from isamine.corpora.target import Table, Target
 from isamine.ir.types import Rows
 from isamine.knowledge.results import Evidence
+from isamine.paths import scrubbed
 from isamine.verify import executable
 from isamine.verify.devices import DeviceFault
 from isamine.verify.instructions import Instruction
@@ -83,5 +84,5 @@ def connect(target: Target) -> Runner:
     for program in (words[0] for words in (upload, command) if words and not shutil.which(words[0])):
         hint = " Debian has it in the package qemu-user." if Path(program).name.startswith("qemu-") else ""
         absence = f"The runner {program} is not installed, or cannot be executed.{hint}"
-    name = settings.name or " ".join(settings.command)
+    name = settings.name or scrubbed(" ".join(settings.command))
     return Runner(name, settings.evidence, absence, command, upload, settings.timeout)

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from joblib import cpu_count
 
+from isamine import cache
 from isamine.ingest.pseudocode.waves import SOURCES
 from isamine.ir.operands import Layout, Operand, Signature
 from isamine.knowledge.entries import Encoding
@@ -192,7 +193,7 @@ def build(sources: Sequence[str], compiler: Compiler, progress: Progress) -> lis
 def _build(sources: Sequence[str], compiler: Compiler) -> list[Probe | str]:
     text = "".join(each.replace("void PROBE(", f"void probe{slot}(") for slot, each in enumerate(sources))
     image = compiler.cached(text, *_ALIGNED)
-    if not image.exists():
+    if not cache.has(image):
         with TemporaryDirectory(dir=image.parent) as scratch:
             code, made = Path(scratch, "probes.o"), Path(scratch, "made")
             failure = compiler.run(text, "-O1", "-w", *_ALIGNED, "-c", "-o", code).failure
@@ -201,6 +202,6 @@ def _build(sources: Sequence[str], compiler: Compiler) -> list[Probe | str]:
                 return [failure]
             if failure:
                 return _build(sources[: len(sources) // 2], compiler) + _build(sources[len(sources) // 2 :], compiler)
-            made.replace(image)
+            cache.keep(made, image)
     recipes = (hashlib.sha256(f"{compiler.flags}{each}".encode()).hexdigest() for each in sources)
     return [Probe(image, slot, recipe) for slot, recipe in enumerate(recipes)]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 from math import prod
 
+from isamine import cache
 from isamine.ir.types import Int
-from isamine.knowledge import files
 from isamine.knowledge.entries import Declaration
 from isamine.verify.c_types import plain
 from isamine.verify.intrinsics.calls import Call
@@ -37,9 +37,9 @@ class Survey:
         if not source:
             return {}
         kept = self.compiler.cached("survey", self.prelude, source, *flags).with_suffix(".json")
-        if not kept.exists():
+        if not cache.has(kept):
             whole = f"{self.prelude}\n{source}"
-            files.write(kept, json.dumps(self.compiler.run(whole, "-fsyntax-only", *flags).errors))
+            cache.write(kept, json.dumps(self.compiler.run(whole, "-fsyntax-only", *flags).errors))
         return dict(json.loads(kept.read_bytes()))
 
     def refusals(self, asked: Sequence[tuple[Call, Sequence[Case]]]) -> list[list[str | None]]:

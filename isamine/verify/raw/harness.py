@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from isamine import cache
 from isamine.corpora.target import Toolchain
 from isamine.verify import toolchain
 from isamine.verify.portable.words import STACK
@@ -69,10 +70,10 @@ def compiled(harness: Harness, tools: Toolchain, origin: int, *objects: Path) ->
     code = compiler.cached(harness.source)
     with TemporaryDirectory(dir=code.parent) as folder:
         made, script, image = (Path(folder, name) for name in ("monitor.o", "monitor.ld", "monitor"))
-        if not code.exists():
+        if not cache.has(code):
             if failure := compiler.run(harness.source, "-O2", "-fno-builtin", "-fno-pic", "-c", "-o", made).failure:
                 return replace(harness, failure=failure)
-            made.replace(code)
+            cache.keep(made, code)
         script.write_text(_SCRIPT.format(origin=origin, stack=STACK))
         failure = toolchain.first_error(
             toolchain.zig("ld.lld", "-T", script, "--oformat=binary", "-o", image, code, *objects)

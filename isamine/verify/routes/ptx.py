@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
+from isamine import cache
 from isamine.corpora.target import Table
 from isamine.ingest.pseudocode import matrices, numerics
 from isamine.ingest.pseudocode.dotted import syntax
@@ -17,7 +18,6 @@ from isamine.ingest.pseudocode.dotted.syntax import Spelling
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir.operands import Operand, Signature
 from isamine.ir.types import F32, Int, Type
-from isamine.knowledge import files
 from isamine.knowledge.entries import Entry, Passage
 from isamine.verify import confined
 from isamine.verify.gpu import ptx
@@ -186,6 +186,6 @@ def _probed(
     architecture = str(request.target.device.get("architecture"))
     text = ptx.source(spelling, instruction.signature, whole, architecture, settings.version)
     image = Compiler(request.target.toolchain.triple).cached(text).with_suffix(".ptx")
-    if not image.exists():
-        files.write(image, text)
+    if not cache.has(image):
+        cache.write(image, text)
     return replace(instruction, probe=Probe(image, 0, hashlib.sha256(text.encode()).hexdigest()))

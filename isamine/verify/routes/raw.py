@@ -9,7 +9,7 @@ from functools import partial
 from os.path import commonpath
 from pathlib import Path
 
-from isamine.knowledge import files
+from isamine import cache
 from isamine.knowledge.entries import Entry, Findings
 from isamine.knowledge.machines import Binding, Facts
 from isamine.knowledge.results import Edit
@@ -38,8 +38,8 @@ class _Bench:
         checks = list(probes.checks(name, form, self.harness, settings))
         data = json.dumps(Image(settings.origin, self.harness.code.hex(), plan, checks))
         image = self.folder / f"{hashlib.sha256(data.encode()).hexdigest()[:32]}.json"
-        if not image.exists():
-            files.write(image, data)
+        if not cache.has(image):
+            cache.write(image, data)
         recipe = hashlib.sha256(json.dumps([self.harness.digest, plan, checks]).encode()).hexdigest()[:32]
         limits = [f"Its probes use {name} itself to set or read {', '.join(own)}."] * bool(own)
         if len(plan.roles) > 1 and not plan.aliases:

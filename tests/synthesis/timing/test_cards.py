@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import zipfile
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -311,8 +312,8 @@ def test_a_card_judges_the_latencies_of_blackholes_pages(blackhole):
 
 
 def test_blackholes_timing_probes_run_on_ttsim_whose_time_is_not_used(blackhole):
-    if not os.environ.get("TT_METAL_SIMULATOR"):
-        pytest.skip("needs ttsim's library in TT_METAL_SIMULATOR")
+    if not os.environ.get("TT_METAL_SIMULATOR") or not find_spec("tt_umd"):
+        pytest.skip("needs tt-umd, and ttsim's library in TT_METAL_SIMULATOR")
     out, findings = blackhole
     runner.run(out / "bundle", out / "answers")
     assert sum(not job["fault"] for job in jobs(out / "answers")) >= len(WORDS)

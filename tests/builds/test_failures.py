@@ -1,0 +1,124 @@
+"""An exception in a stage costs that stage and what needs it, and the build says so."""
+
+import json
+import sys
+
+import pytest
+
+import isamine
+from isamine import cli
+from isamine.backends.compiler import patterns
+from isamine.backends.kernels import records
+from isamine.reports import report
+from isamine.synthesis.kernels import stage as kernels
+
+EXPORTS = {f"backend/{name}" for name in ("dialect.mlir", "patterns.mlir", "target.td", "README.md")}
+
+
+def broken(*_, **__):
+    raise IndexError(f"no such\nregister in {__file__}")
+
+
+@pytest.mark.parametrize(
+    ("stage", "function", "lost"),
+    [
+        ("corroboration", "isamine.synthesis.rounds.Rounds.corroborate", set()),
+        ("facts", "isamine.verify.routes.facts", set()),
+        ("timing", "isamine.synthesis.timing.stage.run", set()),
+        ("patterns", "isamine.synthesis.patterns.derive", {"backend/patterns.json", *EXPORTS}),
+        ("MLIR export", "isamine.backends.exports.dialect.Rules", {"backend/dialect.mlir", "backend/patterns.mlir"}),
+        ("LLVM export", "isamine.backends.exports.tablegen.Target", {"backend/target.td"}),
+        ("kernels", "isamine.backends.kernels.makers.find", set()),
+        ("errata", "isamine.reports.errata.write", {"errata.md", "errata"}),
+        ("figures", "isamine.reports.figures.draw", {".figures.json"}),
+        ("page", "isamine.reports.page.render", {"report.html"}),
+    ],
+)
+def test_a_stage_fails_alone_and_leaves_no_stale_file(chip, monkeypatch, stage, function, lost):
+    def present():
+        return {name.partition("/")[0] if name.startswith("errata/") else name for name in chip.contents()}
+
+    before, records = present(), report.read(chip.out).instructions
+    monkeypatch.setattr(function, broken)
+    with pytest.raises(isamine.StageError, match=stage) as raised:
+        chip.build(skip={"timing", "kernels"} - {stage})
+    written = report.read(chip.out)
+    assert written == raised.value.report and written.instructions == records
+    ((name, error),) = [(failure.stage, failure.error) for failure in written.failures]
+    assert name == stage and error.startswith("IndexError: no such register in test_failures.py (")
+    assert before - present() == lost
+
+
+def test_the_command_prints_the_summary_and_fails_and_the_next_build_recovers(chip, monkeypatch, capsys):
+    line = ["isamine", "build", str(chip.target), "--out", str(chip.out), "--only", "q_add", "--skip", "timing,kernels"]
+    monkeypatch.setattr(sys, "argv", line)
+    monkeypatch.setattr("gc.set_threshold", lambda _: None)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit) as ended:
+        patch.setattr("isamine.synthesis.patterns.derive", broken)
+        cli.main()
+    printed = capsys.readouterr()
+    assert ended.value.code == 1 and printed.err.count("\n") == 1
+    assert "3 of 4 accepted on silicon" in printed.out and "The stage 'patterns' failed: IndexError" in printed.out
+    isamine.review(chip.out, "q_add", "approve")
+    assert report.read(chip.out).failures
+    with pytest.raises(SystemExit) as ended:
+        cli.main()
+    assert ended.value.code == 0 and not report.read(chip.out).failures and patterns.read(chip.out).patterns
+    assert "no patterns" not in capsys.readouterr().out
+
+
+def test_a_kept_kernel_is_withdrawn_while_its_stage_fails_and_then_made_again(chip, monkeypatch):
+    chip.build()
+    for name in ("first", "second"):
+        isamine.kernel(chip.out, "elementwise", "8xi32", "8xi32", formula="a + b", name=name, keep=True)
+    (chip.out / records.FOLDER / "first.so").unlink()
+    chosen = kernels.chosen
+    with monkeypatch.context() as patch, pytest.raises(isamine.StageError, match="kernels"):
+        patch.setattr(kernels, "chosen", lambda out, shop: broken() if shop.name == "second" else chosen(out, shop))
+        chip.build()
+    assert [kernel.verdict for kernel in records.listing(chip.out).kernels] == ["accepted", "inconclusive"]
+    assert [path.stem for path in (chip.out / records.FOLDER).glob("*.so")] == ["first"]
+    chip.build()
+    assert [kernel.verdict for kernel in records.listing(chip.out).kernels] == ["accepted", "accepted"]
+
+
+def test_a_models_patterns_come_before_the_kernels_and_the_exports(chip, monkeypatch):
+    class Silent:
+        name = "silent"
+
+        def answer(self, questions):
+            return [""] * len(questions)
+
+    order = []
+    for function in ("patterns.propose", "patterns.export", "kernels.stage.run"):
+        monkeypatch.setattr(f"isamine.synthesis.{function}", lambda *_, name=function, **__: order.append(name))
+    chip.build(model=Silent(), skip=["timing"])
+    assert list(dict.fromkeys(order)) == ["patterns.propose", "patterns.export", "kernels.stage.run"]
+
+
+def test_each_stage_that_yields_nothing_says_why(unbuilt):
+    unbuilt.target.write_text(unbuilt.target.read_text() + '[device]\ndriver = "none"\n')
+    said = "\n".join(unbuilt.build(only=["q_other"], skip=["kernels"]).notices)
+    assert "No instruction has semantics. For 1 of 1 the cause is: " in said
+    assert "The timing model has no figures. Nothing was measured." in said
+    assert "The backend has no patterns" in said
+
+
+def test_a_backend_without_kernels_says_why(chip, monkeypatch):
+    def lacking(*_):
+        raise isamine.InputError("No template fits.")
+
+    monkeypatch.setattr(kernels, "Workshop", lacking)
+    (notice,) = [notice for notice in chip.build(skip=["timing"]).notices if "kernels" in notice]
+    assert notice.startswith("The backend has no kernels.") and notice.endswith("the cause is: No template fits.")
+
+
+@pytest.mark.parametrize(("evidence", "standing"), [("silicon", "contradicted"), ("simulator", "disputed")])
+def test_a_report_of_format_1_is_migrated(chip, evidence, standing):
+    path = chip.out / report.PATH
+    stored = json.loads(path.read_text().replace('"silicon"', f'"{evidence}"'))
+    del stored["failures"]
+    path.write_text(json.dumps(stored | {"format": 1}))
+    read = report.read(chip.out)
+    assert (read.format, read.failures) == (2, ())
+    assert [(erratum.name, erratum.manual) for erratum in read.errata] == [("q_sub", standing)]
