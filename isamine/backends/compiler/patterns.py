@@ -111,6 +111,9 @@ class Patterns(Record):
     constraints: dict[int, str] = Field(default_factory=dict)
     """By a value's bytes, the constraint of inline assembly that holds it in a register."""
     big_endian: bool = False
+    address_bits: int = 64
+    unoptimized: bool = False
+    """Whether the compiler cannot be trusted with constant vectors, so that code must give it none to make."""
     registers: int = 0
     """How many of the widest vector registers there are, where that is known."""
     threaded: bool = False

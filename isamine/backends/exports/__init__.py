@@ -22,7 +22,7 @@ PATHS = tuple(path for paths in GROUPS.values() for path in paths)
 
 def _inert(text: object) -> str:
     """Text on one line that can neither end a comment or a string, nor be markup."""
-    return re.sub(r"[^ \w.,:;()@/+='-]", "?", str(text), flags=re.ASCII)
+    return re.sub(r"[^ \w.,:;()@/+='%$-]", "?", str(text), flags=re.ASCII)
 
 
 def write(out: Path, mined: Isa, patterns: Patterns, paths: Sequence[Path] = PATHS) -> None:

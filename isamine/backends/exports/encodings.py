@@ -5,9 +5,13 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 from isamine.verify import syntax
 from isamine.verify.toolchain import Compiler, zig
+
+_Order = Literal["big", "little"]
+_ORDERS: tuple[_Order, ...] = ("big", "little")
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,15 @@ class Word:
     places: Mapping[str, Mapping[int, int]]
     """By operand, the bit of the word that holds each bit of its number."""
 
+    @property
+    def pieces(self) -> int:
+        """How many runs of bits its operands take."""
+        return sum(len({place - bit for bit, place in places.items()}) for places in self.places.values())
+
 
 class Assembler:
-    def __init__(self, compiler: Compiler) -> None:
+    def __init__(self, compiler: Compiler, big_endian: bool = False) -> None:
+        self.big_endian = big_endian
         # The driver knows which features its flags stand for, and the assembler proper takes only those.
         shown = zig(
             "clang", f"--target={compiler.triple}", *compiler.flags, "-###", "-c", "-x", "assembler", "-"
@@ -58,8 +68,12 @@ class Assembler:
         tried = {key: {name: _tried(each, name) for name in each.usual} for key, each in every.items()}
         lines = [line for some in tried.values() for numbers in some.values() for line in numbers.values()]
         codes = self.codes([*lines, *(each.line({}) for each in every.values())])
-        found = ((key, _word(each, tried[key], codes)) for key, each in every.items())
-        return {key: word for key, word in found if word}
+        readings = [
+            {key: word for key, each in every.items() if (word := _word(each, tried[key], codes, order))}
+            for order in _ORDERS[not self.big_endian :]
+        ]
+        # Some big-endian processors keep their instructions little-endian. The wrong order cuts operands in pieces.
+        return min(readings, key=lambda words: sum(word.pieces for word in words.values()))
 
 
 def _tried(written: Written, name: str) -> dict[int, str]:
@@ -69,13 +83,15 @@ def _tried(written: Written, name: str) -> dict[int, str]:
     return {n: written.line({name: n}) for start in (usual, usual ^ 4) for bit in bits if (n := start ^ bit) in choices}
 
 
-def _word(written: Written, tried: Mapping[str, Mapping[int, str]], codes: Mapping[str, bytes]) -> Word | None:
+def _word(
+    written: Written, tried: Mapping[str, Mapping[int, str]], codes: Mapping[str, bytes], order: _Order
+) -> Word | None:
     if (usual := codes.get(written.line({}))) is None:
         return None
-    fixed, places = int.from_bytes(usual, "little"), {}
+    fixed, places = int.from_bytes(usual, order), {}
     for name, lines in tried.items():
         taken = {n: codes[line] for n, line in lines.items() if len(codes.get(line, b"")) == len(usual)}
-        words = {number: int.from_bytes(code, "little") for number, code in taken.items()}
+        words = {number: int.from_bytes(code, order) for number, code in taken.items()}
         places[name] = dict(_flips(words))
         mask = sum(1 << place for place in places[name].values())
         rests = {word ^ sum((n >> bit & 1) << at for bit, at in places[name].items()) for n, word in words.items()}

@@ -8,6 +8,31 @@ from isamine.verify.assembly import statements
 from isamine.verify.assembly.settings import Parameters, Settings
 from isamine.verify.assembly.statements import Statement, Unreadable
 
+_MARKED = re.compile(r"(?:(?:%%|[%$])?[A-Za-z]+|%%|[%$])?«\d+»|«[^»]*»")
+"""A bare number comes with what the text puts before it, as in `v{}.4s`."""
+
+
+def marked(settings: Settings) -> Settings:
+    """With each register in «», so that it can be told from the text around it however it is spelled."""
+    kinds = (
+        kind.model_copy(update={"registers": tuple(f"«{r}»" for r in kind.registers)}) for kind in settings.operands
+    )
+    return settings.model_copy(update={"operands": tuple(kinds)})
+
+
+def unmarked(text: str) -> str:
+    return text.replace("«", "").replace("»", "")
+
+
+def register_in(text: str) -> str:
+    """The whole name of the marked register."""
+    return unmarked(found[0]) if (found := _MARKED.search(text)) else ""
+
+
+def renamed(text: str, name: str) -> str:
+    """With another name for the marked register."""
+    return _MARKED.sub(lambda _: name, text)
+
 
 def written(definition: Definition) -> Definition:
     """Without the outputs that are there only to show that they stay as they were."""

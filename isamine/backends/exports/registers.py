@@ -11,7 +11,6 @@ from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.exports import operands
 from isamine.backends.exports.encodings import Assembler, Word, Written
 from isamine.backends.isa import Definition, Isa
-from isamine.verify.assembly.settings import Settings
 from isamine.verify.assembly.statements import Place, Statement
 from isamine.verify.toolchain import Compiler
 
@@ -42,7 +41,8 @@ class Machine:
 
 
 def machine(mined: Isa, patterns: Patterns) -> Machine:
-    ways: dict[object, Callable[[Isa, Patterns], Machine]] = {"assembly": _assembled, "wave": _waves, "raw": _bound}
+    ways: dict[object, Callable[[Isa, Patterns], Machine]] = {"wave": _waves, "raw": _bound}
+    ways |= dict.fromkeys(("assembly", "operation"), _assembled)
     return ways.get(patterns.target.probe.get("route"), _compiled)(mined, patterns)
 
 
@@ -90,8 +90,10 @@ def _bound(mined: Isa, patterns: Patterns) -> Machine:
 
 def _family(assembler: Assembler, line: Callable[[str], str], stems: Sequence[str]) -> tuple[str, ...]:
     """The longest run of names, a stem and a number, that the assembler takes in a line."""
-    started = assembler.codes([line(f"{stem}4") for stem in stems])
-    lines = {stem: [line(f"{stem}{n}") for n in range(MAX_REGISTERS)] for stem in stems if line(f"{stem}4") in started}
+    started = assembler.codes([line(f"{stem}{n}") for stem in stems for n in (4, 5)])
+    # A name that is no register may pass for a symbol, which leaves no trace in the word.
+    real = [stem for stem in stems if len({started.get(line(f"{stem}{n}")) for n in (4, 5)} - {None}) == 2]
+    lines = {stem: [line(f"{stem}{n}") for n in range(MAX_REGISTERS)] for stem in real}
     codes = assembler.codes([each for some in lines.values() for each in some])
     counts = {stem: max(n + 1 for n, each in enumerate(some) if each in codes) for stem, some in lines.items()}
     stem = max(counts, key=counts.__getitem__, default="")
@@ -99,7 +101,7 @@ def _family(assembler: Assembler, line: Callable[[str], str], stems: Sequence[st
 
 
 def _waves(mined: Isa, patterns: Patterns) -> Machine:
-    found, assembler = Machine(), Assembler(objects.plain_compiler(patterns))
+    found, assembler = Machine(), Assembler(objects.plain_compiler(patterns), patterns.big_endian)
     kinds = {each.key: re.findall(r"\{(\w+):([a-z])(\d+)\}", each.syntax) for each in mined.instructions}
     plain = [each for each in mined.instructions if kinds[each.key] and re.fullmatch(r"[\w {}:,.\[\]]+", each.syntax)]
     spellings: dict[tuple[str, int], dict[int, str]] = {}
@@ -138,26 +140,36 @@ def alignment(count: int) -> int:
 
 
 def _assembled(mined: Isa, patterns: Patterns) -> Machine:
-    found, assembler = Machine(), Assembler(objects.plain_compiler(patterns))
-    settings = patterns.target.checked(Settings, patterns.target.probe, "probe")
+    found, assembler = Machine(), Assembler(objects.plain_compiler(patterns), patterns.big_endian)
+    settings = operands.marked(operands.settings_of(patterns.target))
     families: dict[str, tuple[str, ...]] = {}
     for each in mined.instructions:
         if statement := operands.statement(each, settings):
             for place in (place for place in statement.places if place.register):
-                stem = place.register.rstrip("0123456789")
-                if not families.get(stem):
-                    line = partial(_with, statement, place)
-                    families[stem] = _family(assembler, line, list(dict.fromkeys([stem, *ascii_lowercase])))
+                if not families.get(_kin(place)):
+                    stem = _stem(operands.register_in(place.texts[0]))
+                    sigil = re.sub(r"\w.*", "", stem)
+                    stems = dict.fromkeys([stem, *(sigil + letter for letter in ascii_lowercase)])
+                    families[_kin(place)] = _family(assembler, partial(_with, statement, place), list(stems))
             _note(found, each, statement, families)
     return replace(found, words=assembler.words(found.lines))
+
+
+def _stem(register: str) -> str:
+    return register.rstrip("0123456789")
+
+
+def _kin(place: Place) -> str:
+    """What the registers of one file have in common. Bare numbers are told apart by the instruction that loads them."""
+    return re.sub(r"\W", "", _stem(operands.register_in(place.texts[0]))) or f"for {place.load.partition(' ')[0]}"
 
 
 def _with(statement: Statement, changed: Place, register: str) -> str:
     """A statement's line with another register in one place."""
     places = [place for place in statement.places if place.texts]
     texts = [place.texts.get(place.rest or 0) or next(iter(place.texts.values())) for place in places]
-    texts[places.index(changed)] = changed.texts[0].replace(changed.register, register)
-    return statement.line(texts)
+    texts[places.index(changed)] = operands.renamed(changed.texts[0], register)
+    return operands.unmarked(statement.line(texts))
 
 
 def _note(found: Machine, definition: Definition, statement: Statement, families: Mapping[str, Sequence[str]]) -> None:
@@ -165,18 +177,18 @@ def _note(found: Machine, definition: Definition, statement: Statement, families
     sizes = {each.name: each.bits for each in (*definition.inputs, *definition.outputs)}
     texts, choices, usual = [], {}, {}
     for place in (place for place in statement.places if place.texts):
-        name, names = place.operand.name, families.get(place.register.rstrip("0123456789"), ())
+        name, names = place.operand.name, families[_kin(place)] if place.register else ()
         if names:
-            file, bits = names[0].rstrip("0123456789"), place.sizes[0]
+            file, bits = re.sub(r"\W", "", _stem(names[0])) or _kin(place), place.sizes[0]
             known = found.files.get(file)
             found.files[file] = File(tuple(names), max(bits, known.bits if known else 0), _TAKEN)
             found.placed[definition.key, name] = file, sizes.get(name, bits)
             choices[name] = dict(enumerate(names))
             usual[name] = 8 * len(choices) % len(names)
-            texts.append(place.texts[0].replace(place.register, f"<{name}>"))
+            texts.append(operands.renamed(place.texts[0], f"<{name}>"))
         elif place.chosen and place.rest is None and name in sizes:
             choices[name], usual[name] = dict(place.texts), next(iter(place.texts))
             texts.append(f"<{name}>")
         else:
             texts.append(place.texts[place.rest or next(iter(place.texts))])
-    found.lines[definition.key] = Written(statement.line(texts), choices, usual)
+    found.lines[definition.key] = Written(operands.unmarked(statement.line(texts)), choices, usual)

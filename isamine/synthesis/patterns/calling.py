@@ -5,10 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
-from isamine.backends.compiler import objects
 from isamine.backends.compiler.patterns import Pattern, Patterns, Role, Slot, Withheld
-from isamine.backends.compiler.registers import room
-from isamine.backends.exports import registers
 from isamine.backends.isa import Definition, Side
 from isamine.ir.parser import parse
 from isamine.ir.semantics import Semantics
@@ -27,9 +24,6 @@ _NO_OPERATION = "its term is none of the generic operations"
 NO_CODE = "it does a generic operation, but the compiler cannot pass it its operands"
 _LAST_RESORT = 1e4
 """Untested semantics cost so many times more, so that they only ever fill a gap."""
-_SIZES = (8, 16, 32, 64, 128)
-_LETTERS = ("v", "w", "vr", "f")
-"""What the architectures that clang knows call a vector register in inline assembly."""
 
 
 @dataclass(frozen=True)
@@ -152,26 +146,3 @@ def _pattern(caller: Caller, match: Match, side: Side | None, cost: float) -> Pa
         slots=tuple(slots),
         result=next(Slot(name=o.name, bits=o.bits) for o in definition.outputs if o.name == caller.result),
     )
-
-
-def constrained(empty: Patterns, definitions: Sequence[Definition]) -> Patterns:
-    """`empty` with the byte order, and the constraint that keeps a vector of each size in a register."""
-    compiler = objects.plain_compiler(empty)
-    is_big = not compiler.run("_Static_assert(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);", "-fsyntax-only").failure
-    empty = empty.model_copy(update={"big_endian": is_big})
-    sizes = sorted({room(o.bits) for each in definitions for o in (*each.inputs, *each.outputs)} & set(_SIZES))
-
-    def holds(letter: str, some: Sequence[int]) -> bool:
-        lines = [
-            f'void f{n}(unsigned char __attribute__((vector_size({n}))) *p) {{ __asm__("" : "+{letter}"(*p)); }}'
-            for n in some
-        ]
-        return not compiler.run("\n".join(lines), "-O1", "-S", "-o", "-").failure
-
-    usual = 16 if 16 in sizes else max(sizes, default=16)
-    letter = next((each for each in _LETTERS if holds(each, [usual])), None)
-    if letter is None:
-        return empty
-    held = sizes if holds(letter, sizes) else [size for size in sizes if holds(letter, [size])]
-    count = len(registers.allocated(compiler, letter, max(held, default=usual)))
-    return empty.model_copy(update={"constraints": dict.fromkeys(held, letter), "registers": count})

@@ -22,6 +22,8 @@ def sentences(known: Patterns) -> Iterator[str]:
             yield f"No pattern uses {_listed(keys)}: {reason}."
     yield from _dropped(known.failed)
     yield from _disputed(known)
+    if known.patterns and known.unoptimized:
+        yield "Compiled code is not optimized: the device did not show that LLVM gets its constant vectors right."
     if known.patterns and known.unchecked:
         yield f"No pattern was run on the device. {known.unchecked}"
 

@@ -1,16 +1,18 @@
 """Writes a statement as inline assembly. Of the manual's text, only plain words reach the compiler."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from isamine.backends.compiler.batches import Line
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
 from isamine.backends.compiler.registers import room
 from isamine.backends.exports import operands
-from isamine.backends.isa import Definition, Isa
+from isamine.backends.isa import Isa
 from isamine.progress import Progress
-from isamine.synthesis.patterns import calling
+from isamine.synthesis.patterns import calling, toolchain
+from isamine.synthesis.patterns.constraints import Constraints
 from isamine.verify.assembly import statements
 from isamine.verify.assembly.settings import Settings, filled
 from isamine.verify.assembly.statements import Place, Statement
@@ -20,21 +22,20 @@ _ALONE = 4
 
 
 def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
-    settings = operands.settings_of(empty.target)
-    empty = calling.constrained(empty, mined.instructions)
-    callers = [
-        _Line(each, found, empty.constraints, settings)
-        for each in mined.instructions
-        if (found := operands.statement(each, settings))
-    ]
-    return calling.offered(empty, callers, costs, progress)
+    settings = operands.marked(operands.settings_of(empty.target))
+    # What fits in a general register must not be forced into another between statements.
+    empty = toolchain.described(empty, mined.instructions, least=16)
+    lines = [(each, found) for each in mined.instructions if (found := operands.statement(each, settings))]
+    passing = Constraints(empty, (place for _, line in lines for place in line.places), settings.prelude)
+    return calling.offered(empty, [_Line(*pair, passing, settings) for pair in lines], costs, progress)
 
 
 @dataclass(frozen=True)
 class _Line(calling.VectorCaller):
     statement: Statement
-    held: Mapping[int, str]
+    passing: Constraints
     settings: Settings
+    has_low_parts = True
 
     @property
     def rest(self) -> dict[str, int]:
@@ -43,7 +44,7 @@ class _Line(calling.VectorCaller):
     def completed(self, pattern: Pattern) -> Pattern | None:
         if line := self._line(pattern):
             return pattern.model_copy(update={"line": line})
-        code = _assembly(self.statement, self.definition, pattern.slots, self.held)
+        code = _assembly(self.statement, pattern, self.passing)
         cost = pattern.cost * _ALONE if self.settings.resting else pattern.cost
         return pattern.model_copy(update={"code": code, "cost": cost}) if code else None
 
@@ -54,7 +55,7 @@ class _Line(calling.VectorCaller):
         if not settings.resting or (settings.restless and settings.restless.search(self.definition.name)):
             return None
         slots = {slot.name: (number, slot) for number, slot in enumerate(pattern.slots)}
-        texts, moves, clobbers, tied = [], [], [], None
+        texts, moves, clobbers, tied, letter = [], [], [], None, None
         for place in self.statement.places:
             name = place.operand.name
             number, slot = slots.get(name, (0, None))
@@ -62,11 +63,12 @@ class _Line(calling.VectorCaller):
             if not place.sizes:
                 texts.append(_chosen(place, f"$#{number}", slot))
             elif place.register and (own := result if name == result.name else slot):
-                if room(own.bits) not in self.held or own.bits <= 64:
+                if not (constraint := self.passing.of(place, room(own.bits))) or not constraint.is_plain:
                     return None
+                letter = constraint.letter if own is result else letter
                 tied = number if own is result and is_given else tied
                 register = "$result" if own is result else f"${number}"
-                texts.append(statements.escaped(place.texts[0]).replace(place.register, register))
+                texts.append(operands.renamed(statements.escaped(place.texts[0]), register))
             elif place.register or (is_given and not settings.state[name].move):
                 return None
             elif is_given:
@@ -78,23 +80,23 @@ class _Line(calling.VectorCaller):
                     filled(settings.resting, operands.parameters(self.definition, settings) or {})
                 ),
                 text="\\n".join([*moves, self.statement.line(texts)]),
-                constraint=self.held[room(result.bits)],
+                constraint=letter,
                 tied=tied,
                 clobbers=("cc", *clobbers),
             )
-            if room(result.bits) in self.held
+            if letter
             else None
         )
 
 
-def _assembly(
-    statement: Statement, definition: Definition, slots: Sequence[Slot], held: Mapping[int, str]
-) -> str | None:
-    """The statement as its probe ran it, but that LLVM chooses the vector registers and moves values into them."""
-    given = {slot.name: (f"${n}", slot) for n, slot in enumerate(slots)}
-    result = definition.outputs[0]
-    before: list[str] = []
-    loads, inputs, outputs, texts = [], [], [], []
+def _assembly(statement: Statement, pattern: Pattern, passing: Constraints) -> str | None:
+    """The statement as its probe ran it, but that LLVM chooses the registers and fills them wherever it can."""
+    given, result = {slot.name: (f"${n}", slot) for n, slot in enumerate(pattern.slots)}, pattern.result
+    assert result
+    order: Literal["big", "little"] = "big" if passing.patterns.big_endian else "little"
+    if order == "big" and any(8 * room(s.bits) > max(s.bits, 8) for s in (*pattern.slots, result) if s.role == "lanes"):
+        return None  # Its value would lie at the far end of a C vector that is longer than the operand.
+    before, after, loads, stores, inputs, outputs, texts = (list[str]() for _ in range(7))
     clobbers = dict.fromkeys(statement.clobbers)
     for n, place in enumerate(statement.places):
         name = place.operand.name
@@ -102,36 +104,51 @@ def _assembly(
         if not place.sizes:
             texts.append(_chosen(place, text, slot))
             continue
-        size = room(result.bits if name == result.name else slot.bits if slot else place.sizes[0])
-        is_vector = size in held and size > 8 and place.operand.values is None
-        if is_vector and place.register:
-            texts.append(statements.escaped(place.texts[0]).replace(place.register, f"%[p{n}]"))
-            if name == result.name:
-                before += [f"$result = {text};"] * bool(slot and slot.argument is not None)
-                outputs.append(f'[p{n}] "{"+" if slot and slot.argument is not None else "="}&{held[size]}"($result)')
+        is_result, is_given = name == result.name, slot is not None and slot.argument is not None
+        size = room(result.bits if is_result else slot.bits if slot else place.sizes[0])
+        if constraint := passing.of(place, size):
+            texts.append(operands.renamed(statements.escaped(place.texts[0]), f"%[p{n}]"))
+            if is_result:
+                is_read = is_given or (slot is not None and place.rest is not None)
+                before.append(f"{constraint.type} p{n}{f' = {constraint.passed(text)}' * is_read};")
+                outputs.append(f'[p{n}] "{"+" if is_read else "="}&{constraint.letter}"(p{n})')
+                after.append(f"$result = {constraint.returned(f'p{n}')};")
             else:
-                inputs.append(f'[p{n}] "{held[size]}"({text or f"(v{size}){{0}}"})')
+                value = constraint.passed(text) if text else f"({constraint.type}){{0}}"
+                inputs.append(f'[p{n}] "{constraint.letter}"({value})')
             continue
         # All else goes through memory, by the target file's own loads and stores.
-        texts += map(statements.escaped, place.texts.values())
-        if slot is None and name != result.name and place.rest is None:
-            continue
-        if is_vector and slot and slot.argument is None:
-            continue
-        if name == result.name:
+        texts += (statements.escaped(operands.unmarked(spelling)) for spelling in place.texts.values())
+        is_vector = size in passing.patterns.constraints and place.operand.values is None
+        is_read = is_given or place.rest is not None or (slot is not None and not is_vector)
+        if is_result and not place.store:
             return None
-        if slot and slot.argument is not None:
-            before.append(f"v{size} m{n}[{-(-place.operand.size // size)}] = {{{text}}};")
+        if not is_read and not is_result:
+            continue
+        if is_given or is_result:
+            start = text if slot else "0"
+            before.append(f"_Alignas({max(size, 16)}) v{size} m{n}[{-(-place.operand.size // size)}] = {{{start}}};")
         else:
-            data = (slot.value if slot else place.rest or 0).to_bytes(place.operand.size, "little")
-            before.append(f"static const _Alignas(16) unsigned char m{n}[] = {{{', '.join(map(str, data))}}};")
-        inputs.append(f'[p{n}] "r"(m{n})')
-        loads.append(statements.escaped(place.load).replace("%{address%}", f"%[p{n}]"))
-        clobbers |= dict.fromkeys([place.register] if place.register else [name] * is_vector)
-    line = statement.line(texts)
-    body = "\\n".join(filter(None, [*loads, statements.escaped(statement.setup), line]))
+            data = (slot.value if slot else place.rest or 0).to_bytes(size if slot else place.operand.size, order)
+            before.append(
+                f"static const _Alignas({max(size, 16)}) unsigned char m{n}[{max(place.operand.size, len(data))}] = "
+                f"{{{', '.join(map(str, data))}}};"
+            )
+        inputs.append(f'[p{n}] "{passing.address}"(m{n})')
+        loads += [_moved(place.load, n)] * is_read
+        stores += [_moved(place.store, n)] * is_result
+        after += [f"$result = m{n}[0];"] * is_result
+        own = passing.clobbers(operands.unmarked(place.register)) if place.register else [name] * is_vector
+        clobbers |= dict.fromkeys(own)
+    body = "\\n".join(filter(None, [*loads, statements.escaped(statement.setup), statement.line(texts), *stores]))
     names = ", ".join(f'"{each}"' for each in ("memory", "cc", *clobbers))
-    return f'{{ {" ".join(before)} __asm__("{body}" : {", ".join(outputs)} : {", ".join(inputs)} : {names}); }}'
+    call = f'__asm__("{body}" : {", ".join(outputs)} : {", ".join(inputs)} : {names});'
+    return f"{{ {' '.join([*before, call, *after])} }}"
+
+
+def _moved(text: str, number: int) -> str:
+    """A load or a store, from the buffer of the place of that number."""
+    return statements.escaped(operands.unmarked(text)).replace("%{address%}", f"%[p{number}]")
 
 
 def _chosen(place: Place, text: str, slot: Slot | None) -> str:

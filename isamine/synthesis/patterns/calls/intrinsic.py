@@ -6,13 +6,13 @@ from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
 from isamine.backends.compiler.registers import room
 from isamine.backends.isa import Isa
 from isamine.progress import Progress
-from isamine.synthesis.patterns import calling
+from isamine.synthesis.patterns import calling, toolchain
 from isamine.verify.c_types import WORDS, plain
 
 
 def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
     return calling.offered(
-        calling.constrained(empty, mined.instructions), list(map(_Intrinsic, mined.instructions)), costs, progress
+        toolchain.described(empty, mined.instructions), list(map(_Intrinsic, mined.instructions)), costs, progress
     )
 
 
