@@ -21,6 +21,10 @@ _LOST_ARROW = re.compile(
     re.MULTILINE,
 )
 """What is left of an assignment arrow whose font has no map to Unicode."""
+_WORD_OF_BITS = re.compile(r"\s*[01]{8,}\s*")
+"""A diagram of an instruction that has no operand."""
+_CONDITION = re.compile(r" *[A-Z][a-z]+(?: [a-z]+)+ (?:when|if|with) \w+ ?= ?\w+(?: (?:and|or) \w+ ?= ?\w+)*")
+"""A sentence such as "Valid only when MODE=1", which only looks like an assignment."""
 MAX_CAPTION = 120
 
 
@@ -32,6 +36,8 @@ def pseudocode(draft: Draft, *, unlabelled: bool) -> Passage | None:
             versions[stretch.label] += stretch.blocks
     # Parts with different labels are alternatives, such as a summary and the full code.
     pieces = max(map(_labelled, versions.values()), key=_fullness, default=[])
+    if pieces and pieces[0].text == f"// {draft.title}":  # A box around the code may repeat the entry's title.
+        pieces = pieces[1:] if all(piece.kind != "heading" for piece in pieces[1:]) else pieces
     if not pieces and unlabelled:
         pieces = _unlabelled(list(draft.blocks("description")), draft.syntax)
     if not pieces:
@@ -103,7 +109,9 @@ def _labelled(blocks: list[Block]) -> list[Block]:
                 continue
             if is_code(block.text) or not all(map(is_prose, filter(str.strip, block.text.splitlines()))):
                 pieces.append(block)
-        elif block.kind == "prose" and not block.links:
+        elif block.kind == "prose" and block.source.page and _CONDITION.fullmatch(block.text):
+            pieces.append(replace(block, text=re.sub(r"^ *", r"\g<0>// ", block.text)))
+        elif block.kind == "prose" and not block.links and not _WORD_OF_BITS.fullmatch(block.text):
             pieces += _statements(block, continuing=bool(pieces))
     while pieces and pieces[-1].kind == "heading":
         pieces.pop()

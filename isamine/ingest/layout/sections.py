@@ -52,7 +52,18 @@ class Sections:
             if block.kind == "heading" and block.text and not self.labels.of(block)
             for title in [read_title(block.text, block.marked)]
         ]
-        return self._choose(candidates)
+        titles: list[_Candidate] = []
+        for candidate in candidates:
+            if not (titles and self._is_caption(titles[-1], candidate)):
+                titles.append(candidate)
+        return self._choose(titles)
+
+    def _is_caption(self, outer: _Candidate, inner: _Candidate) -> bool:
+        """Whether a lesser heading, right under one of an entry's labels, only names the entry's instruction again."""
+        above, label, below = (self.blocks[at] for at in (outer.index, inner.index - 1, inner.index))
+        stems = {name.partition(".")[0] for name in outer.title.names}
+        repeats = any(name.partition(".")[0] in stems for name in inner.title.names)
+        return repeats and below.level > above.level > 0 and label.kind == "heading" and bool(self.labels.of(label))
 
     def under_labels(self) -> list[Draft]:
         """Records that have no heading each open with the same label, such as "Instruction"."""
@@ -130,11 +141,20 @@ class Sections:
             block = self.blocks[index]
             if block.kind == "heading" and (block.level == 0 or numbering(block.text)):
                 break
+            if self._opens_another(self.blocks[start], block):
+                break
             if is_operation(index):
                 if any(map(is_operation, range(start, end))):
                     break
                 return next((at for at in range(index, limit) if self.outline.closes(start, at)), limit)
         return end
+
+    def _opens_another(self, opening: Block, block: Block) -> bool:
+        """Whether a heading names another instruction, and is set no smaller than this entry's own."""
+        if block.kind != "heading" or not block.style or block.level > opening.level or self.labels.of(block):
+            return False
+        names = read_title(block.text, block.marked).names
+        return bool(names) and set(names).isdisjoint(read_title(opening.text, opening.marked).names)
 
     def _weigh(self, candidate: _Candidate, draft: Draft) -> None:
         """One point each for the things that only an instruction has: syntax, an operation and an encoding."""

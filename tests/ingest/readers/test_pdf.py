@@ -229,3 +229,39 @@ def test_too_many_pages_are_refused(book, monkeypatch):
     monkeypatch.setattr(pdf, "MAX_PAGES", 2)
     with pytest.raises(InputError, match="3 pages, and the limit is 2"):
         book.blocks()
+
+
+def test_a_box_that_repeats_the_title_stays_in_its_entry_and_no_entry_gets_its_neighbours_code():
+    book = Book()
+    codes = {
+        "QSET": ["s = 1;"],
+        "QIDLE": [],
+        "QROL Rn": ["t = Rn >> 31;", "Rn = Rn << 1 | t;"],
+        "QROR Rn": ["// Valid only when MODE=1", "Rn = Rn >> 1;"],
+        "QMIX Rm, Rn": ["Rn = Rn ^ Rm;"],
+    }
+    for title, code in codes.items():
+        book.heading(title, 20)
+        book.heading("Description", 12)
+        book.prose()
+        book.heading("Operation", 12)
+        book.line(title, "hebo", 11, gap=24)
+        book.line("0000000001001000", indent=200, gap=30)
+        for line in code:
+            book.line(line.removeprefix("// "), indent=10, gap=30 if line.startswith("//") else 12)
+        book.turn()
+    found = {
+        name: (entry.description, entry.pseudocode and entry.pseudocode.text) for name, entry in book.entries().items()
+    }
+    assert found == {title.split()[0]: (PROSE, "\n".join(code) or None) for title, code in codes.items()}
+
+
+def test_dots_in_code_are_kept_and_a_table_of_contents_is_not():
+    book = Book()
+    for line in ("Combining . . . . . . 12", "Preface ........ xiv", "Tables ............................. AppxB-31"):
+        book.prose(line)
+    code = ["d = a0 + a1 + ..... + an", "t = bits 0 ..... last", "clear r0 ..... r7", "for i in 0 ..... 7"]
+    for name in ("QONE", "QTWO", "QSIX"):
+        book.entry(name, *code)
+    assert book.entries()["QTWO"].pseudocode.text == "\n".join(code)
+    assert not any(word in block.text for block in book.blocks() for word in ("Combining", "Preface", "Tables"))

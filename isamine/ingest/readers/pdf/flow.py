@@ -20,7 +20,10 @@ from isamine.knowledge.documents import Block, Source
 Kind = Literal["heading", "prose", "code"]
 MAX_HEADING = 140
 MAX_LEAD = 40
-_LEADER = re.compile(r"(?:\. ?){5,}\s*[\w-]+$")
+_ELLIPSIS = 12
+"""The most dots that a line of code has in a row."""
+_LEADER = re.compile(r"(?:\. ?){5,}\s*(?:(?:\w+[-–.])?\d+|[ivxlc]+|[IVXLC]+)$")
+"""Dots that lead to a page's number, such as 12, 3-4, A6-101 or xiv."""
 _BULLET = re.compile(r"[•◦▪■●–-]\s|\d+\.\s")
 _CONTINUED = re.compile(r"\((?:cont(?:inued|['’]?d)?\.?|sheet \d+ of \d+)\)\s*$", re.IGNORECASE)
 
@@ -106,7 +109,7 @@ class Flow:
 
     def _classified(self, line: Line, page: int, above: _Passage | None) -> Iterator[tuple[Line, Kind, str]]:
         fonts = self._fonts
-        if _LEADER.search(line.text):
+        if _is_listed_title(line.text, fonts.is_code(line)):
             return
         last = above.lines[-1][1] if above and above.kind == "prose" else None
         mid_sentence = bool(last and self._is_next(last, line) and last.text[-1] not in ".:;" and len(last.text) > 60)
@@ -201,6 +204,13 @@ class Flow:
             blank = page == last_page and line.y - last.y > 1.7 * self._leading(line.look)
             text += "\n" * (1 + blank) + own
         return tidy(text)
+
+
+def _is_listed_title(text: str, set_as_code: bool) -> bool:
+    """Whether a line belongs to a table of contents or an index. In code, a few dots stand for what is left out."""
+    if not (leader := _LEADER.search(text)):
+        return False
+    return leader[0].count(".") > _ELLIPSIS or not (set_as_code or is_statement(text[: leader.start()]))
 
 
 def _title(runs: list[Run]) -> str:
