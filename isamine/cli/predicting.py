@@ -31,18 +31,26 @@ def predict(
 
     predictions = predictor.predict(directory, *loops, timeline=_ITERATIONS * timeline)
     if as_json:
-        records = [each._asdict() | {"timeline": [event._asdict() for event in each.timeline]} for each in predictions]
+        records = [
+            each._asdict()
+            | {"inconclusive": each.inconclusive, "timeline": [event._asdict() for event in each.timeline]}
+            for each in predictions
+        ]
         say(json.dumps(records))
         return
     say(*(line for each in predictions for line in _lines(each)))
     if any(each.basis == "documented" for each in predictions):
         say("isamine: These figures rest on the manual's tables. Nothing was measured.", file=sys.stderr)
-    for doubt in dict.fromkeys(doubt for each in predictions for doubt in each.doubts):
-        say(f"isamine: inconclusive: {doubt}", file=sys.stderr)
+    doubted: dict[str, list[str]] = {}
+    for prediction in predictions:
+        for doubt in prediction.doubts:
+            doubted.setdefault(doubt, []).append(prediction.name)
+    for doubt, names in doubted.items():
+        say(f"isamine: inconclusive: {f'{names[0]}: ' * (len(names) == 1)}{doubt}", file=sys.stderr)
 
 
 def _lines(prediction: "Prediction") -> list[str]:
-    doubt = " (documented)" * (prediction.basis == "documented") + " (inconclusive)" * bool(prediction.doubts)
+    doubt = " (documented)" * (prediction.basis == "documented") + " (inconclusive)" * prediction.inconclusive
     lines = [f"{prediction.cycles:.2f}\t{prediction.bottleneck}{doubt}\t{prediction.name}"]
     scale = min(_COLUMNS / max([1, *(event.end + 1 for event in prediction.timeline)]), 1)
     for event in prediction.timeline:

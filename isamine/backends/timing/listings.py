@@ -30,6 +30,8 @@ class Known(NamedTuple):
     step: Step | None
     """None for a branch."""
     doubt: str = ""
+    text: str = ""
+    """The line as LLVM spells it, if that had to be asked."""
 
     @classmethod
     def of(cls, step: Step, form: str, model: TimingModel) -> "Known":

@@ -3,17 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from isamine.backends.timing import listings, model, readings, respelling, steady
+from isamine.backends.timing.addresses import Instruction
+from isamine.backends.timing.dependences import Dependences
 from isamine.backends.timing.listings import Line, Listing, Unknown
 from isamine.backends.timing.steady import Body, Machine, Step
 from isamine.errors import InputError
 
 _NAMED = 6
-"""The lines that a bottleneck lists."""
+"""The lines that a bottleneck lists, and the loads that a prediction doubts."""
 _CONTENDED = 1.05
 
 
@@ -40,6 +44,10 @@ class Prediction(NamedTuple):
     """`measured`, or `documented` if it rests on the manual's figures alone."""
     timeline: tuple[Event, ...] = ()
 
+    @property
+    def inconclusive(self) -> bool:
+        return bool(self.doubts)
+
 
 class Predictor:
     """The timing model of one build. Many loops in one call are predicted faster than one at a time."""
@@ -56,6 +64,9 @@ class Predictor:
         self._comment = re.compile(self._reader.comment)
         self._steps: dict[tuple[str, str], Step | None] = {}
         self._unsettled: dict[tuple[str, str], str] = {}
+        addressing = readings.reading_of(found.triple).memory
+        self._memory = addressing and Dependences(addressing, self._reader.register, found.triple)
+        self._instructions: dict[tuple[str, str], Instruction] = {}
 
     def predict(self, sources: Iterable[tuple[str, str]], *, timeline: int = 0) -> list[Prediction]:
         """A prediction for each loop of each (name, text), with a timeline of so many iterations."""
@@ -69,14 +80,13 @@ class Predictor:
         limits = zip(
             bounds.cycles.tolist(), bounds.recurrence.tolist(), bounds.loads.tolist(), bounds.chains, strict=True
         )
-        doubts = (self.model.reason,) if self.model.verdict == "inconclusive" else ()
         return [
             Prediction(
                 loop.name,
                 round(cycles, 3),
                 self._bottleneck(loop, body, *limit) + (", with contention" if cycles > limit[0] * _CONTENDED else ""),
                 round(limit[0], 3),
-                (*doubts, *{self._unsettled[line[1:]]: None for line in loop.lines if line[1:] in self._unsettled}),
+                self._doubts(loop, body),
                 self.model.basis,
                 self._timeline(loop, body, timeline) if timeline else (),
             )
@@ -97,6 +107,18 @@ class Predictor:
             self._steps[line[1:]] = found.step
             if found.doubt:
                 self._unsettled[line[1:]] = found.doubt
+            if self._memory:
+                step = found.step or self.machine.branch(None)
+                self._instructions[line[1:]] = self._memory.note(found.text or line.text, step)
+
+    def _doubts(self, loop: Listing, body: Body) -> tuple[str, ...]:
+        doubts = [self.model.reason] if self.model.verdict == "inconclusive" else []
+        doubts += {self._unsettled[line[1:]]: None for line in loop.lines if line[1:] in self._unsettled}
+        if self._memory:
+            instructions = [self._instructions[line[1:]] for line in loop.lines]
+            edges = partial(self.machine.edges, body.steps)
+            doubts += islice(self._memory.doubts(loop.lines, instructions, edges), _NAMED)
+        return tuple(doubts)
 
     def _body(self, loop: Listing) -> Body:
         """Only a branch at the end is taken."""

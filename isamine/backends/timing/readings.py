@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from isamine.backends.timing.addresses import Addressing
 from isamine.backends.timing.listings import Known, Line, Unknown
 from isamine.backends.timing.steady import Machine, Step
 from isamine.knowledge.entries import Record
@@ -21,7 +22,7 @@ _SLOT = re.compile(r"\{\d+\}")
 
 
 class Reading(Record):
-    """One table of `readings.toml`. Only a documented model needs what follows `suffix`."""
+    """One table of `readings.toml`. Only a documented model needs what lies between `suffix` and `memory`."""
 
     comment: str = "#|;|//"
     branch: str = _NEVER
@@ -36,6 +37,7 @@ class Reading(Record):
     sets_flags: str = _NEVER
     reads_flags: str = _NEVER
     variants: dict[str, str] = Field(default_factory=dict)
+    memory: Addressing | None = None
 
     def bare(self, line: str) -> str:
         """In lower case, and without a suffix to its mnemonic."""
@@ -50,7 +52,8 @@ def reading_of(triple: str) -> Reading:
 
 def human_lines(triple: str) -> int:
     reading = reading_of(triple)
-    return len(reading.model_fields_set) + len(reading.variants)
+    memory = len(table.model_fields_set) + len(table.sums) + len(table.sizes) if (table := reading.memory) else 0
+    return len(reading.model_fields_set) + len(reading.variants) + memory
 
 
 class Reader:
@@ -61,6 +64,10 @@ class Reader:
 
     def read(self, lines: Sequence[Line]) -> Iterable[Known | Unknown]:
         return (self._read(" ".join(line.text.split())) for line in lines)
+
+    def register(self, word: str) -> str | None:
+        """The name of the place that a word stands for."""
+        return next((place.name for place in self._places(word)), None)
 
     def _read(self, text: str) -> Known | Unknown:
         if re.fullmatch(self.reading.branch, text.lower()):

@@ -24,6 +24,10 @@ class Reader:
             found |= zip(others, self._respelled(others), strict=True)
         return (found[line] for line in lines)
 
+    def register(self, word: str) -> str | None:
+        """The name of the place that a word stands for."""
+        return self.syntax.registers[word][1].name if word in self.syntax.registers else None
+
     def _respelled(self, lines: Sequence[Line]) -> Iterable[Known | Unknown]:
         from isamine.verify.timing.dialect import assemble
 
@@ -41,7 +45,8 @@ class Reader:
             if form is None or len(self.syntax.slots(form)) != len(statement.places):
                 yield Unknown(self.model.omitted.get(statement.form, "the build's manual did not lead to it"))
             else:
-                yield self._known(Statement(form, statement.places))
+                known = self._known(Statement(form, statement.places))
+                yield known._replace(text=found.text) if isinstance(known, Known) else known
 
     def _known(self, statement: Statement) -> Known | Unknown:
         form = self.model.forms[statement.form]

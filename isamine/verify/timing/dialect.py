@@ -107,13 +107,18 @@ class Assembled(NamedTuple):
     """LLVM's own name for it, if that was asked for."""
 
 
-def assemble(triple: str, lines: Iterable[str], *, opcodes: bool = False, prelude: str = "") -> dict[str, Assembled]:
-    """Those of the lines that are one instruction each. Bytes that wait for a linker are left out of the code."""
+def assemble(
+    triple: str, lines: Iterable[str], *, opcodes: bool = False, prelude: str = "", variant: int = 0
+) -> dict[str, Assembled]:
+    """Those of the lines that are one instruction each. Bytes that wait for a linker are left out of the code.
+
+    `variant` is the number of the syntax in which LLVM spells them.
+    """
     asked = list(dict.fromkeys(lines))
     if not asked:
         return {}
     source = prelude + "".join(f"L{number}: {line}\n" for number, line in enumerate(asked))
-    echo = _run(triple, source, "-show-encoding", *(["-show-inst"] if opcodes else [])).stdout
+    echo = _run(triple, source, "-show-encoding", f"--output-asm-variant={variant}", *["-show-inst"] * opcodes).stdout
     echo = re.sub(r"(?<=[\[,])[A-Z](?=[,\]])|0b[01A-Z]+", "0x00", echo) if opcodes else echo
     return {
         asked[int(number)]: Assembled(
