@@ -1,7 +1,8 @@
 """Builds terms from Python's operators and the text form's functions, choosing the operator by the types."""
 
+import inspect
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 
@@ -143,10 +144,12 @@ def _extreme(op: Operator, symbol: str, first: Value, second: Value, *rest: Valu
     )
 
 
-def _rounded(op: Operator, arity: int, *values: Value, mode: Mode = "nearest") -> Term:
-    if len(values) != arity:
-        raise TypeError
-    return op(*alike(*values), attr=mode)
+def _square_root(value: Value, *, mode: Mode = "nearest") -> Term:
+    return floats.SQRT(term(value), attr=mode)
+
+
+def _multiply_add(left: Value, right: Value, addend: Value, *, mode: Mode = "nearest") -> Term:
+    return floats.FMA(*alike(left, right, addend), attr=mode)
 
 
 def _round(value: Value, *, mode: Mode = "nearest") -> Term:
@@ -176,8 +179,8 @@ FUNCTIONS: dict[str, Callable[..., Term]] = {
     "sub": partial(binary, "-"),
     "mul": partial(binary, "*"),
     "div": partial(binary, "/"),
-    "sqrt": partial(_rounded, floats.SQRT, 1),
-    "fma": partial(_rounded, floats.FMA, 3),
+    "sqrt": _square_root,
+    "fma": _multiply_add,
     "ldexp": lambda value, power, *, mode="nearest": floats.LDEXP(term(value), integer(power), attr=mode),
     "round": _round,
     "floor": partial(_round, mode="down"),
@@ -190,6 +193,7 @@ FUNCTIONS: dict[str, Callable[..., Term]] = {
 }
 
 
+@lru_cache(1 << 10)
 def function(name: str) -> Callable[..., Term] | None:
     """The text form's function of this name. One that rounds takes the keyword `mode`."""
     prefix, _, suffix = name.rpartition("_")
@@ -201,3 +205,13 @@ def function(name: str) -> Callable[..., Term] | None:
     if isinstance(type, Int) and prefix == "sat":
         return partial(saturate, type)
     return FUNCTIONS.get(name)
+
+
+@lru_cache(1 << 10)
+def takes(function: Callable[..., object], count: int, keywords: tuple[str, ...] = ()) -> bool:
+    """Whether a function can be called with so many arguments and these keywords."""
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True

@@ -13,10 +13,11 @@ from isamine.ir.rounding import Mode, Reals, is_nan, reals
 from isamine.ir.terms import Operator, Term
 from isamine.ir.types import F64, Array, Float, Int, TermError
 
-NanRule = Literal["first", "first_positive", "signalling_first", "canonical", "all_ones"]
+NanRule = Literal["first", "first_unnegated", "first_positive", "signalling_first", "canonical", "all_ones"]
 """Which NaN arithmetic returns.
 
-`first`: the first NaN argument, made quiet, or else the negative quiet NaN. `first_positive`: likewise, or else the
+`first`: the first NaN argument, made quiet, or else the negative quiet NaN. `first_unnegated`: likewise, but a negated
+argument gives its NaN with the sign that it had before. `first_positive`: as `first`, or else the
 positive one. `signalling_first`: as that, but a signalling NaN goes before a quiet one. `canonical`: always the
 positive quiet NaN. `all_ones`: always the NaN with every bit but the sign set.
 """
@@ -186,6 +187,8 @@ def _from_integer_type(term: Term, a: Term) -> Float:
     if a.width > 85:
         raise TermError("only an integer of up to 84 bits converts to a float")
     format: Float = term.detail(tuple)[0]
+    if term.attr == (F64, "away") and a.width > 53:
+        raise TermError("a conversion to f64 cannot round ties away from zero")
     return format
 
 
@@ -246,15 +249,16 @@ def ruled_nan(
     """The result of arithmetic, with the NaN that the rule picks. With Z3's `If` as `where` it takes bit-vectors."""
     format = format_of(term)
     nan = result * 0 + (format.magnitude if rule == "all_ones" else format.nan)
-    if rule == "first" and format.ieee:
+    if rule in ("first", "first_unnegated") and format.ieee:
         nan = nan | format.pattern.low
-    floats = [(arg.format, values) for arg, values in zip(term.args, args, strict=True) if arg.format]
+    floats = [(arg, arg.format, values) for arg, values in zip(term.args, args, strict=True) if arg.format]
     if rule not in ("canonical", "all_ones") and format.ieee:
         for signalling in (False, True) if rule == "signalling_first" else (False,):
-            for source, values in reversed(floats):
+            for arg, source, values in reversed(floats):
                 payload, gain = values & source.quiet * 2 - 1, format.fraction - source.fraction
                 kept = (payload << gain if gain >= 0 else payload >> -gain) | format.nan
-                kept = where(values < 0, kept | format.pattern.low, kept)
+                is_negative = values >= 0 if rule == "first_unnegated" and arg.op is FNEG else values < 0
+                kept = where(is_negative, kept | format.pattern.low, kept)
                 if signalling:
                     kept = where(values & source.quiet == 0, kept, nan)
                 nan = where(is_nan(values, source), kept, nan)

@@ -192,7 +192,6 @@ class _Scope:
                 raise TermError(f"the only keyword is mode=, with one of {', '.join(MODES)}")
             options["mode"] = option.value.id
         values = [self.value(arg) for arg in args]
-        try:
-            return function(*values, **options)
-        except TypeError:
-            raise TermError(f"{name} does not take these arguments") from None
+        if not build.takes(function, len(values), tuple(options)):
+            raise TermError(f"{name} does not take these arguments")
+        return function(*values, **options)

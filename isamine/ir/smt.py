@@ -82,12 +82,14 @@ def solve(signature: Signature, goal: z3.BoolRef, effort: int = EFFORT) -> Answe
     return tuple(model.eval(variable(operand), model_completion=True).as_long() for operand in signature.inputs)
 
 
-def separate_terms(signature: Signature, one: Term, other: Term, bits: int, nan: NanRule = "first") -> Answer:
+def separate_terms(
+    signature: Signature, one: Term, other: Term, bits: int, nan: NanRule = "first", effort: int = EFFORT
+) -> Answer:
     """An input on which the low bits of two terms differ."""
     if one is other:
         return "never"
     first, second = export([one, other], bits, nan)
-    return solve(signature, first != second)
+    return solve(signature, first != second, effort)
 
 
 def separate(one: Semantics, other: Semantics) -> Answer:
@@ -106,8 +108,10 @@ def separate(one: Semantics, other: Semantics) -> Answer:
     return solve(one.signature, z3.Or([first[name] != second[name] for name in first]))
 
 
-def separate_lanes(signature: Signature, one: Lanes, other: Lanes, nan: NanRule = "first") -> Answer:
+def separate_lanes(
+    signature: Signature, one: Lanes, other: Lanes, nan: NanRule = "first", effort: int = EFFORT
+) -> Answer:
     """An input on which two outputs differ. The solver picks the lane, so the question is as small as one lane's."""
     number = MOD(HOLE(attr=("lane number", Int(max((one.count - 1).bit_length(), 1)))), const(one.count))
     first, second = (substitute(each.body, {one.index: number}) for each in (one, other))
-    return separate_terms(signature, first, second, one.type.bits, nan)
+    return separate_terms(signature, first, second, one.type.bits, nan, effort)
