@@ -166,14 +166,13 @@ class Enumerator:
         self.bank: dict[tuple[Float | None, int], _Level] = {}
         for format in dict.fromkeys(term.format for term, _ in atoms):
             terms = [(term, array) for term, array in atoms if term.format is format]
-            table: Array = np.stack(
-                [np.broadcast_to(array, wanted.shape).astype(self.dtype(format)) for _, array in terms]
-            )
+            table: Array = np.stack([self.stored(np.broadcast_to(array, wanted.shape), format) for _, array in terms])
             fresh = self.fresh(table, format)
             self.bank[format, 1] = _Level(table[fresh], [terms[k][0] for k in fresh])
 
-    def dtype(self, format: Float | None) -> type:
-        return object if self.wide and not format else np.int64
+    def stored(self, table: Array, format: Float | None) -> Array:
+        """Where candidates are held in machine words, a wider value keeps its low bits."""
+        return table.astype(object) if self.wide and not format else narrowed(table)
 
     def fresh(self, table: Array, format: Float | None) -> list[int]:
         kept = []
@@ -228,7 +227,7 @@ class Enumerator:
             known = {
                 hole: level.values[pick] for hole, level, pick in zip(production.holes, levels, picks, strict=True)
             }
-            table: Array = values(production.template, 200 if self.wide else 64, known=known).astype(self.dtype(format))
+            table: Array = self.stored(values(production.template, 200 if self.wide else 64, known=known), format)
             fresh = self.fresh(table, format)
             if format:  # Arithmetic that always gives a NaN is no way to write a constant.
                 always = np.asarray(is_nan(table, format).all(axis=1))

@@ -17,13 +17,14 @@ from isamine.ir.printer import show
 from isamine.ir.semantics import Semantics
 from isamine.progress import Progress
 from isamine.synthesis.case import Case
-from isamine.verify import bundles, exhaustive, inputs, portable, rivals, workers
+from isamine.verify import bundles, inputs, portable, workers
 from isamine.verify.bundles import Accepted, Answers, Identity, Manifest, Work
 from isamine.verify.confined import allowed
 from isamine.verify.devices import Device
 from isamine.verify.instructions import Instruction, Obstacle
+from isamine.verify.plans import DECIDING, TestPlan, deciding_inputs
 from isamine.verify.recorded import Recorded, Tape, unseen
-from isamine.verify.trial import DECIDING, EXAMPLES, deciding_inputs, is_ranged
+from isamine.verify.trial import EXAMPLES
 
 MAX_CANDIDATES = 8
 """The readings of one instruction that a bundle is made to decide between."""
@@ -179,12 +180,12 @@ def _prepared(case: Case, seed: int) -> Work:
     drawn = deciding_inputs(candidates[0], rng) if candidates else inputs.generate(signature, DECIDING, rng)
     drawn = allowed(instruction, drawn)
     solved = swept = drawn[:0]
-    for semantics in () if is_ranged(instruction) else candidates:
-        if (sweep := exhaustive.sweep(semantics)) is None:
-            coverage = rivals.cover(semantics, np.concatenate([drawn, solved]))
-            solved = np.concatenate([solved, unseen(signature.reads.pack(coverage.inputs), solved)])
-        else:
-            swept = np.concatenate([swept, unseen(sweep, swept)])
+    for semantics in candidates:
+        plan = TestPlan(instruction, semantics, searched=False)
+        # A trial asks for these by itself, so they need not be in the deciding run of every other proposal.
+        fixed = np.concatenate([plan.directed(), plan.swept()])
+        swept = np.concatenate([swept, unseen(fixed, swept)])
+        solved = np.concatenate([solved, unseen(plan.solved(np.concatenate([drawn, fixed, solved])), solved)])
     rows = np.concatenate([examples, drawn, solved, swept])
     return Work(instruction, rows, len(examples), swept=len(swept), solved=len(solved))
 

@@ -44,7 +44,29 @@ class Rounds:
         self._history |= {each.key: self.journal.start(each) if self.journal else "" for each in instructions}
 
     def _locally(self, work: Sequence[tuple[Case, Step]]) -> Iterator[tuple[int, State]]:
-        return workers.run([partial(step, case) for case, step in work], parallel=len(self.cases) >= workers.FEW)
+        def fatal(number: int) -> State:
+            case = work[number][0]
+            settling.lose(case, "Its worker died each time, perhaps for lack of memory.")
+            return case.state()
+
+        tasks = [partial(step, case) for case, step in work]
+        return workers.run(tasks, parallel=len(self.cases) >= workers.FEW, fatal=fatal)
+
+    @property
+    def notices(self) -> list[str]:
+        """What the report must say of proposals that were lost."""
+        lost = [
+            (case.instruction.name, remark.removeprefix(settling.LOST))
+            for case in self.cases.values()
+            for remark in case.remarks
+            if remark.startswith(settling.LOST)
+        ]
+        count = len({name for name, _ in lost})
+        return [
+            f"Errors in isamine cost proposals for {count:,} of the instructions, whose remarks say so. "
+            f"The first is {name}. {cause.strip()}"
+            for name, cause in lost[:1]
+        ]
 
     def unsettled(self) -> list[Case]:
         return [case for case in self.cases.values() if case.open]
@@ -52,7 +74,7 @@ class Rounds:
     def round(self, proposer: Proposer, cases: Iterable[Case] | None = None, deadline: float = math.inf) -> int:
         """Lets a proposer work on some open cases, or on all, and tells how many it settled."""
         cases, before = self.unsettled() if cases is None else list(cases), len(self.unsettled())
-        plans = proposer.plan(cases, Library(list(self.cases.values()), self.vectors))
+        plans = _plans(proposer, cases, Library(list(self.cases.values()), self.vectors))
         work: list[tuple[Case, Step]] = [
             (case, partial(settling.step, plan=plan, origin=proposer.origin, deadline=deadline))
             for case, plan in zip(cases, plans, strict=True)
@@ -86,3 +108,15 @@ class Rounds:
             if judgement.verdict == "accepted":
                 case.obstacle, case.judgement = None, judgement
             case.remarks += [judgement.reason] if judgement.reason else []
+
+
+def _plans(proposer: Proposer, cases: Sequence[Case], library: Library) -> Sequence[Plan | None]:
+    """If planning fails, the cases are halved until only the one at fault goes without."""
+    try:
+        return proposer.plan(cases, library)
+    except Exception as error:
+        if (half := len(cases) // 2) > 0:
+            return [*_plans(proposer, cases[:half], library), *_plans(proposer, cases[half:], library)]
+        for case in cases:
+            settling.lose(case, settling.described(error, proposer.origin))
+        return [None] * len(cases)

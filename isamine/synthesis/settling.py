@@ -2,14 +2,20 @@
 
 import math
 import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
-from isamine.ir.floats import NAN_RULES
+from isamine.ir.evaluate import evaluate
+from isamine.ir.floats import FADD, FMA, FMUL, NAN_RULES
 from isamine.ir.printer import show
 from isamine.ir.semantics import Semantics
+from isamine.ir.terms import Term, rewrite
 from isamine.knowledge.results import Attempt, Origin
-from isamine.synthesis.case import Case, Plan, State
+from isamine.synthesis.case import Case, Plan, Proposal, State
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction, Obstacle
 from isamine.verify.recorded import Unanswered
@@ -17,6 +23,7 @@ from isamine.verify.trial import Judgement, Trial
 
 MAX_PROPOSALS = 8
 """From one plan. Each gets a deciding run, and enough of those would let a wrong one through by luck."""
+LOST = "A proposal was lost to an error in isamine."
 
 
 def opened(instruction: Instruction, device: Device, seed: int) -> Case:
@@ -33,39 +40,77 @@ def step(case: Case, plan: Plan, origin: Origin, deadline: float = math.inf) -> 
 
 def settled(case: Case, plan: Plan, origin: Origin) -> Case:
     """The case after a plan has run, up to its first accepted proposal."""
-    try:
+    with _contained(case, origin):
         for proposal in islice(plan(case), MAX_PROPOSALS):
-            if case.trial:
-                proposal = replace(proposal, semantics=_with_nan_rule(proposal.semantics, case.trial))
-                judgement = case.trial.judge(proposal.semantics, proposal.alternatives)
-            else:
-                judgement = Judgement("untested")
-            attempt = Attempt(
-                origin=origin,
-                term=show(proposal.semantics),
-                note=proposal.note,
-                verdict=judgement.verdict,
-                reason=judgement.reason,
-                counterexample=judgement.counterexample,
-            )
-            case.attempts.append(attempt)
-            if judgement.verdict in ("accepted", "untested"):
-                case.chosen, case.origin, case.judgement = proposal, origin, judgement
-                case.obstacle = None if judgement.verdict == "accepted" else case.obstacle
+            with _contained(case, origin, passing=DeviceFault):
+                _put(case, proposal, origin)
+            if case.chosen:
                 break
         case.abandoned = origin == "manual" and not case.trial and not case.chosen
+    return case
+
+
+def _put(case: Case, proposal: Proposal, origin: Origin) -> None:
+    if case.trial:
+        proposal = replace(proposal, semantics=_with_nan_rule(proposal.semantics, case.trial))
+        judgement = case.trial.judge(proposal.semantics, proposal.alternatives, searched=origin != "manual")
+    else:
+        judgement = Judgement("untested")
+    attempt = Attempt(
+        origin=origin,
+        term=show(proposal.semantics),
+        note=proposal.note,
+        verdict=judgement.verdict,
+        reason=judgement.reason,
+        counterexample=judgement.counterexample,
+    )
+    case.attempts.append(attempt)
+    if judgement.verdict in ("accepted", "untested"):
+        case.chosen, case.origin, case.judgement = proposal, origin, judgement
+        case.obstacle = None if judgement.verdict == "accepted" else case.obstacle
+
+
+@contextmanager
+def _contained(case: Case, origin: Origin, passing: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+    """Records what goes wrong with a proposal in its case, so that the build goes on."""
+    try:
+        yield
+    except passing:
+        raise
     except Unanswered as gap:
         case.obstacle = Obstacle("untested", str(gap))
     except DeviceFault as fault:
         case.obstacle, case.faulted = Obstacle("inconclusive", str(fault)), True
-    return case
+    except Exception as error:
+        lose(case, described(error, origin))
+
+
+def described(error: Exception, origin: Origin) -> str:
+    """An exception in one line, with the place that raised it."""
+    ours = [frame for frame in traceback.extract_tb(error.__traceback__) if "isamine" in Path(frame.filename).parts]
+    place = f" in {Path(ours[-1].filename).name}:{ours[-1].lineno}" if ours else ""
+    return f"`{origin}` raised {type(error).__name__}{place}: {' '.join(str(error).split())[:200]}"
+
+
+def lose(case: Case, cause: str) -> None:
+    """Notes that a proposal was lost. The next build tries it again, since the cause may have passed."""
+    case.faulted = True
+    if (remark := f"{LOST} {cause}") not in case.remarks:
+        case.remarks.append(remark)
 
 
 def _with_nan_rule(semantics: Semantics, trial: Trial) -> Semantics:
-    """The semantics under the NaN rule that the examples bear out. No proposer has to know it."""
-    if semantics.rounds and semantics.signature == trial.signature:
-        for each in (semantics, *(replace(semantics, nan=rule) for rule in NAN_RULES)):
-            wrong, other_nans, _ = trial.compare(each, trial.inputs, trial.answers)
-            if wrong.any() or not other_nans:
-                return semantics if wrong.any() else each
-    return semantics
+    """The semantics with the NaNs that agree best with the examples. No proposer has to know which those are."""
+    if not semantics.rounds or semantics.signature != trial.signature:
+        return semantics
+    wrong, other_nans, _ = trial.compare(semantics, trial.inputs, trial.answers)
+    if wrong.any() or not other_nans:
+        return semantics
+    commuted = semantics.mapped(lambda body: rewrite(body, _commuted))
+    options = [semantics, *(replace(order, nan=rule) for order in (semantics, commuted) for rule in NAN_RULES)]
+    return min(dict.fromkeys(options), key=lambda option: (evaluate(option, trial.inputs) != trial.answers).sum())
+
+
+def _commuted(term: Term) -> Term:
+    """The order of a sum or a product decides only which of two NaNs it gives."""
+    return term.op(term.args[1], term.args[0], *term.args[2:], attr=term.attr) if term.op in (FADD, FMUL, FMA) else term

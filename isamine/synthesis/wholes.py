@@ -65,7 +65,7 @@ def _texts(trial: Trial, operands: Sequence[Operand]) -> Iterator[str]:
             continue
         for width, place in product(widths, (0, first.size // 2, first.size - 1)):
             count = first.bits // width
-            words = {"B": output.bits, "W": width, "N": count, "P": place}
+            words = {"A": first.bits, "B": output.bits, "W": width, "N": count, "P": place}
             # A mask as wide as the vector has a bit for each byte.
             strides = (1, width // 8) if operands[-1].bits == first.size else (1,)
             for stride in strides:

@@ -1,4 +1,4 @@
-"""Measures the verifier: offers it mutants of accepted semantics, with those semantics standing in for the device."""
+"""Measures the verifier: of an accepted term and a mutant of it, one plays the device and the other is proposed."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,15 +19,17 @@ from isamine.knowledge.results import Audit, Evidence, Fate, Mutant
 from isamine.progress import Progress
 from isamine.verify import workers
 from isamine.verify.instructions import Instruction
-from isamine.verify.mutants import mutant
+from isamine.verify.mutants import CORNERS, mutant
 from isamine.verify.trial import OTHER_NANS, Trial
 
 _ROUNDS = 4
+_TRIES = 4
+_WRONG = ("caught", "survived")
 _Outcome = tuple[str, Fate, Mutant | None]
 
 
 @dataclass(frozen=True)
-class _Oracle:
+class Oracle:
     """A device that computes given semantics. Nothing that it says is evidence about any real one."""
 
     semantics: Semantics
@@ -41,53 +43,55 @@ class _Oracle:
 
 
 def audit(accepted: Mapping[str, tuple[str, Signature]], wanted: int, seed: int, progress: Progress) -> Audit:
-    """Tries mutants, spread evenly over the terms, until so many that differ from their original have been judged."""
+    """Gives each term an equal share of the wanted wrong mutants, and at least one."""
     outcomes: list[_Outcome] = []
     names = Random(seed).sample(list(accepted), len(accepted))
-    for turn in range(_ROUNDS):
-        missing = wanted - sum(fate in ("caught", "survived") for _, fate, _ in outcomes)
-        shares = Counter(names[(len(outcomes) + n) % len(names)] for n in range(missing + missing // 4 * bool(turn)))
-        tasks = [partial(_try, name, *accepted[name], count, f"{seed} {turn}") for name, count in shares.items()]
+    missing = max(wanted, len(names))
+    for round in range(_ROUNDS):  # A term such as a constant may have too few, and then the others make up for it.
+        shares = Counter(names[(len(outcomes) + n) % len(names)] for n in range(missing))
+        tasks = [partial(_try, name, *accepted[name], count, f"{seed} {round}") for name, count in shares.items()]
         finished = {}
         for number, found in workers.run(tasks, parallel=missing > 20 * workers.FEW):
             finished[number] = found
             progress("Auditing", len(finished), len(tasks))
         outcomes += [outcome for number in sorted(finished) for outcome in finished[number]]
+        missing = wanted - sum(fate in _WRONG for _, fate, _ in outcomes)
     kinds = sorted({kind for kind, _, _ in outcomes})
     return Audit(
         seed=seed,
         instructions=len(accepted),
-        counts={kind: dict(Counter(fate for each, fate, _ in outcomes if each == kind)) for kind in kinds},
+        counts={kind: dict(Counter(fate for other, fate, _ in outcomes if other == kind)) for kind in kinds},
         open=tuple(found for _, _, found in outcomes if found),
     )
 
 
-def _try(name: str, term: str, signature: Signature, count: int, seed: str) -> list[_Outcome]:
+def _try(name: str, term: str, signature: Signature, share: int, seed: str) -> list[_Outcome]:
+    """Judges mutants of one term, until its share of them has been found to differ from it."""
     original, rng = parse(term, signature), Random(f"{seed} {name}")
     instruction = Instruction(name, Entry(names=(name,), source=Source("")), signature)
-    trial = Trial(instruction, _Oracle(original), rng.getrandbits(32))
-    examples = trial.examples
     outcomes: list[_Outcome] = []
-    for kind, changed in filter(None, (mutant(original, rng) for _ in range(count))):
-        trial.kept = examples  # One mutant's counterexample must not help to catch the next.
-        fate = _fate(trial, original, changed)
-        shown = (
-            Mutant(name=name, kind=kind, fate=fate, term=show(changed)) if fate in ("survived", "undecided") else None
-        )
-        outcomes.append((kind, fate, shown))
+    for kind, changed in filter(None, (mutant(original, rng) for _ in range(_TRIES * share))):
+        # Either of the two may be the device's. But no test finds a device's branch on one arbitrary value.
+        is_device = kind != "rare branch" and (kind in CORNERS or rng.random() < 0.5)
+        device, proposal = (changed, original) if is_device else (original, changed)
+        fate = _fate(Trial(instruction, Oracle(device), rng.getrandbits(32)), device, proposal)
+        is_open = fate in ("survived", "undecided")
+        outcomes.append((kind, fate, Mutant(name=name, kind=kind, fate=fate, term=show(changed)) if is_open else None))
+        if sum(fate in _WRONG for _, fate, _ in outcomes) == share:
+            break
     return outcomes
 
 
-def _fate(trial: Trial, original: Semantics, changed: Semantics) -> Fate:
-    judgement = trial.judge(changed)
+def _fate(trial: Trial, device: Semantics, proposal: Semantics) -> Fate:
+    judgement = trial.judge(proposal)
     if judgement.verdict == "rejected":
         return "caught"
     if OTHER_NANS in judgement.limits:
         return "disclosed"
-    answer = smt.separate(original, changed)
+    answer = smt.separate(device, proposal)
     if isinstance(answer, str):
         return "equivalent" if answer == "never" else "undecided"
-    row = original.signature.reads.pack([answer])
-    if (evaluate(original, row) == evaluate(changed, row)).all():
+    row = device.signature.reads.pack([answer])
+    if (evaluate(device, row) == evaluate(proposal, row)).all():
         return "undecided"  # The solver knows too little of one of the functions.
     return "survived" if judgement.verdict == "accepted" else "caught"

@@ -54,7 +54,7 @@ class Job(Record):
     examples: Count
     """How many of the first rows proposers may see. The others are kept for deciding runs."""
     swept: Count = 0
-    """How many of the last rows belong to an exhaustive sweep, which a trial asks for by itself."""
+    """How many of the last rows are directed tests or an exhaustive sweep, which a trial asks for by itself."""
     inputs: tuple[str, ...] = ()
     """The members of the archive that hold its rows, one run after another."""
     answers: tuple[str, ...] = ()

@@ -40,6 +40,8 @@ class Instruction:
     obstacle: Obstacle | None = None
     limits: tuple[str, ...] = ()
     """What its probe leaves out."""
+    immediates: Mapping[str, int] = field(default_factory=dict)
+    """The width of each operand that the manual calls an immediate, but that the probe passes at run time."""
     compiled: bool = False
     """Whether a compiler stands between the probe and the instruction, and may reorder its operands."""
     form: str = ""

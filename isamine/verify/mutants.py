@@ -1,15 +1,19 @@
-"""Makes small random changes to semantics, of the kinds that manuals and proposers get wrong."""
+"""Makes small changes to semantics, of the kinds that manuals and proposers get wrong."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from itertools import combinations, product
 from random import Random
 
 from isamine.ir import build, floats, integers
-from isamine.ir.operands import READ, View
+from isamine.ir.operands import READ, Signature, View
 from isamine.ir.rounding import MODES
 from isamine.ir.semantics import Lanes, Semantics
 from isamine.ir.terms import CONST, Term, const, literal, make, postorder, substitute
 from isamine.ir.types import Int, TermError
+from isamine.verify import directed
 
 _KINDRED = [
     group.split()
@@ -18,6 +22,7 @@ _KINDRED = [
         "fadd fsub fmul fdiv", "fneg fabs", "feq fne flt fgt",
     )
 ]  # fmt: skip
+_COMMUTATIVE = ("add", "mul", "and", "or", "xor", "min", "max", "eq", "ne", "feq", "fne")
 _BOUNDS = {"lt": "le", "le": "lt", "gt": "ge", "ge": "gt", "flt": "fle", "fle": "flt", "fgt": "fge", "fge": "fgt"}
 
 Mutation = Callable[[Term, Lanes, Random], Term | None]
@@ -28,9 +33,20 @@ def _operator(term: Term, output: Lanes, rng: Random) -> Term | None:
     others = [name for group in _KINDRED if term.op.name in group for name in group if name != term.op.name]
     if others and rng.random() < 0.8:
         return make(rng.choice(others), term.args, term.attr)
-    if len(term.args) >= 2 and term.op is not READ:
+    if len(term.args) >= 2 and term.op.name not in _COMMUTATIVE:
         return make(term.op.name, (*term.args[:-2], term.args[-1], term.args[-2]), term.attr)
-    return term.args[0] if term.args and term.op is not READ and term.args[0].format is term.format else None
+    return None
+
+
+def _simpler(term: Term) -> list[Term]:
+    """What may stand for a term if its own work is left out: one of its arguments, or a constant."""
+    args = [arg for arg in term.args if arg.format is term.format and term.op is not READ]
+    constants = [0, 1] if (term.low, term.high) == (0, 1) else [0]
+    return [*args, *(const(value, term.format) for value in constants)] if term.args else []
+
+
+def _dropped_part(term: Term, output: Lanes, rng: Random) -> Term | None:
+    return rng.choice(simpler) if (simpler := _simpler(term)) else None
 
 
 def _constant(term: Term, output: Lanes, rng: Random) -> Term | None:
@@ -76,21 +92,8 @@ def _rounding(term: Term, output: Lanes, rng: Random) -> Term | None:
         return floats.FADD(floats.FMUL(*term.args[:2], attr=mode), term.args[2], attr=mode)
     if mode is None:
         return None
-    other = rng.choice([each for each in MODES if each != mode])
+    other = rng.choice([each for each in MODES if each != mode and (each != "away" or term.op is not floats.SQRT)])
     return make(term.op.name, term.args, (term.attr[0], other) if isinstance(term.attr, tuple) else other)
-
-
-def _rare_branch(term: Term, output: Lanes, rng: Random) -> Term | None:
-    """One bit of the result flips for one value of one read, in one lane or in all."""
-    reads = [each for each in postorder([output.body]) if each.op is READ]
-    if term is not output.body or not reads:
-        return None
-    read = rng.choice(reads)
-    size, lane = read.detail(View).type.bits, Int(output.type.bits)
-    rare = build.binary("==", build.reinterpret(Int(size), read), rng.getrandbits(size))
-    rare = build.binary("&", rare, _in_one_lane(output, rng)) if rng.random() < 0.5 else rare
-    flipped = build.binary("^", build.reinterpret(lane, term), 1 << rng.randrange(lane.bits))
-    return build.select(rare, build.reinterpret(output.type, flipped), term)
 
 
 def _in_one_lane(output: Lanes, rng: Random) -> Term:
@@ -99,26 +102,115 @@ def _in_one_lane(output: Lanes, rng: Random) -> Term:
 
 MUTATIONS: dict[str, Mutation] = {
     "operator": _operator,
+    "dropped part": _dropped_part,
     "constant": _constant,
     "signedness": _signedness,
     "bound": _bound,
     "lane map": _lane_map,
     "rounding": _rounding,
-    "rare branch": _rare_branch,
 }
+
+Corner = Callable[[Signature, Lanes, Random], list[Term]]
+"""Conditions that few inputs meet together, or none if an output has no such corner."""
+
+
+def _reads(signature: Signature, output: Lanes) -> list[Term]:
+    free = {operand.name for operand in signature.inputs if operand.values is None and not operand.span}
+    return [term for term in postorder([output.body]) if term.op is READ and term.detail(View).name in free]
+
+
+def _has_pattern(read: Term, pattern: int) -> Term:
+    return build.binary("==", build.reinterpret(Int(read.detail(View).type.bits), read), pattern)
+
+
+def _one_value(signature: Signature, output: Lanes, rng: Random) -> list[Term]:
+    reads = _reads(signature, output)
+    return [_has_pattern(read, rng.getrandbits(read.type.bits)) for read in rng.sample(reads, min(len(reads), 1))]
+
+
+def _edge_pair(signature: Signature, output: Lanes, rng: Random) -> list[Term]:
+    reads = [read for read in _reads(signature, output) if read.detail(View).type.bits in directed.WIDTHS]
+    return [
+        _has_pattern(read, int(rng.choice(directed.edges(read.detail(View).type))))
+        for read in rng.sample(reads, min(len(reads), 2))
+    ]
+
+
+def _equal_lanes(signature: Signature, output: Lanes, rng: Random) -> list[Term]:
+    """One exact pattern of equalities among the lanes of an operand that has up to eight."""
+    operands = [operand for operand in signature.inputs if operand.values is None and not operand.span]
+    choices = [(op, width) for op, width in product(operands, directed.WIDTHS) if op.bits / width in (2, 4, 8)]
+    if not choices:
+        return []
+    operand, width = rng.choice(choices)
+    lanes = [(build.read(operand, Int(width), k), rng.randrange(3)) for k in range(operand.bits // width)]
+    return [build.binary("==" if x == y else "!=", one, other) for (one, x), (other, y) in combinations(lanes, 2)]
+
+
+def _immediate_value(signature: Signature, output: Lanes, rng: Random) -> list[Term]:
+    """One value of an immediate, or one small value of a scalar."""
+    scalars = [op for op in signature.inputs if op.values or (op.element == Int(op.bits, signed=True) and not op.span)]
+    return [
+        _has_pattern(build.read(operand, Int(operand.bits), 0), rng.choice(operand.values or range(256)))
+        for operand in rng.sample(scalars, min(len(scalars), 1))
+    ]
+
+
+CORNERS: dict[str, Corner] = {
+    "rare branch": _one_value,
+    "edge pair": _edge_pair,
+    "equal lanes": _equal_lanes,
+    "immediate value": _immediate_value,
+}
+"""In each of these, one bit of the result flips where the conditions hold, in one lane or in all."""
+KINDS = (*MUTATIONS, *CORNERS)
+
+
+def _cornered(output: Lanes, conditions: list[Term], rng: Random) -> Term:
+    lane, conditions = Int(output.type.bits), conditions + [_in_one_lane(output, rng)] * rng.randrange(2)
+    flipped = build.binary("^", build.reinterpret(lane, output.body), 1 << rng.randrange(lane.bits))
+    return build.select(reduce(integers.AND, conditions), build.reinterpret(output.type, flipped), output.body)
+
+
+def applied(output: Lanes, term: Term, replacement: Term) -> Lanes | None:
+    """The output with a part replaced, if that is well typed."""
+    try:
+        return replace(output, body=substitute(output.body, {term: replacement}))
+    except TermError:
+        return None
+
+
+def with_output(semantics: Semantics, output: Lanes, changed: Lanes) -> Semantics:
+    return replace(semantics, outputs=tuple(changed if other is output else other for other in semantics.outputs))
+
+
+def changes(output: Lanes, rng: Random) -> Iterator[tuple[Term, Term]]:
+    """Each part of an output with a replacement of each kind, with each simpler one, and each constant with
+    its neighbours, in a random order.
+    """
+    terms = postorder([output.body])
+    mutations = [mutation for mutation in MUTATIONS.values() if mutation is not _dropped_part]
+    steps: list[tuple[Term, Term | Mutation]] = list(product(terms, mutations))
+    steps += [(term, simpler) for term in terms for simpler in _simpler(term)]
+    steps += [(t, const(literal(t) + step, t.format)) for t in terms if t.op is CONST for step in (-1, 1)]
+    for term, step in rng.sample(steps, len(steps)):
+        with suppress(TermError):
+            if replacement := step if isinstance(step, Term) else step(term, output, rng):
+                yield term, replacement
 
 
 def mutant(semantics: Semantics, rng: Random) -> tuple[str, Semantics] | None:
     """A kind of mutation, each that applies being as likely as another, and the semantics after one of that kind."""
     output = rng.choice(semantics.outputs)
     terms = postorder([output.body])
-    for kind in rng.sample(list(MUTATIONS), len(MUTATIONS)):
-        for term in rng.sample(terms, len(terms)):
-            try:
-                replacement = MUTATIONS[kind](term, output, rng)
-                changed = replacement and replace(output, body=substitute(output.body, {term: replacement}))
-            except TermError:
-                continue
-            if changed and changed != output:
-                return kind, replace(semantics, outputs=tuple(changed if o is output else o for o in semantics.outputs))
+    for kind in rng.sample(KINDS, len(KINDS)):
+        for term in rng.sample(terms, len(terms)) if kind in MUTATIONS else [output.body]:
+            with suppress(TermError):
+                if kind in MUTATIONS:
+                    replacement = MUTATIONS[kind](term, output, rng)
+                else:
+                    conditions = CORNERS[kind](semantics.signature, output, rng)
+                    replacement = _cornered(output, conditions, rng) if conditions else None
+                if replacement and (changed := applied(output, term, replacement)) and changed != output:
+                    return kind, with_output(semantics, output, changed)
     return None

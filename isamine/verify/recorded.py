@@ -122,3 +122,10 @@ def draw(device: Device, instruction: Instruction, purpose: Purpose, fresh: Call
     if isinstance(device, Recorded):
         return device.draw(instruction, purpose, lambda: allowed(instruction, fresh()))
     return allowed(instruction, fresh())
+
+
+def answerable(device: Device, instruction: Instruction, rows: Rows) -> Rows:
+    """The rows for which a device can give results now."""
+    if isinstance(device, Recorded) and not (tape := device.tape(instruction.key)).job.accepted:
+        return rows[tape.places(rows) >= 0]
+    return rows

@@ -42,6 +42,8 @@ class Coverage:
     """The solver could neither make these change sides nor prove that they never do."""
     unobserved: list[Term] = field(default_factory=list)
     """These change sides, but the solver could not say whether that ever shows in the result."""
+    undecided: list[tuple[Term, Term]] = field(default_factory=list)
+    """Parts of the term, each with a replacement that no input told apart and the solver could not prove the same."""
 
 
 def _rivals(term: Term) -> Iterator[Term]:

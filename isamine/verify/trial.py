@@ -10,26 +10,24 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from isamine.ir import floats, smt
+from isamine.ir import floats
 from isamine.ir.evaluate import evaluate
-from isamine.ir.operands import READ, Signature, View
+from isamine.ir.operands import Signature
 from isamine.ir.semantics import Semantics
-from isamine.ir.terms import CONST, literal
-from isamine.ir.types import Float, Rows
+from isamine.ir.types import Rows
 from isamine.knowledge.results import Counterexample, Verdict
-from isamine.verify import exhaustive, inputs, rivals
+from isamine.verify import effects, inputs
 from isamine.verify.comparison import Differences, differences, says_approximate
-from isamine.verify.confined import Confined
 from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction
-from isamine.verify.recorded import Unanswered, draw
+from isamine.verify.plans import DECIDING, TestPlan, deciding_inputs
+from isamine.verify.recorded import Unanswered, answerable, draw
 
 EXAMPLES = 512
-DECIDING = 4096
-ROWS_PER_IMMEDIATE = 32
 OTHER_NANS = "Where the result is a NaN, its sign and payload may differ from the device's."
 APPROXIMATES = "It approximates the term."
-_WIDEST_WALK = 512
+_UNDIRECTED = "The recorded answers lack some of the directed tests."
+_MOST_UNDECIDED = 3
 _GLANCE = 24
 _UNDEFINED = re.compile(r"\b(undefined|unspecified|indeterminate|unpredictable)\b", re.IGNORECASE)
 
@@ -97,8 +95,11 @@ class Trial:
         """The share of result bytes that semantics get wrong on the first examples."""
         return float(self.compare(semantics, self.inputs[:rows], self.answers[:rows]).wrong.astype(bool).mean())
 
-    def judge(self, semantics: Semantics, alternatives: Sequence[Semantics] = ()) -> Judgement:
-        """The verdict on semantics. Alternatives that fit the examples as well steer inputs to where they differ."""
+    def judge(self, semantics: Semantics, alternatives: Sequence[Semantics] = (), searched: bool = True) -> Judgement:
+        """The verdict on semantics. Alternatives that fit the examples as well steer inputs to where they differ.
+
+        Whatever is not the manual's own text counts as `searched`: it was made to fit, so it must pass more.
+        """
         if semantics.signature != self.signature:
             return Judgement("rejected", "It is for other operands.")
         wrong = np.asarray(self.compare(semantics, self.inputs, self.answers).wrong.any(axis=1))
@@ -107,20 +108,19 @@ class Trial:
         self.decisions += 1
         fresh = partial(deciding_inputs, semantics, self.random("deciding", self.decisions))
         drawn = draw(self.device, self.instruction, "deciding", fresh)
-        closed = is_ranged(self.instruction)
-        swept = None if closed else exhaustive.sweep(semantics)
-        coverage = rivals.Coverage()
+        plan = TestPlan(self.instruction, semantics, searched)
+        limits = list(self._limits(semantics))
 
         def batches() -> Iterator[Rows]:
-            yield drawn if swept is None else np.concatenate([drawn, swept])
-            # The solver is spared a proposal that plain inputs refute, and one that they have exhausted.
-            if swept is None:
-                rivals.cover(semantics, drawn, coverage, closed)
-            yield self.signature.reads.pack(
-                [*coverage.inputs, *_separating(semantics, () if closed else alternatives, drawn)]
-            )
+            fixed = plan.directed()
+            # A manual's text keeps its acceptance by answers that were recorded without these rows.
+            asked = fixed if searched else answerable(self.device, self.instruction, fixed)
+            limits.extend([_UNDIRECTED] * (len(asked) < len(fixed)))
+            yield np.concatenate([drawn, asked, plan.swept()])
+            # The solver is spared a proposal that plain inputs refute.
+            yield plan.solved(np.concatenate([drawn[:DECIDING], asked, plan.swept(), drawn[DECIDING:]]), alternatives)
 
-        limits, count, worst = list(self._limits(semantics)), 0, 0.0
+        coverage, count, worst = plan.coverage, 0, 0.0
         for rows in filter(len, batches()):
             answers = self.observe(rows)
             wrong_bits, other_nans, error = self.compare(semantics, rows, answers)
@@ -137,11 +137,16 @@ class Trial:
         if worst:
             limits.append(f"{APPROXIMATES} The largest relative error measured is 2^{log2(worst):.2f}.")
         limits += [f"No input showed the effect of `{repr(term)[:200]}`." for term in coverage.unobserved]
-        return Judgement("accepted", limits=tuple(dict.fromkeys(limits)), inputs=count, exhaustive=swept is not None)
+        limits += [
+            f"No input tells `{repr(term)[:200]}` from `{repr(other)[:200]}`, and the solver could not compare them."
+            for term, other in coverage.undecided[:_MOST_UNDECIDED]
+        ]
+        return Judgement("accepted", limits=tuple(dict.fromkeys(limits)), inputs=count, exhaustive=plan.is_exhaustive)
 
     def _limits(self, semantics: Semantics) -> Iterator[str]:
         yield from self.instruction.limits
         entry = self.instruction.entry
+        yield from effects.unread(entry, self.signature)
         said = [entry.description, *(each.result.description for each in entry.declarations)]
         if any(_UNDEFINED.search(text) for text in said):
             yield "The manual leaves some results undefined. The term gives what this device and toolchain returned."
@@ -178,33 +183,6 @@ class Trial:
             found = refutes(rows, answers)
             rows, answers = rows[found], answers[found]
         return self.describe(semantics, row, answer)
-
-
-def is_ranged(instruction: Instruction) -> bool:
-    """Whether it is an approximation that holds on a stated range. A row from outside would refute a right term."""
-    return isinstance(instruction, Confined) and says_approximate(instruction.entry)
-
-
-def deciding_inputs(semantics: Semantics, rng: Generator) -> Rows:
-    """Inputs in the lane types of the semantics and around their constants, with every immediate."""
-    signature = semantics.signature
-    types = [term.type for term in semantics.terms if term.op is READ]
-    constants = [literal(term) for term in semantics.terms if term.op is CONST]
-    count = max(DECIDING, ROWS_PER_IMMEDIATE * min(inputs.combinations(signature), 4096))
-    # Random values say little of an operand that is taken whole, or bit by bit: each bit must get its turn.
-    views = [term.detail(View) for term in semantics.terms if term.op is READ]
-    walked = {view.name for view in views if not 1 < view.type.bits <= 64 and 64 < view.bits <= _WIDEST_WALK}
-    walks = [inputs.walking(signature, each, rng) for each in signature.inputs if each.name in walked]
-    formats = {view.name: view.type for view in views if isinstance(view.type, Float)}
-    products = dict.fromkeys(term.format for term in semantics.terms if term.op in (floats.FMUL, floats.FMA))
-    tiny = [inputs.underflowing(signature, formats, each, rng) for each in products if each and formats]
-    return np.concatenate([inputs.generate(signature, count, rng, types, constants), *tiny, *walks])
-
-
-def _separating(semantics: Semantics, alternatives: Sequence[Semantics], rows: Rows) -> list[tuple[int, ...]]:
-    """Inputs on which alternatives differ, for those that the rows do not already tell apart."""
-    untold = [each for each in alternatives if (evaluate(each, rows) == evaluate(semantics, rows)).all()]
-    return [answer for each in untold if isinstance(answer := smt.separate(semantics, each), tuple)]
 
 
 def _weights(rows: Rows) -> NDArray[np.int64]:

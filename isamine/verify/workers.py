@@ -18,9 +18,11 @@ FEW = 12
 _DEATHS = 3
 
 
-def run(tasks: Sequence[Callable[[], T]], parallel: bool = True) -> Iterator[tuple[int, T]]:
-    """Each task's number and result, as they finish."""
-    pending, deaths = dict(enumerate(tasks)), 0
+def run(
+    tasks: Sequence[Callable[[], T]], parallel: bool = True, fatal: Callable[[int], T] | None = None
+) -> Iterator[tuple[int, T]]:
+    """Each task's number and result, as they finish. `fatal` gives the result of a task that kills every worker."""
+    pending, deaths, lost = dict(enumerate(tasks)), 0, 0
     while pending:
         pool = Parallel(
             -1 if parallel else 1,
@@ -29,15 +31,21 @@ def run(tasks: Sequence[Callable[[], T]], parallel: bool = True) -> Iterator[tup
             initializer=_follow,
             initargs=(os.getpid(),),
         )
+        # After repeated deaths the tasks run one at a time, until the one at fault shows.
+        batch = list(pending.items())[: 1 if deaths >= _DEATHS - 1 else None]
         try:
-            for number, result in pool(delayed(_numbered)(number, task) for number, task in list(pending.items())):
+            for number, result in pool(delayed(_numbered)(number, task) for number, task in batch):
                 del pending[number]
-                deaths = 0
+                deaths, lost = min(deaths, _DEATHS - 1) if len(batch) == 1 else 0, 0
                 yield number, result
         except BrokenExecutor as error:
             deaths += 1
-            if deaths == _DEATHS:
-                raise IsamineError("The worker processes keep dying, perhaps for lack of memory.") from error
+            if deaths > _DEATHS:
+                if fatal is None or lost == _DEATHS:
+                    raise IsamineError("The worker processes keep dying, perhaps for lack of memory.") from error
+                (number, _), deaths, lost = batch[0], 0, lost + 1
+                del pending[number]
+                yield number, fatal(number)
 
 
 def _numbered(number: int, task: Callable[[], T]) -> tuple[int, T]:

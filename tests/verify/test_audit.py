@@ -11,8 +11,8 @@ from isamine.ir.parser import parse
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Entry
 from isamine.progress import silent
-from isamine.verify import exhaustive, inputs, rivals, trial
-from isamine.verify.audit import _Oracle, audit
+from isamine.verify import exhaustive, inputs, mutants, plans, rivals, trial
+from isamine.verify.audit import Oracle, audit
 from isamine.verify.instructions import Instruction
 
 PAIR = Signature((Operand("a", 128), Operand("b", 128)), (Operand("r", 128),))
@@ -23,16 +23,31 @@ def test_no_mutant_of_the_demo_survives_and_the_report_says_so(demo, command, tm
     done = command("audit", out, "--mutants", 400, "--seed", 5)
     assert done.stdout.startswith("0 of 4"), done.stdout + done.stderr
     counts = json.loads((out / "report.json").read_text())["audit"]["counts"]
-    assert counts.keys() == {"operator", "constant", "signedness", "bound", "lane map", "rare branch"}
+    assert counts.keys() == set(mutants.KINDS) - {"rounding"}
+
+
+ARITHMETIC = {"sum": ("r.u32[i] = a.u32[i] * b.u32[i] + 1", PAIR), "real": ("r.f32[i] = a.f32[i] + b.f32[i]", PAIR)}
+
+
+def survivors():
+    return {each.kind for each in audit(ARITHMETIC, 60, 0, silent).open if each.fate == "survived"}
 
 
 def test_without_the_solvers_inputs_rare_branches_survive(monkeypatch):
-    terms = {"sum": ("r.u32[i] = a.u32[i] * b.u32[i] + 1", PAIR), "real": ("r.f32[i] = a.f32[i] + b.f32[i]", PAIR)}
-    sound = audit(terms, 60, 0, silent)
-    assert sound.total("survived") == 0 and sound.counts["rounding"]["caught"]
-    monkeypatch.setattr(rivals, "cover", lambda *_: None)
+    assert not survivors()
+    monkeypatch.setattr(plans.TestPlan, "solved", lambda plan, *_: plan.none)
     monkeypatch.setattr(trial, "deciding_inputs", lambda semantics, rng: inputs.generate(PAIR, 4096, rng))
-    assert {each.kind for each in audit(terms, 60, 0, silent).open if each.fate == "survived"} == {"rare branch"}
+    assert survivors() == {"rare branch"}
+
+
+def test_without_directed_tests_the_corners_of_a_device_survive(monkeypatch):
+    monkeypatch.setattr(plans.TestPlan, "directed", lambda plan: plan.none)
+    assert survivors() >= {"edge pair", "equal lanes"}
+
+
+def test_every_term_gets_a_mutant_however_few_are_wanted():
+    terms = {str(k): (f"r.u8[i] = a.u8[i] + {k}", PAIR) for k in range(1, 7)}
+    assert audit(terms, 2, 0, silent).wrong == 6
 
 
 LEAST = "t = min(min(a.f32[0], a.f32[1]), min(a.f32[2], a.f32[3]))\nr.f32[i] = t if t {} b.f32[0] else b.f32[0]"
@@ -47,13 +62,13 @@ LEAST = "t = min(min(a.f32[0], a.f32[1]), min(a.f32[2], a.f32[3]))\nr.f32[i] = t
 )
 def test_one_bit_of_a_whole_register_and_a_tie_of_zeros_are_tested(right, wrong):
     instruction = Instruction("toy", Entry(names=("toy",), source=Source("")), PAIR)
-    verifier = trial.Trial(instruction, _Oracle(parse(right, PAIR)), 0)
+    verifier = trial.Trial(instruction, Oracle(parse(right, PAIR)), 0)
     assert verifier.judge(parse(wrong, PAIR)).verdict == "rejected"
 
 
 def test_a_condition_that_the_solver_has_no_time_for_is_never_accepted(monkeypatch):
     term = parse("r.u32[i] = 0 if a.u32[i] * 3 == b.u32[i] + 0x1234567 else 1", PAIR)
-    verifier = trial.Trial(Instruction("toy", Entry(names=("toy",), source=Source("")), PAIR), _Oracle(term), 0)
+    verifier = trial.Trial(Instruction("toy", Entry(names=("toy",), source=Source("")), PAIR), Oracle(term), 0)
     monkeypatch.setattr(rivals, "MAX_SECONDS", -1)
     monkeypatch.setattr(trial, "deciding_inputs", lambda semantics, rng: inputs.uniform(PAIR, 64, rng))
     assert verifier.judge(term).verdict == "inconclusive"

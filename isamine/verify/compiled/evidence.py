@@ -26,8 +26,9 @@ from isamine.verify.compiled import expressions, listings
 from isamine.verify.compiled.expressions import Expression
 from isamine.verify.compiled.listings import Listing, Reader, Unreadable
 from isamine.verify.instructions import Instruction
+from isamine.verify.plans import deciding_inputs
 from isamine.verify.toolchain import Compiler
-from isamine.verify.trial import OTHER_NANS, Judgement, deciding_inputs
+from isamine.verify.trial import OTHER_NANS, Judgement
 
 MUTANTS = 24
 """For each output."""

@@ -21,6 +21,8 @@ INDEXED_BYTES, SPAN = 64, 4
 _INDICES = re.compile(r"ind(?:ex|ices)|offset", re.IGNORECASE)
 _ACCESS = re.compile(r"load|store|gather|scatter|memory|\*", re.IGNORECASE)
 _CONSTANT = re.compile(r"zero|\bones\b|constant", re.IGNORECASE)
+_IMMEDIATE = re.compile(r"immediate|literal|\b_*[su]?imm\d*\b", re.IGNORECASE)
+_IMMEDIATE_BITS = re.compile(r"\b(\d\d?)[- ]bit,? (?:\w+ ){0,2}(?:immediate|literal)|imm(\d\d?)\b", re.IGNORECASE)
 _STATE = re.compile(r"\b(?:mode|control|status)\b", re.IGNORECASE)
 
 
@@ -62,8 +64,11 @@ class Call:
         ]
         return f"{'r = ' * self.returns}{self.declaration.name}({', '.join(arguments)});"
 
-    def body(self, cases: Sequence[Sequence[int]], survey: int | None = None) -> str:
-        """The probe. In a survey each case is a part of its own, so that the compiler can refuse it alone."""
+    def body(self, cases: Sequence[Sequence[int]], survey: int | None = None, in_registers: bool = False) -> str:
+        """The probe. In a survey each case is a part of its own, so that the compiler can refuse it alone.
+
+        `in_registers` keeps an optimizer from folding the operands' loads into the instruction.
+        """
         if survey is None:
             calls = [
                 f"case {sum(value << 8 * place for place, value in enumerate(case))}ull: {self.statement(case)} break;"
@@ -72,7 +77,28 @@ class Call:
         else:
             calls = [f'#line 1 "part {survey} {n}"\n{self.statement(case)}' for n, case in enumerate(cases)]
         template = TEMPLATES.get_template("intrinsic.c.j2")
-        return template.render(call=self, calls="\n".join(calls), survey=survey is not None, plain=plain, guard=GUARD)
+        return template.render(
+            call=self,
+            calls="\n".join(calls),
+            survey=survey is not None,
+            in_registers=in_registers,
+            plain=plain,
+            guard=GUARD,
+        )
+
+    def unmarked_immediates(self, entry: Entry) -> dict[str, int]:
+        """The width of each integer that the manual calls an immediate, although the call takes it at run time."""
+        integers = {
+            operand.name: f"{parameter.name} {parameter.description}"
+            for operand, parameter in zip(self.signature.inputs, self.declaration.parameters, strict=True)
+            if operand.values is None and operand.name not in self.buffers
+            if isinstance(operand.element, Int) and operand.element.bits == operand.bits
+        }
+        said = {name: text for name, text in integers.items() if _IMMEDIATE.search(text)}
+        if not said and not self.signature.immediates and _IMMEDIATE.search(entry.description):
+            said = dict.fromkeys(integers, entry.description)
+        widths = {name: _IMMEDIATE_BITS.search(text) for name, text in said.items()}
+        return {name: int(found[1] or found[2]) if found else 8 for name, found in widths.items()}
 
     def with_values(self, values: Mapping[str, Sequence[int]]) -> "Call":
         inputs = tuple(

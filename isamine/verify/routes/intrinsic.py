@@ -13,8 +13,10 @@ from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir.semantics import Semantics
 from isamine.knowledge.entries import Declaration, Entry
 from isamine.verify import c_types, executable
+from isamine.verify.directed import WIDEST_IMMEDIATE
+from isamine.verify.executable import Snippet
 from isamine.verify.instructions import Instruction, Obstacle, Probe
-from isamine.verify.intrinsics import calls, twins
+from isamine.verify.intrinsics import calls, lowering, twins
 from isamine.verify.intrinsics.calls import Call, Unreachable
 from isamine.verify.intrinsics.reproducer import reproducer
 from isamine.verify.intrinsics.survey import Case, Survey, corrected
@@ -22,6 +24,7 @@ from isamine.verify.routes import Request
 from isamine.verify.toolchain import TEMPLATES, Compiler
 from isamine.verify.trial import Judgement
 
+SUBSTITUTED = "The verdict is then on the intrinsic, and not on that instruction."
 _CORRECTIONS = 3
 _MISSING_FEATURE = re.compile(r"target feature '?([\w.,|()-]+)")
 
@@ -77,6 +80,8 @@ class _Builder:
         self.survey = Survey(f"{self.prelude}\n{self.buffers}", self.compiler)
         self.calls: dict[str, Call] = {}
         self.outcomes: dict[str, Probe | Obstacle] = {}
+        self.substitutions: dict[str, str] = {}
+        """A limit for each probe that does not always run the instruction that its entry names."""
 
     def build(self) -> None:
         resting = self.admitted()
@@ -135,12 +140,38 @@ class _Builder:
         if device.absence or not wanted:
             self.outcomes |= dict.fromkeys(wanted, Obstacle("untested", device.absence or ""))
             return []
-        attributes = "" if self.settings.optimize else "__attribute__((optnone, noinline))"
-        snippets = [executable.Snippet(call.signature, call.body(call.cases), attributes) for call in wanted.values()]
-        probes = executable.build(snippets, self.survey.prelude, self.compiler, device.name, self.request.progress)
-        built = dict(zip(wanted, probes, strict=True))
+        snippets = {name: _snippet(call, self.settings.optimize) for name, call in wanted.items()}
+        built = self.built(snippets)
+        built |= self.checked({name: snippets[name] for name, probe in built.items() if isinstance(probe, Probe)})
         self.outcomes |= {name: each if isinstance(each, Probe) else _refusal(each) for name, each in built.items()}
         return [name for name, each in built.items() if isinstance(each, str) and not _MISSING_FEATURE.search(each)]
+
+    def built(self, snippets: Mapping[str, Snippet]) -> dict[str, Probe | str]:
+        device, progress = self.request.device.name, self.request.progress
+        probes = executable.build(list(snippets.values()), self.survey.prelude, self.compiler, device, progress)
+        return dict(zip(snippets, probes, strict=True))
+
+    def checked(self, snippets: Mapping[str, Snippet]) -> dict[str, Probe]:
+        """Other probes for those that lack their named instruction: at the other level of optimization, if that has it.
+
+        If neither has, the optimized one serves, since that is what users' programs run.
+        """
+        named = {name: words for name in snippets if (words := lowering.named(self.request.entries[name]))}
+
+        def counted(some: Mapping[str, Snippet]) -> dict[str, int]:
+            codes = lowering.mnemonics(list(some.values()), self.survey.prelude, self.compiler)
+            return {name: lowering.occurrences(named[name], code or {}) for name, code in zip(some, codes, strict=True)}
+
+        counts = counted({name: snippets[name] for name in named})
+        absent = [name for name in named if not counts[name]]
+        others = {name: _snippet(self.calls[name], not self.settings.optimize, in_registers=True) for name in absent}
+        recounts = counted(others)
+        rebuilt = self.built({name: others[name] for name in absent if recounts[name] or not self.settings.optimize})
+        probes = {name: probe for name, probe in rebuilt.items() if isinstance(probe, Probe)}
+        for name, count in (counts | {name: recounts[name] for name in probes}).items():
+            if count < len(self.calls[name].cases):
+                self.substitutions[name] = _substitution(named[name], count)
+        return probes
 
     def instruction(self, name: str) -> Instruction:
         outcome, call = self.outcomes[name], self.calls.get(name)
@@ -148,14 +179,28 @@ class _Builder:
         plain = Instruction(name, self.request.entries[name], probe=probe, obstacle=obstacle, compiled=True)
         if call is None:
             return plain
+        immediates = call.unmarked_immediates(plain.entry)
+        wide = [operand for operand, bits in immediates.items() if bits > WIDEST_IMMEDIATE]
+        unswept = [f"Values of {operand} above {2**WIDEST_IMMEDIATE - 1} were only sampled." for operand in wide]
         pointers = tuple((pointer, buffer.origin * 8) for pointer, buffer in call.buffers.items())
         return replace(
             plain,
             signature=call.signature,
-            limits=call.limits,
+            limits=(*call.limits, *filter(None, [self.substitutions.get(name)]), *unswept),
+            immediates=immediates,
             understand=program.within(Context(self.settings.definitions, pointers)),
             reproducer=partial(reproducer, call, self.survey.prelude if pointers else self.prelude),
         )
+
+
+def _snippet(call: Call, optimize: bool, in_registers: bool = False) -> Snippet:
+    attributes = "" if optimize else "__attribute__((optnone, noinline))"
+    return Snippet(call.signature, call.body(call.cases, in_registers=in_registers), attributes)
+
+
+def _substitution(named: Sequence[str], count: int) -> str:
+    when = "For some values of its immediates, the" if count else "The"
+    return f"{when} compiler writes the call without the manual's {named[0]}. {SUBSTITUTED}"
 
 
 def _avoided(entry: Entry, labels: tuple[str, ...]) -> str | None:

@@ -1,0 +1,264 @@
+"""Directed tests: every pair of edge values, every pattern of equal lanes, and every value of an immediate.
+
+Random rows meet a given corner only by luck. These meet each for certain. They depend on the term alone, so a bundle
+can hold them.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import combinations, product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isamine.ir.evaluate import evaluate
+from isamine.ir.operands import READ, Operand, Signature, View
+from isamine.ir.rounding import patterns
+from isamine.ir.semantics import Semantics
+from isamine.ir.types import Float, Int, Rows, Type
+from isamine.verify import inputs
+from isamine.verify.inputs import Words
+
+WIDTHS = (8, 16, 32, 64)
+EDGES, EXTREMES = 23, 7
+"""How many edge values a type has, and how many of the first are extremes. Orthogonal arrays need both to be prime."""
+WIDEST_IMMEDIATE = 16
+_ALL_PATTERNS = 8
+"""Up to so many lanes, each way for them to be equal is tried."""
+_VIEWS = 3
+_MOST_PATTERNS = 256
+
+Labels = NDArray[np.int64]
+"""A number for each lane of each row. Lanes with one number get one value."""
+
+
+@cache
+def edges(type: Type) -> Words:
+    """The bit patterns of a type's edge values, the extremes first."""
+    top = 1 << type.bits - 1
+    if isinstance(type, Int):
+        half, thirds = 1 << type.bits // 2, (1 << type.bits) // 3
+        values = [0, -1, 1, top, top - 1, top + 1, 2, -2, top - 2, top // 2, thirds, ~thirds]
+        values += [type.bits - 1, type.bits, type.bits + 1, -type.bits]
+        values += [half - 1, half, -half, half // 2 - 1, half // 2, -half // 2, -half // 2 - 1]
+    else:
+        with np.errstate(all="ignore"):
+            one, *others = patterns(np.array([1, 2, 0.5, 2.5, -1.5, 2.0**31, 2.0**63]), type).tolist()
+        infinity, normal = type.infinity, 2 * type.quiet
+        values = [0, top, one, infinity, top | infinity, type.nan, 1, top | one, top | 1, 3, normal - 1, normal]
+        values += [infinity - 1, top | infinity - 1, top | type.nan | 1, infinity + 1, one + 1, *others]
+    return np.array([value % (1 << type.bits) for value in values], np.uint64)
+
+
+def tests(semantics: Semantics, immediates: Mapping[str, int] | None = None) -> Rows:
+    """`immediates` gives the width of each operand that the manual calls one, but that is passed at run time."""
+    signature = semantics.signature
+    views = [term.detail(View) for term in semantics.terms if term.op is READ]
+    read = {op.name: tuple(dict.fromkeys(v.type for v in views if v.name == op.name)) for op in signature.inputs}
+    data = [operand for operand in signature.inputs if operand.values is None and operand.bits >= 8]
+    masks = [operand for operand in data if read[operand.name] and all(t.bits == 1 for t in read[operand.name])]
+    if any(read[operand.name] for operand in data if operand not in masks):
+        data = [operand for operand in data if operand not in masks]
+    if not data:
+        return signature.reads.pack([])
+    types = tuple((operand, _lane_types(operand, read[operand.name])) for operand in data)
+    return _tests(signature.inputs, types, _liveliest(semantics, data), tuple((immediates or {}).items()))
+
+
+def _lane_types(operand: Operand, read: Sequence[Type]) -> tuple[Type, ...]:
+    """Those in which the term reads an operand, and the one that the manual gives it."""
+    stated = [type for type in (*read, operand.element) if type and type.bits in WIDTHS and type.bits <= operand.bits]
+    widest = Int(max(width for width in WIDTHS if width <= operand.bits))
+    return tuple(dict.fromkeys(type if isinstance(type, Float) else Int(type.bits) for type in stated)) or (widest,)
+
+
+def _liveliest(semantics: Semantics, data: Sequence[Operand]) -> tuple[tuple[str, int], ...]:
+    """The values of masks and immediates under which the data reaches most of the result.
+
+    A corner shows nothing in a lane that is masked off, or that a shift has emptied.
+    """
+    signature, rng = semantics.signature, inputs.generator("liveliest")
+    layout, controls = signature.reads, [operand for operand in signature.inputs if operand not in data]
+    setting = {operand.name: operand.values[-1] if operand.values else Int(operand.bits).high for operand in controls}
+    samples = np.repeat(inputs.uniform(signature, 2, rng)[None], len(data) + 1, axis=0)
+    for changed, operand in zip(samples[1:], data, strict=True):
+        changed[:, layout.columns[operand.name]] = inputs.uniform(signature, 2, rng)[:, layout.columns[operand.name]]
+    # What an idle lane keeps is no sign of life.
+    weights = [1 if operand.name in signature.writes.columns else 4 for operand in data]
+    for operand in controls:
+        values = operand.values[::-1][:256] if operand.values else (setting[operand.name], 0)
+        rows = np.concatenate([samples.reshape(-1, layout.size)] * len(values))
+        for name, value in setting.items():
+            column = values if name == operand.name else [value] * len(values)
+            rows[:, layout.columns[name]] = np.repeat(_bytes(column, layout.columns[name]), samples[..., 0].size, 0)
+        results = evaluate(semantics, rows).reshape(len(values), len(data) + 1, -1)
+        setting[operand.name] = values[int(((results[:, 1:] != results[:, :1]).sum(axis=2) @ weights).argmax())]
+    return tuple(setting.items())
+
+
+def _bytes(values: Sequence[int], columns: slice) -> Rows:
+    size = columns.stop - columns.start
+    return np.frombuffer(b"".join(value.to_bytes(size, "little") for value in values), np.uint8).reshape(-1, size)
+
+
+@lru_cache(32)
+def _tests(
+    operands: tuple[Operand, ...],
+    types: tuple[tuple[Operand, tuple[Type, ...]], ...],
+    setting: tuple[tuple[str, int], ...],
+    immediates: tuple[tuple[str, int], ...],
+) -> Rows:
+    signature, own = Signature(operands, ()), dict(types)
+    maker = _Maker(signature, dict(setting))
+    readings = [{operand: some[min(k, len(some) - 1)] for operand, some in own.items()} for k in range(_VIEWS)]
+    readings = [reading for number, reading in enumerate(readings) if reading not in readings[:number]]
+    widths = [width for width in WIDTHS if any(operand.bits >= width for operand in own)]
+    # The device may cut an operand into other lanes than the term does.
+    uniform = [{op: Int(width) if op.bits >= width else some[0] for op, some in own.items()} for width in widths]
+    batches = [batch for reading in readings for batch in maker.edge_tuples(reading)]
+    batches += [maker.edge_pairs(reading) for reading in uniform if reading not in readings]
+    batches += [batch for reading in uniform for batch in maker.equal_lanes(reading)]
+    batches += maker.every_value(readings[0], dict(immediates))
+    rows = inputs.finish(signature, np.concatenate(batches))
+    rows.flags.writeable = False
+    return rows
+
+
+class _Maker:
+    """Makes rows with the masks and immediates at one setting. A reading gives each other operand its lanes' type."""
+
+    def __init__(self, signature: Signature, setting: Mapping[str, int]) -> None:
+        self.signature, self.setting, self.rng = signature, setting, inputs.generator("directed")
+
+    def rows(self, count: int, reading: Mapping[Operand, Type], lanes: Mapping[Operand, Words]) -> Rows:
+        """An operand that `lanes` leaves out is random."""
+        rows, columns = inputs.uniform(self.signature, count, self.rng), self.signature.reads.columns
+        for name, value in self.setting.items():
+            rows[:, columns[name]] = _bytes([value], columns[name])
+        for operand, values in lanes.items():
+            type = reading[operand]
+            filled = np.broadcast_to(values, (count, _count(operand, type))).astype(f"<u{type.bits // 8}", order="C")
+            rows[:, columns[operand.name]] = filled.view(np.uint8)[:, : operand.size]
+        return rows
+
+    def orthogonal(self, reading: Mapping[Operand, Type], order: int, strength: int, places: Sequence[Labels]) -> Rows:
+        """Any `strength` lanes with different places take every combination of the first `order` edge values.
+
+        A row is a polynomial over the integers modulo `order`, and a lane holds its value at the lane's place.
+        """
+        coefficients = np.array(list(product(range(order), repeat=strength)))
+        lanes = {
+            operand: edges(type)[coefficients @ (place % order) ** np.arange(strength)[:, None] % order]
+            for (operand, type), place in zip(reading.items(), places, strict=True)
+        }
+        return self.rows(len(coefficients), reading, lanes)
+
+    def edge_pairs(self, reading: Mapping[Operand, Type]) -> Rows:
+        """In any two lanes that lie near each other, of one operand or of two."""
+        return self.orthogonal(reading, EDGES, 2, _places(reading))
+
+    def edge_tuples(self, reading: Mapping[Operand, Type]) -> Iterator[Rows]:
+        """Pairs in any two lanes at all, and triples of extremes in lanes that lie near each other."""
+        places = _places(reading)
+        yield self.edge_pairs(reading)
+        if max(place[-1] for place in places) >= EDGES:
+            yield self.orthogonal(reading, EDGES, 2, [place // EDGES for place in places])
+        if sum(map(len, places)) > 2:
+            yield self.orthogonal(reading, EXTREMES, 3, places)
+
+    def equal_lanes(self, reading: Mapping[Operand, Type]) -> Iterator[Rows]:
+        """Lanes that equal others of their operand, lanes of two values, and lanes that equal another operand's."""
+        yield self.orthogonal(reading, EXTREMES, 2, [np.array([number]) for number in range(len(reading))])
+        for count in sorted({_count(operand, type) for operand, type in reading.items()}):
+            alike = [operand for operand, type in reading.items() if _count(operand, type) == count]
+            type, subsets = reading[alike[0]], _subsets(count)
+            if count > 1:
+                # The bytes of what the manual says is one number are no lanes, and their patterns are thousands.
+                is_scalar = all(operand.element and operand.element.bits == operand.bits for operand in alike)
+                labels = _partitions(count) if count <= (4 if is_scalar else _ALL_PATTERNS) else _few_partitions(count)
+                drawn = {operand: np.take_along_axis(self.distinct(labels.shape), labels, 1) for operand in alike}
+                yield self.rows(len(labels), reading, drawn)
+                extremes = edges(type)[: 5 if count <= 4 else 2]
+                plain = self.distinct((len(subsets), 1))
+                for one, other in combinations([*extremes, plain], 2):
+                    yield self.rows(len(subsets), reading, dict.fromkeys(alike, np.where(subsets, one, other)))
+            for first, second in list(combinations(alike, 2))[:3]:
+                values = self.distinct(subsets.shape)
+                changed = values ^ np.uint64(1) << self.rng.integers(type.bits, size=subsets.shape, dtype=np.uint64)
+                yield self.rows(len(subsets), reading, {first: values, second: np.where(subsets, values, changed)})
+
+    def distinct(self, shape: tuple[int, ...]) -> Words:
+        """Random values that differ within a row, even in their lowest byte."""
+        low = self.rng.integers(256, size=(shape[0], 1)) + (2 * self.rng.integers(128) + 1) * np.arange(shape[1])
+        high = self.rng.integers(1 << 56, size=shape, dtype=np.uint64)
+        return np.asarray(high << np.uint64(8) | (low % 256).astype(np.uint64))
+
+    def every_value(self, reading: Mapping[Operand, Type], immediates: Mapping[str, int]) -> Iterator[Rows]:
+        """Each landmark in every lane, and each value of an immediate beside each extreme."""
+        for operand, type in reading.items():
+            marks = _landmarks(type)
+            turns = np.arange(len(marks))[:, None] + np.arange(_count(operand, type))
+            yield self.rows(len(marks), reading, {operand: marks[turns % len(marks)]})
+        for operand in self.signature.inputs:
+            bits = min(immediates.get(operand.name, 0), operand.bits, WIDEST_IMMEDIATE)
+            signed = range(-(1 << bits) // 2 * (bits < operand.bits), 1 << bits)
+            values = [value % (1 << operand.bits) for value in (signed if bits else operand.values or ())]
+            columns = self.signature.reads.columns[operand.name]
+            for turn in range(-1, EXTREMES if bits <= 8 else 0) if values else ():
+                others = reading.items() if turn >= 0 else ()
+                lanes = {op: edges(type)[(turn + np.arange(_count(op, type))) % EXTREMES] for op, type in others}
+                rows = self.rows(len(values), reading, lanes)
+                rows[:, columns] = _bytes(values, columns)
+                yield rows
+
+
+@cache
+def _landmarks(type: Type) -> Words:
+    """Small integers, powers of two with their neighbours, and floats with few bits set. Ties of rounding are here."""
+    if isinstance(type, Float):
+        one, steps = int(edges(type)[2]), [low << bit for bit in range(type.fraction) for low in (1, 3)]
+        values = [base + step for base in (0, one) for step in steps]
+    else:
+        near = [(1 << bit) + step for bit in range(8, type.bits) for step in (-1, 0, 1, 3)]
+        values = [*range(-128, 256), *near, *(-value for value in near)]
+    return np.unique(np.array([value % (1 << type.bits) for value in values], np.uint64))
+
+
+def _count(operand: Operand, type: Type) -> int:
+    return -(-operand.bits // type.bits)
+
+
+def _places(reading: Mapping[Operand, Type]) -> list[Labels]:
+    """A number for each lane of each operand. Those of lane 0 come first, then those of lane 1."""
+    return [np.arange(_count(*item)) * len(reading) + number for number, item in enumerate(reading.items())]
+
+
+@cache
+def _partitions(count: int) -> Labels:
+    """Every way for some lanes to be equal."""
+    found = [[0]]
+    for _ in range(count - 1):
+        found = [[*labels, label] for labels in found for label in range(max(labels) + 2)]
+    return np.array(found)
+
+
+@cache
+def _few_partitions(count: int) -> Labels:
+    """Runs, repetitions, a mirror image, and each two lanes equal, or as many of those as the limit allows."""
+    lanes = np.arange(count)
+    steps = [1 << power for power in range(count.bit_length())]
+    regular = [*(lanes // step for step in steps), *(lanes % step for step in steps), np.minimum(lanes, lanes[::-1])]
+    pairs = sorted(combinations(range(count), 2), key=lambda pair: (pair[1] - pair[0]).bit_count())[:_MOST_PATTERNS]
+    return np.array([*regular, *(np.where(lanes == second, first, lanes) for first, second in pairs)])
+
+
+@cache
+def _subsets(count: int) -> NDArray[np.bool_]:
+    """Every set of a few lanes. Of more: each lane alone, each run from the start, strides, and their complements."""
+    lanes = np.arange(count)
+    if count <= _ALL_PATTERNS:
+        return np.asarray(np.arange(1 << count)[:, None] >> lanes & 1 == 1)
+    strides = lanes >> np.arange(count.bit_length())[:, None] & 1 == 1
+    ends = lanes[:: -(-count // 16), None]
+    some = np.concatenate([lanes == lanes[:_MOST_PATTERNS, None], lanes < ends, strides])
+    return np.concatenate([some, ~some])

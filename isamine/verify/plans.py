@@ -1,0 +1,86 @@
+"""The test plan of a deciding run: which inputs a term must agree with the device on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from isamine.ir import floats, smt
+from isamine.ir.evaluate import evaluate
+from isamine.ir.operands import READ, View
+from isamine.ir.semantics import Semantics
+from isamine.ir.terms import CONST, literal
+from isamine.ir.types import Float, Rows
+from isamine.verify import directed, exhaustive, inputs, rivals, survivors
+from isamine.verify.comparison import says_approximate
+from isamine.verify.confined import Confined
+from isamine.verify.instructions import Instruction
+from isamine.verify.rare import RareResults
+
+DECIDING = 4096
+ROWS_PER_IMMEDIATE = 32
+_WIDEST_WALK = 512
+
+
+class TestPlan:
+    """The rows that a term needs beyond the drawn ones. A trial runs them, and a bundle carries them."""
+
+    def __init__(self, instruction: Instruction, semantics: Semantics, searched: bool) -> None:
+        self.instruction, self.semantics, self.searched = instruction, semantics, searched
+        self.none = semantics.signature.reads.pack([])
+        self.is_confined = isinstance(instruction, Confined)
+        self.is_ranged = self.is_confined and says_approximate(instruction.entry)
+        """Whether it is an approximation that holds on a stated range. A row from outside would refute a right term."""
+        self.sweep = None if self.is_ranged else exhaustive.sweep(semantics)
+        self.is_exhaustive = self.sweep is not None
+        self.rare = None if self.is_confined else RareResults(semantics)
+        self.coverage = rivals.Coverage()
+
+    def directed(self) -> Rows:
+        """The directed tests, and the neighbours of those that give a rare result."""
+        if self.rare is None:
+            return self.none
+        rows = directed.tests(self.semantics, self.instruction.immediates)
+        return np.concatenate([rows, self.rare.around(rows)])
+
+    def swept(self) -> Rows:
+        return self.none if self.sweep is None else self.sweep
+
+    def solved(self, rows: Rows, alternatives: Sequence[Semantics] = ()) -> Rows:
+        """What the solver adds to some rows. What it could not settle is then in `coverage`."""
+        semantics, coverage = self.semantics, self.coverage
+        if not self.is_exhaustive:
+            rivals.cover(semantics, rows, coverage, self.is_ranged)
+        if self.is_ranged or coverage.unreached:
+            return self.none
+        coverage.inputs += _separating(semantics, alternatives, rows)
+        if self.rare is None:
+            return semantics.signature.reads.pack(coverage.inputs)
+        if self.searched:
+            survivors.separate(semantics, rows, coverage)
+        if not self.is_exhaustive:
+            coverage.inputs += self.rare.outliers(rows)
+        made = semantics.signature.reads.pack(coverage.inputs)
+        return np.concatenate([self.rare.around(made), made])
+
+
+def deciding_inputs(semantics: Semantics, rng: Generator) -> Rows:
+    """Inputs in the lane types of the semantics and around their constants, with every immediate."""
+    signature = semantics.signature
+    types = [term.type for term in semantics.terms if term.op is READ]
+    constants = [literal(term) for term in semantics.terms if term.op is CONST]
+    count = max(DECIDING, ROWS_PER_IMMEDIATE * min(inputs.combinations(signature), 4096))
+    # Random values say little of an operand that is taken whole, or bit by bit: each bit must get its turn.
+    views = [term.detail(View) for term in semantics.terms if term.op is READ]
+    walked = {view.name for view in views if not 1 < view.type.bits <= 64 and 64 < view.bits <= _WIDEST_WALK}
+    walks = [inputs.walking(signature, each, rng) for each in signature.inputs if each.name in walked]
+    formats = {view.name: view.type for view in views if isinstance(view.type, Float)}
+    products = dict.fromkeys(term.format for term in semantics.terms if term.op in (floats.FMUL, floats.FMA))
+    tiny = [inputs.underflowing(signature, formats, each, rng) for each in products if each and formats]
+    return np.concatenate([inputs.generate(signature, count, rng, types, constants), *tiny, *walks])
+
+
+def _separating(semantics: Semantics, alternatives: Sequence[Semantics], rows: Rows) -> list[tuple[int, ...]]:
+    """Inputs on which alternatives differ, for those that the rows do not already tell apart."""
+    untold = [each for each in alternatives if (evaluate(each, rows) == evaluate(semantics, rows)).all()]
+    return [answer for each in untold if isinstance(answer := smt.separate(semantics, each), tuple)]

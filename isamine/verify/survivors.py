@@ -1,0 +1,92 @@
+"""Makes the device choose between a searched term and each term that is one step from it.
+
+Search stops at the first term that fits. A mutant of it, or the term with a part left out, may fit just as well, and
+then nothing says which of the two the device computes. For each such survivor, this finds an input that parts them.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from random import Random
+
+import numpy as np
+
+from isamine.ir import smt
+from isamine.ir.evaluate import evaluate
+from isamine.ir.printer import show
+from isamine.ir.semantics import Lanes, Semantics
+from isamine.ir.terms import Term, substitute
+from isamine.ir.types import Rows
+from isamine.verify import mutants, proofs
+from isamine.verify.rivals import Coverage
+from isamine.verify.witnesses import Hunt
+
+MOST = 64
+"""The mutants of one output. Of a larger term's, so many are drawn."""
+_BATCHES = (32, 512, 4096)
+"""Most mutants fall to the first rows, so the others are evaluated only for those that do not."""
+
+
+def separate(semantics: Semantics, rows: Rows, coverage: Coverage) -> None:
+    """Adds to the coverage an input for each mutant that the rows do not tell apart, unless it is proved the same."""
+    batches = [batch for batch in np.split(rows, _BATCHES) if len(batch)]
+    results: dict[int, Rows] = {}
+
+    def is_told(mutant: Semantics, numbers: range) -> bool:
+        for number in numbers:
+            if number not in results:
+                results[number] = evaluate(semantics, batches[number])
+            if (evaluate(mutant, batches[number]) != results[number]).any():
+                return True
+        return False
+
+    early, late = range(len(batches))[:2], range(len(batches))[2:]
+    for output, changed, term, replacement in _mutants(semantics):
+        mutant = mutants.with_output(semantics, output, changed)
+        if is_told(mutant, early) or _is_harmless(semantics, output, term, replacement) or is_told(mutant, late):
+            continue
+        answer = _parting_input(semantics, output, changed, rows)
+        row = semantics.signature.reads.pack([answer] if isinstance(answer, tuple) else [])
+        if isinstance(answer, tuple) and (evaluate(mutant, row) != evaluate(semantics, row)).any():
+            coverage.inputs.append(answer)
+        elif answer != "never":
+            coverage.undecided.append((term, replacement))
+
+
+def _parting_input(semantics: Semantics, output: Lanes, changed: Lanes, rows: Rows) -> smt.Answer:
+    signature, nan, bits = semantics.signature, semantics.nan, output.type.bits
+    # In a lane that reads the same bits and does the same with them, the two are one term.
+    pairs = ((output.lane(number), changed.lane(number)) for number in range(output.count))
+    differing = list(islice(((ours, theirs) for ours, theirs in pairs if ours is not theirs), 3))
+    effort = smt.EFFORT
+    if differing and any(map(proofs.is_hard, semantics.terms)):
+        effort //= 4
+        ours, theirs = differing[0]
+        if (row := Hunt(signature, rows, nan).separate(ours, theirs, bits, ours)) is not None:
+            return tuple(signature.reads.unpack(row[0]).values())
+    if len(differing) > 2:
+        return smt.separate_lanes(signature, output, changed, nan, effort)
+    answers = (smt.separate_terms(signature, ours, theirs, bits, nan, effort) for ours, theirs in differing)
+    return next((answer for answer in answers if answer != "never"), "never")
+
+
+def _mutants(semantics: Semantics) -> Iterator[tuple[Lanes, Lanes, Term, Term]]:
+    """They depend on the term alone, so that a second bundle answers what the first was found to lack."""
+    rng = Random(show(semantics))
+    for output in semantics.outputs:
+        seen = {output.body}
+        for term, replacement in mutants.changes(output, rng):
+            if (changed := mutants.applied(output, term, replacement)) and changed.body not in seen:
+                seen.add(changed.body)
+                yield output, changed, term, replacement
+            if len(seen) > MOST:
+                break
+
+
+def _is_harmless(semantics: Semantics, output: Lanes, term: Term, replacement: Term) -> bool:
+    """Whether a small proof shows that a change ends before it reaches a multiplier or a rounder."""
+    gates = [gate for gate, is_beyond in proofs.gates(output.body, term) if not is_beyond]
+    if not gates or proofs.is_hard(replacement):
+        return False
+    ours, theirs = gates[-1], substitute(gates[-1], {term: replacement})
+    bits = output.type.bits if ours is output.body else max(ours.width, theirs.width)
+    return proofs.are_equal(ours, theirs, bits, semantics.nan)
