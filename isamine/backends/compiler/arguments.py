@@ -26,6 +26,7 @@ class Arguments:
         self.given = [each for each in entry.arguments if each.role != "returned"]
         self._wanted = [(dtype(each.type), each.shape) for each in self.given]
         self._returned = [(each.shape or (), dtype(each.type)) for each in entry.arguments[len(self.given) :]]
+        self._count = len(self._returned) - bool(entry.refusals)
         self._written = [number for number, each in enumerate(self.given) if each.role == "written"]
         self._apart = [pair for pair in combinations(range(len(self.given)), 2) if set(pair) & set(self._written)]
 
@@ -41,10 +42,11 @@ class Arguments:
         for m, n in self._apart:
             if np.may_share_memory(arrays[m], arrays[n]):
                 raise InputError(f"Arguments {m + 1} and {n + 1} of {name} overlap, and one of them is written.")
-        return arrays + self.results()
+        return arrays + [np.zeros(*returned) for returned in self._returned]
 
     def results(self) -> list[Array]:
-        return [np.zeros(*each) for each in self._returned]
+        """An array for each result, and none for the status."""
+        return [np.zeros(*returned) for returned in self._returned[: self._count]]
 
     def _checked(self, number: int, value: object) -> Array:
         argument: Argument = self.given[number]
@@ -53,7 +55,7 @@ class Arguments:
             return self._scalar(place, wanted, value)
         if not isinstance(value, np.ndarray) or hasattr(value, "mask"):
             raise InputError(f"{place} must be a NumPy array, not {type(value).__name__}.")
-        is_kin = self.signless and wanted.kind == "i" and value.dtype == f"u{wanted.itemsize}"
+        is_kin = self.signless and wanted.kind in "iu" and value.dtype in (f"i{wanted.itemsize}", f"u{wanted.itemsize}")
         if (
             value.dtype != wanted
             and not is_kin
@@ -80,7 +82,7 @@ class Arguments:
         return np.array(own.wrap(number), wanted)
 
 
-def refuse(entry: Entry, arrays: Sequence[Array]) -> None:
+def refuse(entry: Entry, status: int) -> None:
     """Raises InputError if a function with refusals has come back with one."""
-    if status := int(arrays[-1].item()):
+    if status:
         raise InputError(entry.refusals[status - 1])

@@ -19,8 +19,9 @@ def run_files(directory: Path, path: Path, words: Sequence[str], out: Path, func
     if len(words) != len(given):
         raise InputError(f"{entry.name} takes {len(given)} argument{'s' * (len(given) != 1)}, not {len(words)}.")
     values = [_value(word, each) for word, each in zip(words, given, strict=True)]
+    count = len(entry.arguments) - bool(entry.refusals)
     files = {n: out / f"argument{n + 1}.npy" for n, each in enumerate(given) if each.role == "written"}
-    files |= {n: out / f"result{n - len(given) + 1}.npy" for n in range(len(given), len(entry.arguments))}
+    files |= {n: out / f"result{n - len(given) + 1}.npy" for n in range(len(given), count)}
     for file in files.values():
         if file.exists() and any(Path(word).exists() and file.samefile(word) for word in words):
             raise InputError(f"{file} is an input, and would be replaced. Name another folder with --out.")
@@ -39,7 +40,7 @@ def _value(word: str, argument: Argument) -> object:
     wanted = dtype(argument.type)
     if argument.shape is None and not word.endswith(".npy"):
         try:
-            return int(word, 10 if word.isdecimal() else 0) if wanted.kind in "ib" else float(word)
+            return int(word, 10 if word.isdecimal() else 0) if wanted.kind in "iub" else float(word)
         except ValueError:
             raise InputError(f"{word[:80]} is not a number of the type {argument.type}.") from None
     try:

@@ -14,6 +14,7 @@ from isamine.backends.compiler.program import Function
 from isamine.backends.compiler.selection import NoPattern, Options, Selector
 from isamine.errors import InputError, IsamineError
 from isamine.knowledge.files import Place
+from isamine.text import read_text
 
 if TYPE_CHECKING:
     from isamine.backends.compiler.running import Kernel
@@ -25,16 +26,7 @@ ALLOWANCES = ("fast-math", "departures", "untested")
 def compile_file(directory: Place, kernel: Place, out: Place, *, allow: Collection[str] = ()) -> None:
     """Writes a shared library, an object file, assembly or C, as the suffix of `out` says."""
     path = Path(kernel)
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path} is larger than a kernel may be ({MAX_BYTES:,} bytes).")
-        text = data.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not MLIR as UTF-8 text.") from None
+    text = read_text(path, MAX_BYTES)
     if Path(out).exists() and path.samefile(out):
         raise InputError(f"{out} is the kernel itself.")
     _compile(Path(directory), patterns.read(Path(directory)), text, str(path), Path(out), allow)

@@ -36,7 +36,7 @@ class Unit:
         self.masks = masking and self.register <= 64 and patterns.target.probe.get("route") == "intrinsic"
 
     def emit(self, function: Function) -> Emitted:
-        buffers = [*function.arguments, *filter(None, (function.result, function.part)), *function.locals]
+        buffers = [*function.parameters, *filter(None, [function.part]), *function.locals]
         emitter = _Emitter(self, {buffer: f"b{number}" for number, buffer in enumerate(buffers)})
         emitter.block(function.body)
         return Emitted(function, emitter.names, emitter.out.lines)
@@ -62,6 +62,7 @@ class _Emitter(Flow[Held]):
     """Holds values in C vectors. A constant is written out wherever it is used."""
 
     out: Writer
+    leave = "goto end;"
 
     def __init__(self, unit: Unit, names: dict[Buffer, str]) -> None:
         super().__init__(Writer(unit.register, unit.sizes))

@@ -9,27 +9,30 @@ from typing import Generic, TypeVar
 
 from isamine.backends.compiler import graph
 from isamine.backends.compiler.graph import Node
-from isamine.backends.compiler.program import Block, Branch, Load, Loop, Store
+from isamine.backends.compiler.program import Block, Branch, Check, Load, Loop, Store
 
 H = TypeVar("H")
 """How a value is held."""
+_QUOTIENT = "({ub} + 1 > 1 ? {a} / {b} : (long long)({ua} * {ub}))"
+_REMAINDER = "({ub} + 1 > 1 ? {a} % {b} : 0)"
 _INDEX = {
     "addi": "(long long)({ua} + {ub})",
     "subi": "(long long)({ua} - {ub})",
     "muli": "(long long)({ua} * {ub})",
-    "divsi": "{a} / {b}",
-    "divui": "{ua} / {ub}",
-    "remsi": "{a} % {b}",
-    "remui": "{ua} % {ub}",
-    "floordivsi": "{a} / {b} - ({a} % {b} && ({a} ^ {b}) < 0)",
-    "ceildivsi": "{a} / {b} + ({a} % {b} && ({a} ^ {b}) >= 0)",
-    "ceildivui": "{ua} / {ub} + ({ua} % {ub} != 0)",
+    # No index may make C trap or leave it undefined, since a check may be worked out ahead of the one that guards it.
+    "divsi": _QUOTIENT,
+    "divui": "{b} ? {ua} / {ub} : 0",
+    "remsi": _REMAINDER,
+    "remui": "{b} ? {ua} % {ub} : 0",
+    "floordivsi": f"{_QUOTIENT} - ({_REMAINDER} && ({{a}} ^ {{b}}) < 0)",
+    "ceildivsi": f"{_QUOTIENT} + ({_REMAINDER} && ({{a}} ^ {{b}}) >= 0)",
+    "ceildivui": "{b} ? {ua} / {ub} + ({ua} % {ub} != 0) : 0",
     "andi": "{a} & {b}",
     "ori": "{a} | {b}",
     "xori": "{a} ^ {b}",
-    "shli": "{ua} << {b}",
-    "shrsi": "{a} >> {b}",
-    "shrui": "{ua} >> {b}",
+    "shli": "{ua} << ({b} & 63)",
+    "shrsi": "{a} >> ({b} & 63)",
+    "shrui": "{ua} >> ({b} & 63)",
     "minsi": "{a} < {b} ? {a} : {b}",
     "maxsi": "{a} > {b} ? {a} : {b}",
     "minui": "{ua} < {ub} ? {a} : {b}",
@@ -61,6 +64,9 @@ class Lines:
 
 
 class Flow(ABC, Generic[H]):
+    leave = "return;"
+    """Ends the function early."""
+
     def __init__(self, out: Lines) -> None:
         self.out = out
         self.held: ChainMap[Node, H | str] = ChainMap()
@@ -107,6 +113,8 @@ class Flow(ABC, Generic[H]):
                     self.loop(statement)
                 case Branch():
                     self.branch(statement)
+                case Check():
+                    self.check(statement)
 
     def compute(self, root: Node) -> H | str:
         for node in graph.postorder([root], self.held):
@@ -163,6 +171,14 @@ class Flow(ABC, Generic[H]):
                 self.block(body)
                 self.assign(variables, values)
         self.held.update(zip(branch.results, variables, strict=True))
+
+    def check(self, check: Check) -> None:
+        assert check.failure
+        outside = self.index(graph.make("uge", "index", check.value, check.limit))
+        guard = f"{self.index(check.guard)} && " if check.guard else ""
+        with self.scope(f"if (__builtin_expect({guard}{outside}, 0))"):
+            self.store(check.failure)
+            self.out.line(self.leave)
 
     def _names(self, held: H | str) -> Sequence[str]:
         return [held] if isinstance(held, str) else self.variables(held)

@@ -26,6 +26,10 @@ LOGIC = ("andi", "ori", "xori")
 COMMUTATIVE = frozenset((*LOGIC, "addi", "muli", "minsi", "maxsi", "minui", "maxui", "addf", "mulf"))
 MOVES = frozenset(("const", "table", "variable", "bitcast", "shuffle", "index_cast", "index_castui"))
 """What computes nothing, and so needs no pattern."""
+STRICT = "strict"
+"""The flag of an operation whose rounding an algorithm relies on, so that no option may fuse it."""
+UNLIKELY = "unlikely"
+"""The flag of a selection whose condition seldom holds."""
 
 _FOLDS: dict[str, Callable[[int, int], int]] = {
     "addi": operator.add,
@@ -115,6 +119,12 @@ def pattern(value: float, type: str) -> int:
     if type not in FRACTIONS:
         return int(value) % (1 << BITS[type])
     return int.from_bytes(struct.pack({"f16": "<e", "f64": "<d"}.get(type, "<f"), value)[-BITS[type] // 8 :], "little")
+
+
+def real(bits: int, type: str) -> float:
+    """The float that has these bits."""
+    code = {"f16": "<e", "f64": "<d"}.get(type, "<f")
+    return float(struct.unpack(code, bits.to_bytes(BITS[type] // 8, "little").rjust(struct.calcsize(code), b"\0"))[0])
 
 
 def number(value: float, type: str, lanes: int = 1) -> Node:

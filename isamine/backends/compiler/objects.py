@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from isamine import templates
+from isamine import cache, templates
 from isamine.backends.compiler import emission
 from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.patterns import Patterns
@@ -53,7 +53,7 @@ class Entry(Record):
     @classmethod
     def of(cls, function: Function) -> "Entry":
         written = function.written
-        returned = [*function.arguments[len(function.arguments) - function.outputs :], function.result]
+        returned = [*function.arguments[len(function.arguments) - function.outputs :], function.result, function.status]
         arguments = [
             Argument(
                 type=f"u{each.type[1:]}" if each.unsigned else each.type,
@@ -61,7 +61,7 @@ class Entry(Record):
                 size=each.size,
                 role="returned" if each in returned else "written" if each in written else "read",
             )
-            for each in filter(None, (*function.arguments, function.result))
+            for each in function.parameters
         ]
         heap = sum(each.size + ALIGNMENT for each in function.locals)
         return cls(name=function.name, arguments=tuple(arguments), heap=heap, refusals=function.refusals)
@@ -141,12 +141,12 @@ def compiler(patterns: Patterns, level: int) -> Compiler:
     chosen = "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-fno-stack-protector", "-fPIC", "-w"
     plain, text = plain_compiler(patterns, *chosen, f"-O{level}"), prelude(patterns)
     header = plain.cached(text, patterns.device, str(headers()))
-    if not header.exists():
+    if not cache.has(header):
         with TemporaryDirectory(dir=header.parent) as scratch:
             made = Path(scratch, "prelude")
             if failure := plain.run(text, "-S", "-Xclang", "-emit-pch", "-o", made).failure:
                 raise IsamineError(f"The target's headers do not compile: {failure}")
-            made.replace(header)
+            cache.keep(made, header)
     return Compiler(plain.triple, (*plain.flags, "-Xclang", "-fno-validate-pch", "-include-pch", str(header)))
 
 

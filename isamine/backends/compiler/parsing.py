@@ -3,42 +3,38 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from iree.compiler import ir
-from iree.compiler.passmanager import PassManager
 
+from isamine.backends.compiler import fusion, passes, stablehlo
 from isamine.backends.compiler.graph import BITS, FRACTIONS, pattern
-from isamine.backends.compiler.mlir_names import MATH
+from isamine.backends.compiler.passes import inside, place, refusal
 from isamine.errors import InputError
 
 MAX_CONSTANT = 1 << 20
 """Elements of one constant."""
 _CONTRACTION = re.compile(r"linalg\.\w*(matmul|matvec|vecmat|dot|contract|conv|mmt4d)\w*")
-_HLO_CONTRACTION = re.compile(r"stablehlo\.(dot\w*|convolution|dynamic_conv|einsum)")
+_OWN = "isamine.written"
 _BUFFERIZE = (
-    "convert-elementwise-to-linalg",
-    "linalg-fuse-elementwise-ops",
     "one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map}",
     "buffer-results-to-out-params{hoist-static-allocs modify-public-functions}",
 )
 
 
-def refusal(operation: ir.Operation, reason: str) -> InputError:
-    return InputError(f"{_place(operation.location)}: {operation.name}: {reason}")
+@dataclass(frozen=True)
+class Written:
+    """What a function's type says before the passes change it."""
 
+    arity: int
+    unsigned: tuple[bool, ...]
+    """For each argument, and then each tensor that it returns."""
 
-def _place(location: ir.Location) -> str:
-    """The first place in a location. The text that was parsed is called `-`."""
-    found = re.search(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)', str(location))
-    return ":".join(found.groups()) if found else "-"
-
-
-def inside(operation: ir.Operation) -> Iterator[ir.Operation]:
-    for region in operation.regions:
-        for block in region.blocks:
-            for each in block.operations:
-                yield each.operation
-                yield from inside(each.operation)
+    @classmethod
+    def of(cls, function: ir.Operation) -> "Written":
+        type = function.attributes["function_type"].value
+        types = [*type.inputs, *(result for result in type.results if isinstance(result, ir.ShapedType))]
+        return cls(len(type.inputs), tuple(str(getattr(t, "element_type", t)).startswith("ui") for t in types))
 
 
 @contextmanager
@@ -51,8 +47,8 @@ def plainly() -> Iterator[None]:
         ir._globals.dialect_search_modules = searched
 
 
-def parse(text: str) -> tuple[ir.Module, dict[str, int]]:
-    """The lowered module, and the number of arguments that each function was written with."""
+def parse(text: str) -> tuple[ir.Module, dict[str, Written]]:
+    """The lowered module, and how each function was written."""
     context = ir.Context()
     context.enable_multithreading(False)
     try:
@@ -60,67 +56,52 @@ def parse(text: str) -> tuple[ir.Module, dict[str, int]]:
         return module, _lower(module)
     except ir.MLIRError as error:
         for each in error.error_diagnostics:
-            raise InputError(f"{_place(each.location)}: {each.message.splitlines()[0]}") from None
+            raise InputError(f"{place(each.location)}: {each.message.splitlines()[0]}") from None
         raise InputError("-: it is not valid MLIR") from None
 
 
-def _run(module: ir.Module, *passes: str) -> None:
-    PassManager.parse(f"builtin.module({','.join(passes)})", module.context).run(module.operation)
-
-
-def _lower(module: ir.Module) -> dict[str, int]:
+def _lower(module: ir.Module) -> dict[str, Written]:
     names = {each.name for each in inside(module.operation)}
+    written = {each.attributes["sym_name"].value: Written.of(each) for each in passes.named(module, "func.func")}
     if any(name.startswith(("stablehlo.", "chlo.")) for name in names):
-        _fence_unsigned(module)
-        _run(module, "iree-stablehlo-input-transformation-pipeline")
-        _drop_fences(module)
+        stablehlo.lower(module)
     if "func.call" in names:
-        _run(module, "inline")
-    arities, has_tensors = {}, False
+        passes.run(module, "inline")
+    has_tensors = False
     for each in inside(module.operation):
         has_tensors |= any(isinstance(value.type, ir.RankedTensorType) for value in (*each.operands, *each.results))
         if each.name == "func.func":
             has_tensors |= "tensor<" in str(each.attributes["function_type"])
-            arities[each.attributes["sym_name"].value] = len(each.attributes["function_type"].value.inputs)
+            name, now = each.attributes["sym_name"].value, Written.of(each)
+            if name not in written or len(written[name].unsigned) != len(now.unsigned):
+                written[name] = now
             _protect(each)
         if _CONTRACTION.fullmatch(each.name):
             for step in (part for part in inside(each) if part.name in ("arith.addf", "arith.mulf")):
                 step.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<reassoc,contract>", module.context)
-    _run(module, "linalg-generalize-named-ops", *(_BUFFERIZE if has_tensors else ()), "linalg-generalize-named-ops")
-    if any(each.name.startswith("math.") and each.name[5:] not in MATH for each in inside(module.operation)):
-        _run(module, "func.func(iree-codegen-math-transform)")
-    _run(module, "lower-affine")
-    return arities
+    passes.run(module, "linalg-generalize-named-ops")
+    if has_tensors:
+        passes.run(module, "convert-elementwise-to-linalg")
+        fusion.fuse(module)
+        passes.run(module, *_BUFFERIZE, "linalg-generalize-named-ops")
+    _lower_affine(module)
+    return written
 
 
-def _is_unsigned(value: ir.Value) -> bool:
-    return bool(re.fullmatch(r"ui\d+|i1", str(value.type.element_type)))
-
-
-def _fence_unsigned(module: ir.Module) -> None:
-    """The upstream conversion extends a contraction's factors by their top bit, and folds any conversion into that."""
-    every = list(inside(module.operation))
-    contractions = [each for each in every if _HLO_CONTRACTION.fullmatch(each.name)]
-    for each in contractions:
-        wide = each.results[0].type.element_type
-        for number, factor in enumerate(list(each.operands)):
-            if factor.type.element_type != wide and _is_unsigned(factor):
-                type = ir.RankedTensorType.get(factor.type.shape, wide, loc=each.location)
-                place = {"loc": each.location, "ip": ir.InsertionPoint(each)}
-                every.append(ir.Operation.create("stablehlo.convert", [type], [factor], **place).operation)
-                each.operands[number] = every[-1].result
-    for each in every if contractions else ():
-        if each.name == "stablehlo.convert" and _is_unsigned(each.operands[0]):
-            place = {"loc": each.location, "ip": ir.InsertionPoint.after(each)}
-            fence = ir.Operation.create("stablehlo.optimization_barrier", [each.result.type], [each.result], **place)
-            each.result.replace_all_uses_except(fence.result, fence.operation)
-
-
-def _drop_fences(module: ir.Module) -> None:
-    for fence in [each for each in inside(module.operation) if each.name == "util.optimization_barrier"]:
-        for result, operand in zip(fence.results, fence.operands, strict=True):
-            result.replace_all_uses_with(operand)
-        fence.erase()
+def _lower_affine(module: ir.Module) -> None:
+    """Upstream divides a dividend's size, which it selects, as a signed number. That of the least index is not one."""
+    for division in passes.named(module, "arith.divsi"):
+        division.attributes[_OWN] = ir.UnitAttr.get(module.context)
+    passes.run(module, "lower-affine")
+    for division in passes.named(module, "arith.divsi"):
+        if (
+            _OWN not in division.attributes
+            and getattr(passes.producer(division.operands[0]), "name", "") == "arith.select"
+        ):
+            where = {"loc": division.location, "ip": ir.InsertionPoint(division)}
+            unsigned = ir.Operation.create("arith.divui", [division.result.type], list(division.operands), **where)
+            division.result.replace_all_uses_with(unsigned.result)
+            division.erase()
 
 
 def _protect(function: ir.Operation) -> None:

@@ -23,8 +23,12 @@ class Buffer:
     """Whether its callers hold it so. MLIR's integers have no sign."""
 
     @property
+    def count(self) -> int:
+        return prod(self.shape or ())
+
+    @property
     def size(self) -> int:
-        return prod(self.shape or ()) * max(BITS[self.type] // 8, 1)
+        return self.count * max(BITS[self.type] // 8, 1)
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,19 @@ class Branch:
     results: tuple[Node, ...]
 
 
-Statement = Load | Store | Loop | Branch
+@dataclass(frozen=True)
+class Check:
+    """Ends the function unless an index is at least 0 and less than `limit`, or `guard` is 0."""
+
+    value: Node
+    limit: Node
+    guard: Node | None
+    reason: str
+    failure: Store | None = None
+    """It sets the function's status."""
+
+
+Statement = Load | Store | Loop | Branch | Check
 Block = tuple[Statement, ...]
 
 
@@ -101,11 +117,17 @@ class Function:
     locals: list[Buffer] = field(default_factory=list)
     outputs: int = 0
     """How many of the last arguments stand for tensors that it returned."""
+    status: Buffer | None = None
+    """It starts as 0. If the input is wrong it becomes the number, from 1, of the refusal that says how."""
     refusals: tuple[str, ...] = ()
-    """With any, the result is 0, or else the number, from 1, of the one that says what is wrong with the input."""
     threads: int = 1
     part: Buffer | None = None
     """With several threads, the scalar that tells each which it is. Each has its own locals."""
+
+    @property
+    def parameters(self) -> list[Buffer]:
+        """All that its caller provides."""
+        return [*self.arguments, *filter(None, (self.result, self.status))]
 
     @property
     def written(self) -> set[Buffer]:
@@ -126,6 +148,25 @@ def walk(block: Iterable[Statement]) -> Iterator[Statement]:
             yield from walk((*statement.bodies[0], *statement.bodies[1]))
 
 
+def within(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    """The same statement, with each block that it holds changed."""
+    if isinstance(statement, Branch):
+        return replace(statement, bodies=(change(statement.bodies[0]), change(statement.bodies[1])))
+    return replace(statement, body=change(statement.body)) if isinstance(statement, Loop) else statement
+
+
+def defined(block: Block) -> Iterator[Node]:
+    """The variables that the statements give values to."""
+    for statement in walk(block):
+        if isinstance(statement, Load):
+            yield statement.variable
+        elif isinstance(statement, Branch):
+            yield from statement.results
+        elif isinstance(statement, Loop):
+            yield statement.index
+            yield from (node for carried in statement.carried for node in (carried.variable, carried.result))
+
+
 def mapped(block: Block, change: Callable[[Node], Node]) -> Block:
     """The same statements, with each value that they use changed."""
 
@@ -137,6 +178,9 @@ def mapped(block: Block, change: Callable[[Node], Node]) -> Block:
             return replace(each, runs=runs(each.runs), fill=each.fill and change(each.fill))
         if isinstance(each, Store):
             return replace(each, runs=runs(each.runs), value=change(each.value))
+        if isinstance(each, Check):
+            guard = each.guard and change(each.guard)
+            return replace(each, value=change(each.value), limit=change(each.limit), guard=guard)
         if isinstance(each, Branch):
             (yes, no), (first, second) = each.bodies, (tuple(map(change, some)) for some in each.values)
             return Branch(change(each.test), (mapped(yes, change), mapped(no, change)), (first, second), each.results)

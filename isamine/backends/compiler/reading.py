@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from math import prod
 
 from iree.compiler import ir
 
-from isamine.backends.compiler import addresses, graph, idioms, nests, parsing, vectors
+from isamine.backends.compiler import addresses, bounds, graph, idioms, mathlib, nests, parsing, stablehlo, vectors
 from isamine.backends.compiler.addresses import View, index, known, plus, times
+from isamine.backends.compiler.bounds import Checker
 from isamine.backends.compiler.building import Builder, held, restored
 from isamine.backends.compiler.graph import INTEGER_PREDICATES, Node, make, stored
 from isamine.backends.compiler.idioms import Idiom, Templates
 from isamine.backends.compiler.mlir_names import ARITH, FLOAT_ORDER, MATH
 from isamine.backends.compiler.nests import Access
-from isamine.backends.compiler.parsing import element, numbers, refusal
+from isamine.backends.compiler.parsing import Written, element, numbers
+from isamine.backends.compiler.passes import inside, refusal
 from isamine.backends.compiler.program import RESERVED, Branch, Buffer, Function, Run
 from isamine.backends.compiler.selection import NoPattern, Selector
 from isamine.errors import InputError
@@ -24,21 +27,21 @@ MAX_LANES = 4096
 MAX_BYTES = 1 << 40
 Value = Node | View
 _ALIASES = ("memref.cast", "memref.assume_alignment")
-_FOREVER = (1 << 63) - 1
+_DIVISIONS = ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
 
 
 @parsing.plainly()
 def read(text: str, selector: Selector, templates: Templates | None = None) -> list[Function]:
     """Each public function. Raises InputError, whose text calls the input `-`."""
-    module, arities = parsing.parse(text)
-    every = list(parsing.inside(module.operation))
+    module, written = parsing.parse(text)
+    every = list(inside(module.operation))
     constants = {each.attributes["sym_name"].value: each for each in every if each.name == "memref.global"}
     defined = [each for each in every if each.name == "func.func" and len(each.regions[0].blocks)]
     hidden = [each for each in defined if "sym_visibility" in each.attributes]
     public = [each for each in defined if each not in hidden or each.attributes["sym_visibility"].value == "public"]
     if not public:
         raise InputError("-: there is no public func.func with a body")
-    return [_Reader(each, constants, selector, templates).function(arities) for each in public]
+    return [bounds.resolved(_Reader(each, constants, selector, templates).function(written)) for each in public]
 
 
 class _Reader:
@@ -53,11 +56,14 @@ class _Reader:
         self.builder = Builder(Function(self.name, []), selector)
         self.values: dict[ir.Value, Value] = {}
 
-    def function(self, arities: dict[str, int]) -> Function:
+    def function(self, written: dict[str, Written]) -> Function:
         function, definition = self.builder.function, self.definition
         given: list[Value] = []
+        signs = iter(written[self.name].unsigned)
         for argument in definition.regions[0].blocks[0].arguments:
-            function.arguments.append(buffer := self.buffer(definition, argument.type))
+            function.arguments.append(
+                buffer := replace(self.buffer(definition, argument.type), unsigned=next(signs, False))
+            )
             given.append(self.builder.read(buffer, index(0)) if buffer.shape is None else View.of(buffer))
         results, types = self.region(definition, 0, given), definition.attributes["function_type"].value.results
         if len(results) > 1 or any(isinstance(each, ir.ShapedType) for each in types):
@@ -65,7 +71,7 @@ class _Reader:
         for result in _nodes(results):
             function.result = self.buffer(definition, types[0])
             self.builder.store(result, function.result, [Run(index(0))])
-        function.body, function.outputs = tuple(self.builder.block), len(given) - arities[self.name]
+        function.body, function.outputs = tuple(self.builder.block), len(given) - written[self.name].arity
         return function
 
     def buffer(self, operation: ir.Operation, type: ir.Type) -> Buffer:
@@ -142,6 +148,12 @@ class _Reader:
             ]
         if "roundingmode" in operation.attributes and operation.attributes["roundingmode"].value:
             raise refusal(operation, "only rounding to the nearest is supported")
+        if name in mathlib.FUNCTIONS and type not in ("i1", "index"):
+            return [mathlib.apply(self.builder, name, *args)]
+        if stablehlo.SATURATES in operation.attributes and type != "i1":
+            return [mathlib.saturated(self.builder, name, type, args[0])]
+        if name in _DIVISIONS and type == "index":
+            Checker(self.builder, operation).divisor(args[1])
         if name not in ARITH | MATH | {"bitcast", "index_cast", "index_castui"}:
             raise NoPattern(f"{name} on {args[0].type}")
         return [apply(name, type, *args, flags=parsing.flags(operation))]
@@ -154,14 +166,17 @@ class _Reader:
 
         if name == "for":
             cast = "index_castui" if "unsignedCmp" in operation.attributes else "index_cast"
-            bounds = [make(cast, "index", each) for each in args[:3]]
-            return builder.loop(bounds, args[3:], lambda at, rest: body(make("index_cast", args[0].type, at), *rest))
+            limits = [make(cast, "index", each) for each in args[:3]]
+            Checker(builder, operation).loop(*limits, unsigned=cast == "index_castui")
+            return builder.loop(limits, args[3:], lambda at, rest: body(make("index_cast", args[0].type, at), *rest))
         if name == "if":
             return self.branch(operation, args[0], (lambda: body(), lambda: body(number=1)))
         if name == "while":
             return self.repeat(operation, args)
         if name == "parallel" and not operation.results:
             rank = len(args) // 3
+            for axis in range(rank):
+                Checker(builder, operation).loop(*args[axis::rank], unsigned=False)
 
             def nest(point: list[Node]) -> Sequence[Node]:
                 if len(point) == rank:
@@ -197,18 +212,20 @@ class _Reader:
             arms = (lambda: _nodes(self.region(operation, 1, passed), operation), lambda: state)
             return [*self.branch(operation, condition, arms), *passed, addresses.flag(condition)]
 
-        return self.builder.loop((0, _FOREVER, 1), [*starts, *blanks], turn, tested=True)[len(starts) :]
+        return self.builder.loop((0, bounds.LARGEST, 1), [*starts, *blanks], turn, tested=True)[len(starts) :]
 
     def memory(self, operation: ir.Operation, name: str, given: list[Value]) -> Sequence[Value]:
         views, nodes = [each for each in given if isinstance(each, View)], [e for e in given if isinstance(e, Node)]
+        checker = Checker(self.builder, operation)
         if name == "load":
-            return [self.builder.read(views[0].buffer, views[0].address(nodes))]
+            return [self.builder.read(views[0].buffer, checker.element(views[0], nodes))]
         if name == "store" and len(views) == 1:
-            self.builder.store(nodes[0], views[0].buffer, [Run(views[0].address(nodes[1:]))])
+            self.builder.store(nodes[0], views[0].buffer, [Run(checker.element(views[0], nodes[1:]))])
         elif name in ("alloc", "alloca", "get_global"):
             return [View.of(self.local(operation, name))]
         elif name == "copy":
             extents = {graph.variable("index"): extent for extent in views[0].shape}
+            checker.nest(extents, [(views[1], list(extents))])
             source, to = ([Access(view.buffer, view.address(list(extents)))] for view in views)
             nests.build(self.builder, extents, source, to, lambda _, values: values[:1])
         elif name == "dim" and (axis := known(nodes[0])) is not None and 0 <= axis < len(views[0].shape):
@@ -216,9 +233,9 @@ class _Reader:
         elif operation.name in _ALIASES:
             return views[:1] * len(operation.results)
         elif name in ("subview", "reinterpret_cast"):
-            return [_sliced(operation, views[0], iter(nodes))]
+            return [_sliced(checker, views[0], iter(nodes))]
         elif name in ("expand_shape", "collapse_shape", "transpose") and (view := _reshaped(operation, views[0])):
-            return [view]
+            return [checker.whole(view)]
         elif name != "dealloc":
             raise refusal(operation, "this operation is not supported, or not with dynamic shapes")
         return []
@@ -242,7 +259,7 @@ class _Reader:
         maps = [each.value for each in operation.attributes["indexing_maps"]]
         point = [graph.variable("index") for _ in range(maps[0].n_dims)]
         extents: dict[Node, Node] = {}
-        accesses = []
+        accesses, reached = [], []
         for value, map in zip(given, maps, strict=True):
             if isinstance(value, Node):
                 accesses.append(Access(None, value))
@@ -250,13 +267,15 @@ class _Reader:
             indices = [_affine(operation, each, point) for each in map.results]
             extents |= dict(zip(indices, value.shape, strict=True))
             accesses.append(Access(value.buffer, value.address(indices)))
+            reached.append((value, indices))
+        Checker(self.builder, operation).nest({at: extents[at] for at in point}, reached)
 
         def body(at: list[Node], values: list[Node]) -> list[Node]:
             self.point = at
             return _nodes(self.region(operation, 0, values), operation)
 
         count = numbers(operation.attributes["operandSegmentSizes"])[0]
-        merge = all(each.name != "linalg.index" for each in parsing.inside(operation))
+        merge = all(each.name != "linalg.index" for each in inside(operation))
         nest = self.builder, {at: extents[at] for at in point}, accesses[:count], accesses[count:], body
         if not (merge and self.templates and self.fills(idioms.structured(*nest))):
             nests.build(*nest, merge)
@@ -293,7 +312,8 @@ def _affine(operation: ir.Operation, expression: ir.AffineExpr, point: Sequence[
     return make("subi", "index", left, times(quotient, right)) if isinstance(expression, ir.AffineModExpr) else quotient
 
 
-def _sliced(operation: ir.Operation, view: View, dynamic: Iterator[Node]) -> View:
+def _sliced(checker: Checker, view: View, dynamic: Iterator[Node]) -> View:
+    operation = checker.operation
     offsets, sizes, steps = (
         [
             next(dynamic) if n == ir.ShapedType.get_dynamic_size() else index(n)
@@ -302,7 +322,9 @@ def _sliced(operation: ir.Operation, view: View, dynamic: Iterator[Node]) -> Vie
         for key in ("static_offsets", "static_sizes", "static_strides")
     )
     if operation.name == "memref.reinterpret_cast":
-        return View(view.buffer, offsets[0], tuple(sizes), tuple(steps))
+        return checker.whole(View(view.buffer, offsets[0], tuple(sizes), tuple(steps)))
+    for axis, part in enumerate(zip(offsets, sizes, steps, strict=True)):
+        checker.part(view, axis, *part)
     strides = [times(step, stride) for step, stride in zip(steps, view.strides, strict=True)]
     shape = list(operation.results[0].type.shape)
     # Axes of one element may be dropped. Their only index is 0, so it does not matter which of them are.

@@ -70,17 +70,21 @@ class Kernel:
     def call(self, name: str | None, *values: object) -> object:
         if name not in self._slots:
             slot = self.manifest.entries.index(self.entry(name))
-            shortcut = None if self.entry(name).refusals else self._generator.shortcut(self._runner, slot)
-            self._slots[name] = slot, Arguments(self.entry(name)), shortcut
+            self._slots[name] = slot, Arguments(self.entry(name)), self._generator.shortcut(self._runner, slot)
         slot, arguments, shortcut = self._slots[name]
         results = arguments.results()
-        if not shortcut or len(values) != len(arguments.given) or shortcut(*map(id, values), *map(id, results)):
+        outcome = (
+            shortcut(*map(id, values), *map(id, results)) if shortcut and len(values) == len(arguments.given) else 1
+        )
+        if outcome < 0:
+            refuse(arguments.entry, -outcome)
+        if outcome:
             entry, arrays = arguments.entry, arguments.arrays(values)
             try:
                 self._runner(slot, arrays)
             except DeviceFault as fault:
                 raise IsamineError(f"{entry.name} did not run to its end on {self._device.name}. {fault}") from None
             if entry.refusals:
-                refuse(entry, arrays)
+                refuse(entry, arrays[-1].item())
             results = arrays[len(values) : -1 if entry.refusals else None]
         return tuple(each[()] for each in results) if len(results) > 1 else results[0][()] if results else None

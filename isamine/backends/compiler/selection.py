@@ -128,6 +128,8 @@ class Selector:
 
     def _contracts(self, node: Node) -> bool:
         products = [arg for arg in node.args if arg.op == "mulf"]
+        if any(part.allows(graph.STRICT) for part in (node, *products)):
+            return False
         return self.options.fast_math or all(each.allows("contract") for each in (node, *products))
 
     def _lower(self, node: Node, args: Sequence[Node]) -> Node:

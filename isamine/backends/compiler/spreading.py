@@ -9,7 +9,7 @@ from isamine.backends.compiler import addresses, graph, program, reductions, vec
 from isamine.backends.compiler.addresses import index, known, plus, times
 from isamine.backends.compiler.building import as_data
 from isamine.backends.compiler.graph import Node, make
-from isamine.backends.compiler.program import Block, Branch, Buffer, Function, Load, Loop, Run, Statement, Store, walk
+from isamine.backends.compiler.program import Block, Buffer, Check, Function, Load, Loop, Run, Statement, Store, walk
 from isamine.backends.compiler.selection import Selector
 
 WORD = 32
@@ -58,7 +58,7 @@ def _parallel(loop: Loop) -> Iterator[Loop]:
     """The stages of a nest whose outer loops have independent turns."""
     nest: list[Loop] = []
     body: Block = (loop,)
-    while body and isinstance(inner := body[-1], Loop) and all(isinstance(each, Load) for each in body[:-1]):
+    while body and isinstance(inner := body[-1], Loop) and all(isinstance(s, Load | Check) for s in body[:-1]):
         if inner.carried or not _count(inner) or not _is_independent(loop, inner):
             break
         nest.append(inner)
@@ -87,7 +87,7 @@ def _is_independent(whole: Loop, loop: Loop) -> bool:
     """Whether each element that a nest writes is touched in only one turn of one of its loops."""
     loops = [each for each in walk([whole]) if isinstance(each, Loop)]
     spans = {each.index: (known(each.step) or 0, count) for each in loops if (count := _count(each)) is not None}
-    inside = set(_defined((whole,)))
+    inside = set(program.defined((whole,)))
     accesses = [each for each in walk([whole]) if isinstance(each, Load | Store)]
     for buffer in {each.buffer for each in accesses if isinstance(each, Store)}:
         runs = [run for each in accesses if each.buffer is buffer for run in each.runs]
@@ -137,24 +137,13 @@ def _reduction(loop: Loop, function: Function, reassociate: bool) -> tuple[Loop,
     return first, [second, replace(loop, start=middle, carried=tuple(tails))]
 
 
-def _defined(block: Block) -> Iterator[Node]:
-    for each in walk(block):
-        if isinstance(each, Load):
-            yield each.variable
-        elif isinstance(each, Branch):
-            yield from each.results
-        elif isinstance(each, Loop):
-            yield each.index
-            yield from (node for carried in each.carried for node in (carried.variable, carried.result))
-
-
 def _connected(stages: list[Loop], function: Function) -> Block:
     """Passes each value that a later stage uses through memory. One that no stage changes is just read again."""
     written = {each.buffer for each in walk(stages) if isinstance(each, Store)}
     for number in reversed(range(len(stages))):
         stage = stages[number]
         for variable in _free(stage):
-            source = max(n for n in range(number) if variable in _defined(stages[n].body))
+            source = max(n for n in range(number) if variable in program.defined(stages[n].body))
             load = next((e for e in stages[source].body if isinstance(e, Load) and e.variable is variable), None)
             if load is None or load.buffer in written or _free(_stage(1, [load])):
                 data = as_data(variable)
@@ -164,9 +153,9 @@ def _connected(stages: list[Loop], function: Function) -> Block:
             value = make("index_cast", "index", load.variable) if variable.type == "index" else load.variable
             stage = replace(stage, body=(load, *_substituted(stage.body, {variable: value})))
         stages[number] = stage
-    return tuple(stage for stage in stages if any(isinstance(each, Store) for each in walk(stage.body)))
+    return tuple(stage for stage in stages if any(isinstance(s, Store | Check) for s in walk(stage.body)))
 
 
 def _free(stage: Loop) -> list[Node]:
-    own = set(_defined((stage,)))
+    own = set(program.defined((stage,)))
     return [each for each in graph.postorder(program.used(stage.body)) if each.op == "variable" and each not in own]

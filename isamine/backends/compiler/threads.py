@@ -112,7 +112,7 @@ class _Unit:
 
     def function(self, function: Function, entry: Entry) -> list[list[str]]:
         """The lines of each stage. All arguments and temporaries lie in one row."""
-        given = [*function.arguments, *([function.result] if function.result else [])]
+        given = function.parameters
         places, end = dict(zip(given, entry.offsets, strict=False)), entry.offsets[-1]
         names = {buffer: f"b{number}" for number, buffer in enumerate((*given, *function.locals))}
         for buffer in function.locals:
@@ -124,7 +124,7 @@ class _Unit:
                 self.definitions.append(
                     f"static const ISAMINE_GLOBAL {_element(buffer)} {names[buffer]}[] = {{{values}}};"
                 )
-        stages = []
+        stages: list[list[str]] = []
         for stage in function.body:
             assert isinstance(stage, Loop)
             emitter = _Emitter(self, names)
@@ -132,6 +132,8 @@ class _Unit:
             for buffer, place in places.items():
                 pointer = f"ISAMINE_GLOBAL {_element(buffer)} *"
                 emitter.out.line(f"{pointer}{names[buffer]} = ({pointer})(row + {place});")
+            if function.status and stages:  # An earlier stage may have checked this one's accesses.
+                emitter.out.line(f"if (*{names[function.status]}) return;")
             emitter.held[stage.index] = "(long long)thread"
             emitter.block(stage.body)
             stages.append(emitter.out.lines)

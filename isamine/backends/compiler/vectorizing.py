@@ -1,13 +1,13 @@
 """Runs several turns of a loop in the lanes of vectors, where that changes no result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from isamine.backends.compiler import addresses, dots, graph, program, reductions
 from isamine.backends.compiler.addresses import index, known, plus, times
 from isamine.backends.compiler.graph import Node, make, shuffle, splat
-from isamine.backends.compiler.program import Block, Branch, Carried, Load, Loop, Run, Statement, Store, walk
+from isamine.backends.compiler.program import Block, Branch, Carried, Check, Load, Loop, Run, Statement, Store, walk
 from isamine.backends.compiler.selection import Selector
 
 MAX_LANES = 64
@@ -139,7 +139,7 @@ def _widened(loop: Loop, selector: Selector) -> list[Statement]:
     """Whole vectors, and then the turns that are left: as a shorter vector if their number is known, or one by one."""
     lanes, count, step = _lanes(loop, selector.register), turns(loop), known(loop.step) or 1
     if count is None:
-        span = make("maxsi", "index", make("subi", "index", loop.stop, loop.start), index(0))
+        span = make("subi", "index", make("maxsi", "index", loop.stop, loop.start), loop.start)
         middle = plus(loop.start, times(make("divui", "index", span, index(lanes * step)), lanes * step))
         statements, totals = _part(loop, selector, lanes, loop.start, middle, [each.start for each in loop.carried])
         carried = tuple(replace(each, start=total) for each, total in zip(loop.carried, totals, strict=True))
@@ -213,7 +213,13 @@ class _Widener:
         return tuple(Run(self.lane(address, number), number) for number in range(self.lanes))
 
     def block(self, block: Block) -> Block:
-        return tuple(map(self._statement, block))
+        return tuple(
+            made for s in block for made in (self._checks(s) if isinstance(s, Check) else [self._statement(s)])
+        )
+
+    def _checks(self, check: Check) -> Iterable[Statement]:
+        lanes = (program.mapped((check,), partial(self.lane, number=number)) for number in range(self.lanes))
+        return dict.fromkeys(own for (own,) in lanes)
 
     def _statement(self, each: Statement) -> Statement:
         if isinstance(each, Load) and each.variable in self.varying:

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from isamine.backends.compiler import addresses, graph, parsing, reductions
 from isamine.backends.compiler.addresses import View, index, known, plus
+from isamine.backends.compiler.bounds import Checker, both
 from isamine.backends.compiler.building import Builder, as_data
 from isamine.backends.compiler.graph import FRACTIONS, Node, make, shuffle
-from isamine.backends.compiler.parsing import numbers, refusal
+from isamine.backends.compiler.parsing import numbers
+from isamine.backends.compiler.passes import refusal
 from isamine.backends.compiler.program import Run
 
 Lanes = NDArray[np.int64]
@@ -45,6 +47,10 @@ class Reader:
     @property
     def shape(self) -> tuple[int, ...]:
         return shape_of(self.operation.results[0])
+
+    @property
+    def checker(self) -> Checker:
+        return Checker(self.builder, self.operation)
 
     def node(self, number: int) -> Node:
         value = self.given[number]
@@ -85,9 +91,12 @@ def _position(reader: Reader, vector: int) -> tuple[Lanes, Node | None]:
     """The lanes that a position picks, and what its dynamic part adds to each."""
     dynamic, lanes = iter(reader.given[vector + 1 :]), reader.lanes(vector)
     static, offset = [], None
-    for place, stride in zip(reader.array("static_position"), addresses.dense(lanes.shape), strict=False):
+    for place, size, stride in zip(
+        reader.array("static_position"), lanes.shape, addresses.dense(lanes.shape), strict=False
+    ):
         static.append(max(place, 0))
         if place < -1 and isinstance(value := next(dynamic), Node):
+            reader.checker.below(value, size, f"a position is outside the vector's axis of {size}")
             offset = plus(offset or 0, addresses.times(value, stride))
     return lanes[tuple(static)], offset
 
@@ -205,17 +214,23 @@ def _runs(
         for axis, step, check in zip(axes, point, checked, strict=True) if offsets is None else ():
             if axis is not None:
                 place[axis] = plus(place[axis], step)
-                guards += [make("slt", "index", place[axis], view.shape[axis])] * check
+                guards += [make("ult", "index", place[axis], view.shape[axis])] * check
         address = view.address(place)
         if offsets:
             address = plus(address, make("index_cast", "index", shuffle([offsets], [lane])))
-        guard = reduce(lambda a, b: make("andi", "index", a, b), guards) if guards else None
+        guard = both(*guards)
         if runs and not guard and not runs[-1].guard:
             last = runs[-1]
             if addresses.linear(plus(last.address, last.count)) == addresses.linear(address):
                 runs[-1] = Run(last.address, last.first, last.count + 1)
                 continue
         runs.append(Run(address, lane, 1, guard))
+    if mask or not reader.has("permutation_map"):
+        reader.checker.runs(view.buffer, runs)
+        return view, runs
+    for axis in (axis for axis in range(rank) if axis not in axes or not checked[axes.index(axis)]):
+        for step in {0, shape[axes.index(axis)] - 1 if axis in axes else 0}:
+            reader.checker.axis(view, axis, plus(start[axis], step))
     return view, runs
 
 

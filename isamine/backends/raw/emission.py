@@ -33,7 +33,7 @@ class Unit:
         """By their inputs, which are numbered variables, and their outputs."""
 
     def emit(self, function: Function) -> Emitted:
-        buffers = filter(None, (*function.arguments, function.result, *function.locals))
+        buffers = *function.parameters, *function.locals
         emitter = _Emitter(self, function, {buffer: f"b{number}" for number, buffer in enumerate(buffers)})
         emitter.block(function.body)
         return Emitted(function, emitter.names, emitter.out.lines)

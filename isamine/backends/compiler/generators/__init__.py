@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 Runner = Callable[[int, Sequence["Array"]], None]
 """Calls the entry of that number, with an array for each of its arguments, and changes them. Raises DeviceFault."""
 Shortcut = Callable[..., int]
-"""Takes the `id` of each argument and result. If they are plainly right it runs the entry and gives 0."""
+"""Takes the `id` of each argument and result. If they are plainly right it runs the entry, and gives its status
+negated. Otherwise it gives 1.
+"""
 
 
 class Refused(Exception):

@@ -2,17 +2,19 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from isamine.backends.compiler import objects
+from isamine.backends.compiler import objects, unlikely
 from isamine.backends.compiler.building import Builder
 from isamine.backends.compiler.generators import Generator, Refused, Runner, Shortcut
 from isamine.backends.compiler.idioms import Idiom, Templates
 from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
+from isamine.backends.compiler.selection import Selector
 from isamine.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,6 +27,9 @@ class Native(Generator):
         super().__init__(patterns)
         self.is_host = patterns.target.device.get("driver") == "host"
         self.suffixes = (".so", ".o", ".s", ".c") if self.is_host else (".o", ".so", ".s", ".c")
+
+    def arrange(self, function: Function, selector: Selector) -> Function:
+        return replace(function, body=unlikely.branched(super().arrange(function, selector).body))
 
     def templates(self, folder: Path) -> Templates:
         def fill(builder: Builder, idiom: Idiom) -> bool:

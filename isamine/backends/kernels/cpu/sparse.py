@@ -87,7 +87,7 @@ class Scattering:
 
     def emit(self, code: Code, schedule: Schedule) -> None:
         function = code.builder.function
-        function.result, function.refusals = (status := Buffer("i32", None)), (BAD_STARTS, BAD_COLUMN)
+        function.status, function.refusals = (status := Buffer("i32", None)), (BAD_STARTS, BAD_COLUMN)
 
         def refuse(number: int) -> None:
             code.builder.store(graph.const(number, "i32"), status, [Run(index(0))])

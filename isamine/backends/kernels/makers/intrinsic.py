@@ -61,8 +61,8 @@ class _Loaded:
     def __call__(self, arrays: Sequence[Array]) -> None:
         if not self.entry.refusals:
             return self.runner(0, arrays)
-        self.runner(0, every := [*arrays, np.zeros((), np.int32)])
-        return refuse(self.entry, every)
+        self.runner(0, [*arrays, status := np.zeros((), np.int32)])
+        return refuse(self.entry, int(status))
 
 
 class Processor(Maker):
