@@ -58,14 +58,27 @@ def _size(node: Node) -> int:
     return room(node.lanes * node.bits)
 
 
+def _fills(pattern: Pattern, node: Node) -> bool:
+    """Whether an instruction does the same to every lane of its operands, so that their order does not matter."""
+    given = [(node.args[s.argument], s) for s in pattern.slots if s.argument is not None and s.role == "lanes"]
+    assert pattern.result
+    return not pattern.orders and all(
+        value.bits >= 8 and value.bits * pattern.lanes == slot.bits for value, slot in ((node, pattern.result), *given)
+    )
+
+
 class _Emitter(Flow[Held]):
-    """Holds values in C vectors. A constant is written out wherever it is used."""
+    """Holds values in C vectors. A constant is written out wherever it is used.
+
+    Their bytes are little-endian on every target. A big-endian one swaps them for memory and for each instruction, and
+    LLVM cancels the swaps that meet.
+    """
 
     out: Writer
     leave = "goto end;"
 
     def __init__(self, unit: Unit, names: dict[Buffer, str]) -> None:
-        super().__init__(Writer(unit.register, unit.sizes))
+        super().__init__(Writer(unit.register, unit.sizes, unit.patterns.unoptimized))
         self.unit, self.patterns, self.names = unit, unit.patterns, names
 
     def take(self, node: Node, first: int, lanes: int, size: int) -> str:
@@ -111,7 +124,7 @@ class _Emitter(Flow[Held]):
             return tuple(replace(each, lanes=each.lanes * node.args[0].bits // node.bits) for each in pieces)
         if node.op.startswith("index_cast"):
             cast = f"__builtin_bit_cast(v{node.bits // 8}, (uint{node.bits}_t){self.held[node.args[0]]})"
-            return (self.out.piece(node.bits // 8, 1, cast),)
+            return (self._native(self.out.piece(node.bits // 8, 1, cast), node.bits),)
         if isinstance(node.attr, Routine):
             return tuple(self._enter(node.attr, node, first) for first in range(0, node.lanes, node.attr.result.lanes))
         assert node.op == "call" and isinstance(node.attr, int), node.op
@@ -128,22 +141,35 @@ class _Emitter(Flow[Held]):
     def _call(self, pattern: Pattern, node: Node, first: int) -> Piece:
         assert pattern.result
         lanes = min(pattern.lanes, node.lanes - first)
-        operands = [self._operand(slot, node, first, lanes) for slot in pattern.slots]
+        operands = [self._operand(pattern, slot, node, first, lanes) for slot in pattern.slots]
+        bits = node.bits if _fills(pattern, node) else 8 * room(pattern.result.bits)
         if pattern.line:
             sizes = [room(slot.bits) for slot in (*pattern.slots, pattern.result)]
-            return self.out.gather(pattern.line, operands, sizes, lanes)
+            return self._native(self.out.gather(pattern.line, operands, sizes, lanes), bits)
         result = self.out.piece(room(pattern.result.bits), lanes, "")
         texts = {"result": result.name} | {str(number): text for number, text in enumerate(operands)}
         self.out.line(re.sub(r"\$(result|\d+)", lambda match: texts[match[1]], pattern.code))
         if constraint := self.patterns.constraints.get(result.size):
             self.out.line(f'__asm__("" : "+{constraint}"({result.name}));')
-        return result
+        return self._native(result, bits)
 
-    def _operand(self, slot: Slot, node: Node, first: int, lanes: int) -> str:
+    def _native(self, piece: Piece, bits: int) -> Piece:
+        """A piece with its values of so many bits turned to the target's byte order, or back from it."""
+        if not self.patterns.big_endian or bits <= 8:
+            return piece
+        return self.out.piece(piece.size, piece.lanes, self.out.swapped(piece.name, piece.size, bits // 8))
+
+    def _operand(self, pattern: Pattern, slot: Slot, node: Node, first: int, lanes: int) -> str:
+        size = width = room(slot.bits)
         if slot.argument is not None and slot.role == "lanes":
-            return self.take(node.args[slot.argument], first, lanes, room(slot.bits))
-        value = slot.value if slot.argument is None else node.args[slot.argument].value or 0
-        return str(value) if slot.role == "immediate" else self.out.constant([value], slot.bits, room(slot.bits))
+            text = self.take(node.args[slot.argument], first, lanes, size)
+            width = node.args[slot.argument].bits // 8 if _fills(pattern, node) else size
+        else:
+            value = slot.value if slot.argument is None else node.args[slot.argument].value or 0
+            if slot.role == "immediate":
+                return str(value)
+            text = self.out.constant([value], slot.bits, size)
+        return self.out.swapped(text, size, width) if self.patterns.big_endian else text
 
     def _address(self, buffer: Buffer, run: Run, skip: int) -> str:
         return f"{self.names[buffer]} + {self.index(run.address)} * {max(BITS[buffer.type] // 8, 1)} + {skip}"
@@ -201,15 +227,19 @@ class _Emitter(Flow[Held]):
     def load(self, load: Load) -> None:
         variable = load.variable
         held = self.copied(load.fill or graph.const(0, variable.type, variable.lanes))
+        held = tuple(self._native(piece, variable.bits) for piece in held)
         self._transfer(load, variable.type, held)
-        self.held[variable] = held
+        self.held[variable] = tuple(self._native(piece, variable.bits) for piece in held)
 
     def store(self, store: Store) -> None:
         value = store.value
-        self._transfer(store, value.type, self.copied(value) if value.type == "i1" else self._held(value))
+        held = self.copied(value) if value.type == "i1" else self._held(value)
+        self._transfer(store, value.type, tuple(self._native(piece, value.bits) for piece in held))
 
     def scalar(self, node: Node, kind: str) -> str:
-        return f"__builtin_bit_cast({kind}, {self.take(node, 0, 1, node.bits // 8)})"
+        size = node.bits // 8
+        value = self.out.swapped(self.take(node, 0, 1, size), size, size if self.patterns.big_endian else 1)
+        return f"__builtin_bit_cast({kind}, {value})"
 
     def variables(self, held: Held) -> list[str]:
         return [piece.name for piece in held]

@@ -115,6 +115,7 @@ def source(functions: Sequence[Function], patterns: Patterns, manifest: Manifest
         manifest=manifest and manifest.mark,
         packed=PACKED,
         shortcut=SHORTCUT * (patterns.target.device.get("driver") == "host"),
+        unoptimized=patterns.unoptimized,
         stack=STACK,
         alignment=ALIGNMENT,
         scalars=_SCALARS,
@@ -139,7 +140,10 @@ def compiler(patterns: Patterns, level: int) -> Compiler:
     """The compiler, with the prelude precompiled: reading a vendor's headers takes longer than all else."""
     # The loops are vectorized and unrolled already.
     chosen = "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-fno-stack-protector", "-fPIC", "-w"
-    plain, text = plain_compiler(patterns, *chosen, f"-O{level}"), prelude(patterns)
+    # Indices have 64 bits, and a smaller processor divides those with a library that the device may lack.
+    inlined = ("-mllvm", "-expand-div-rem-bits=32") * (patterns.address_bits < 64)
+    level = 0 if patterns.unoptimized else level
+    plain, text = plain_compiler(patterns, *chosen, *inlined, f"-O{level}"), prelude(patterns)
     header = plain.cached(text, patterns.device, str(headers()))
     if not cache.has(header):
         with TemporaryDirectory(dir=header.parent) as scratch:
@@ -156,7 +160,7 @@ def link(*arguments: str | Path) -> None:
 
 
 def is_shared(path: Path) -> bool:
-    return path.read_bytes()[16:18] == b"\x03\x00"  # An ELF file's type.
+    return path.read_bytes()[16:18] in (b"\x03\x00", b"\x00\x03")  # An ELF file's type.
 
 
 def executable(code: Path, entries: Sequence[Entry], patterns: Patterns, folder: Path) -> Path:

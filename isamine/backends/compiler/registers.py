@@ -28,8 +28,10 @@ def room(bits: int) -> int:
 
 
 class Writer(Lines):
-    def __init__(self, register: int, sizes: set[int]) -> None:
+    def __init__(self, register: int, sizes: set[int], in_memory: bool = False) -> None:
         super().__init__()
+        self._storage = "static" if in_memory else "const"
+        """That of constants. Unoptimized code loads a static one, and does not build it."""
         self.register = register
         """The bytes of the target's widest register."""
         self.sizes = sizes
@@ -72,8 +74,13 @@ class Writer(Lines):
         if (key := (tuple(values), bits, size)) not in self.constants:
             self.constants[key] = name = self.fresh("c")
             data = sum(value << lane * bits for lane, value in enumerate(values)).to_bytes(size, "little")
-            self.lines.insert(0, f"  const v{size} {name} = {{{', '.join(map(str, data.rstrip(bytes(1)) or [0]))}}};")
+            listed = ", ".join(map(str, data.rstrip(bytes(1)) or [0]))
+            self.lines.insert(0, f"  {self._storage} v{size} {name} = {{{listed}}};")
         return self.constants[key]
+
+    def swapped(self, value: str, size: int, width: int) -> str:
+        """A vector with the bytes of each `width` in the other order."""
+        return _shuffled(value, value, [at ^ width - 1 for at in range(size)]) if width > 1 else value
 
     def moved(self, wanted: Sequence[Byte], size: int) -> str:
         """A vector of `size` bytes that starts with the wanted ones. The others hold something, never poison."""

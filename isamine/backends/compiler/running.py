@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 import numpy as np
 
 from isamine.backends.compiler import generators, patterns
-from isamine.backends.compiler.arguments import Arguments, Array, refuse
+from isamine.backends.compiler.arguments import Arguments, Array, dtype, refuse
 from isamine.backends.compiler.objects import Entry, Manifest
 from isamine.errors import InputError, IsamineError
 from isamine.ir.operands import Operand, Signature
@@ -21,13 +21,23 @@ from isamine.verify.devices import Device, DeviceFault
 from isamine.verify.instructions import Instruction, Probe
 
 
-def on_device(device: Device, image: Path, slot: int, entry: Entry, data: Sequence[bytes]) -> list[bytes]:
+def on_device(
+    device: Device, image: Path, slot: int, entry: Entry, data: Sequence[bytes], is_big: bool = False
+) -> list[bytes]:
     """Each argument's bytes after a call. Raises DeviceFault."""
-    row = entry.row(data)
+    row = entry.row(_swapped(entry, data))[::-1] if is_big else entry.row(data)
     whole = (Operand("row", 8 * len(row)),)
     nowhere = entries.Entry(names=(entry.name,), source=Source(file=image.name, line=1))
     call = Instruction(entry.name, nowhere, Signature(whole, whole), Probe(image, slot))
-    return entry.parts(device.run(call, np.frombuffer(row, np.uint8)[None]).tobytes())
+    after = device.run(call, np.frombuffer(row, np.uint8)[None]).tobytes()
+    # A big-endian device's operand, here the whole row, is reversed on its way there and back.
+    return _swapped(entry, entry.parts(after[::-1])) if is_big else entry.parts(after)
+
+
+def _swapped(entry: Entry, data: Sequence[bytes]) -> list[bytes]:
+    """With each element in the other byte order."""
+    types = (f"u{dtype(argument.type).itemsize}" for argument in entry.arguments)
+    return [np.frombuffer(part, type).byteswap().tobytes() for part, type in zip(data, types, strict=True)]
 
 
 def update(entry: Entry, arrays: Sequence[Array], after: Sequence[bytes]) -> None:

@@ -55,7 +55,8 @@ class Native(Generator):
 
     def load(self, path: Path, entries: Sequence[Entry], device: "Device") -> Runner:
         if not objects.is_shared(path):
-            return partial(_send, device, objects.executable(path, entries, self.patterns, path.parent), entries)
+            image = objects.executable(path, entries, self.patterns, path.parent)
+            return partial(_send, device, image, entries, self.patterns.big_endian)
         if not self.is_host:
             raise InputError("The kernel is a shared library, which only the host can load. Compile to a .o file.")
         return _Library(path, entries)
@@ -93,10 +94,12 @@ class _Library:
         return partial(function, self.ffi.gc(table, lambda _: like.clear()))
 
 
-def _send(device: "Device", image: Path, entries: Sequence[Entry], slot: int, arrays: Sequence["Array"]) -> None:
+def _send(
+    device: "Device", image: Path, entries: Sequence[Entry], is_big: bool, slot: int, arrays: Sequence["Array"]
+) -> None:
     from isamine.backends.compiler import running
 
-    after = running.on_device(device, image, slot, entries[slot], [each.tobytes() for each in arrays])
+    after = running.on_device(device, image, slot, entries[slot], [each.tobytes() for each in arrays], is_big)
     running.update(entries[slot], arrays, after)
 
 
