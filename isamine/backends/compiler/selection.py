@@ -52,7 +52,7 @@ class Selector:
 
     def __init__(self, patterns: Patterns, options: Options) -> None:
         self.patterns, self.register, self.options = patterns.patterns, patterns.register, options
-        self._threaded = patterns.threaded
+        self._threaded, self._withheld = patterns.threaded, patterns.withheld
         self._routines: dict[tuple[int, int], Routine] = {}
         self.numbers: dict[str, list[int]] = defaultdict(list)
         for number, pattern in enumerate(self.patterns):
@@ -104,6 +104,12 @@ class Selector:
                     return f"the pattern for {key} is used only with --allow departures. {pattern.departure}"
                 if pattern.untested and not self.options.untested:
                     return f"the pattern for {key} rests on untested semantics, and is used only with --allow untested"
+        for offer in self._withheld:
+            if offer.operation in (key, general(key)):
+                return (
+                    f"the pattern for {key} is withheld, since the manual and the simulator disagree on "
+                    f"{offer.instruction}. Take a side with: isamine review DIR {offer.instruction} --side {offer.side}"
+                )
         return f"the backend has no pattern for {key}"
 
     def _form(self, root: Node, wide: bool) -> Node:

@@ -48,7 +48,7 @@ class RawMaker(Maker):
 
     @cached_property
     def product(self) -> products.Product:
-        if found := products.find(isa.read(self.folder), self.generator.core.settings):
+        if found := products.find(isa.read(self.folder).believed, self.generator.core.settings):
             return found
         raise InputError("The backend has no accepted instruction that multiplies matrices.")
 

@@ -96,7 +96,7 @@ class Maker(makers.Maker):
         found = None if self.device.absence else re.search(r"\((\w+)\), driver", self.device.name)
         self.architecture, self.dialect = found[1] if found else settings.architecture, dialect
         shared = settings.shared if self.architecture == settings.architecture else gpu.LEAST_SHARED
-        self.card = Card(settings.lanes, shared, isa.read(folder).instructions)
+        self.card = Card(settings.lanes, shared, isa.read(folder).believed.instructions)
 
     @property
     def description(self) -> str:
