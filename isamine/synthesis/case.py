@@ -39,7 +39,11 @@ class Refutation:
     """What the text says, under the reading that comes closest."""
     counterexample: Counterexample | None
     doubts: tuple[str, ...]
-    """Why that might be our fault and not the manual's."""
+    """Why that might be our fault and not the manual's. An edit that the device accepts dispels them."""
+    excuses: tuple[str, ...] = ()
+    """Why the text may be right although the device disagrees, whatever edit would make it agree."""
+    ordinary: bool = False
+    """Whether it is wrong on plain random inputs, and not only in corners."""
 
 
 @dataclass
@@ -55,6 +59,10 @@ class Case:
     origin: Origin | None = None
     judgement: Judgement | None = None
     refutation: Refutation | None = None
+    conventions: frozenset[str] = frozenset()
+    """The conventions that its pseudocode depends on."""
+    explanations: tuple[Mapping[str, str], ...] = ()
+    """Readings that fit the device only under other conventions. Each gives those that it changes."""
     remarks: list[str] = field(default_factory=list)
     """What a reviewer should know about the manual's text."""
     sketches: list[str] = field(default_factory=list)

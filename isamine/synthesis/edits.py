@@ -14,6 +14,13 @@ Change = tuple[tuple[int, int, str], ...]
 _FIRST_NAMES = 64
 """A text with many variables has more of these edits than are tried in all, so the rest wait for the constants."""
 _KINDRED = ["+ -", "< <= > >=", "== !=", "<< >>", "& | ^", "AND OR XOR", "MIN MAX", "SignExtend ZeroExtend", "* +"]
+_UNITS = ("byte", "word", "dword", "qword")
+_OPERATORS = {"+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", "AND", "OR", "XOR", "MOD"}
+_IDLE = re.compile(
+    r"(?:[-+*/%&|^]|<<|>>|\b(?:AND|X?OR|MOD))\s*0(?:x0+)?(?![\w.])(?![^\[\]\n]*\])"
+    r"|(?:[*/%]|\bMOD)\s*(?:0x0*)?1(?![\w.])|(?<![\w.])(?:0\s*(?:[+*/%&|^]|<<|>>)|1\s*[*^])"
+)
+"""Arithmetic that does nothing, or nothing that is defined. In a slice's bounds, `+0` lines up with its neighbours."""
 _OPENS = re.compile(r"\s*(IF|FOR|CASE)\b", re.IGNORECASE)
 _ENDS = re.compile(r".*\b(FI|END\s?IF|ENDFOR|ESAC)\b[\s;]*$|\s*}\s*$", re.IGNORECASE)
 
@@ -36,6 +43,11 @@ def applied(text: str, change: Change) -> str:
 
 def changes(text: str, cleared: Collection[int], observed: Sequence[int]) -> Iterator[Change]:
     """Edits outside the lines that are cleared of suspicion. `observed` holds values that the device returned."""
+    idle = len(_IDLE.findall(text))
+    return (change for change in _changes(text, cleared, observed) if len(_IDLE.findall(applied(text, change))) <= idle)
+
+
+def _changes(text: str, cleared: Collection[int], observed: Sequence[int]) -> Iterator[Change]:
     every = Parser(text).tokens[:-1]
     tokens = [token for token in every if token.line not in cleared]
     numbers = [token for token in tokens if _value(token) is not None]
@@ -48,7 +60,9 @@ def changes(text: str, cleared: Collection[int], observed: Sequence[int]) -> Ite
     yield from _resized_slices(_ranges(every))
     yield from _without_branches(text)
     yield from _swapped_names(tokens)
+    yield from _without_operations(text, every, tokens)
     yield from _other_formats(text)
+    yield from _other_units(text)
     names = _other_names(tokens, every)
     yield from islice(names, _FIRST_NAMES)
     for rank in range(12):
@@ -159,6 +173,33 @@ def _without_branches(text: str) -> Iterator[Change]:
         yield ((*choice.span(), ""),)
 
 
+def _without_operations(text: str, every: Sequence[Token], suspects: Collection[Token]) -> Iterator[Change]:
+    """Drops an operator with its right operand, an inversion, or a helper around its first argument."""
+    for place, token in enumerate(every[1:-1], 1):
+        if token not in suspects or _depth(every, token):
+            continue
+        before, after = every[place - 1], every[place + 1]
+        follows_operand = before.kind in ("name", "number") or before.text in ")]"
+        if token.text.upper() in _OPERATORS and follows_operand and before.line == token.line:
+            yield ((before.end, every[_operand_end(every, place + 1)].end, ""),)
+        elif token.text.upper() in ("~", "!", "-", "NOT"):
+            yield ((token.start, after.start, ""),)
+        elif token.kind == "name" and after.text == "(" and before.line == token.line and not follows_operand:
+            last = every[_operand_end(every, place)]
+            if last.text == ")" and (first := re.match(r"[^,()]*(?=[,)])", text[after.end : last.end])):
+                yield ((token.start, after.end, ""), (after.end + first.end(), last.end, ""))
+
+
+def _operand_end(tokens: Sequence[Token], place: int) -> int:
+    """The place of the last token of the operand that starts here, with its brackets and members."""
+    depth = 0
+    for end in range(place, len(tokens) - 1):
+        depth += (tokens[end].text in "([") - (tokens[end].text in ")]")
+        if depth <= 0 and tokens[end].text not in ("-", "~", ".") and tokens[end + 1].text not in ("(", "[", "."):
+            return end
+    return len(tokens) - 1
+
+
 def _other_names(tokens: Sequence[Token], every: Sequence[Token]) -> Iterator[Change]:
     """Puts one variable in the place of another that is used in the same way."""
     following = {token: after.text for token, after in pairwise(every)}
@@ -178,6 +219,14 @@ def _other_formats(text: str) -> Iterator[Change]:
     """Changes the float format in a helper's name."""
     for size in re.finditer(r"(?<=FP)(16|32|64)(?=\w*\()", text):
         yield from (((*size.span(), other),) for other in ("32", "64", "16") if other != size[0])
+
+
+def _other_units(text: str) -> Iterator[Change]:
+    """Changes the unit of the views that have one, throughout and then singly."""
+    views = list(re.finditer(rf"(?<=\.)({'|'.join(_UNITS)})\b", text))
+    alike = [[view for view in views if view[0] == unit] for unit in _UNITS]
+    for group in filter(None, [*alike, *([view] for view in views)]):
+        yield from (tuple((*view.span(), unit) for view in group) for unit in _UNITS if unit != group[0][0])
 
 
 def _swapped_names(tokens: Sequence[Token]) -> Iterator[Change]:

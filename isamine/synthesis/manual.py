@@ -2,32 +2,50 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from isamine.ingest.pseudocode.program import Execution
+from isamine.ingest.pseudocode.program import Execution, Program
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir.types import Rows
 from isamine.knowledge.results import Origin
+from isamine.synthesis import notation, prose
 from isamine.synthesis.case import Case, Plan, Proposal, Refutation
+from isamine.synthesis.exemptions import Exemptions
 from isamine.synthesis.library import Library
+from isamine.verify import inputs
+from isamine.verify.confined import allowed
+from isamine.verify.recorded import Recorded
 from isamine.verify.trial import Trial
 
 MAX_READINGS = 96
 MAX_STEPS = 60_000
 """Statements run under all readings together, so that a long text gets fewer."""
+_EXEMPTED = 6
+"""The closest readings, under which the prose may account for the rest."""
+_PLAIN_ROWS = 64
+_ORDINARY = 0.25
+_NEARLY_ALL = 0.9
 
 
+@dataclass(frozen=True)
 class Manual:
+    conventions: notation.Meaning = field(default_factory=dict)
+    rules: prose.GeneralRules = field(default_factory=lambda: prose.GeneralRules(()))
+    readings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For some cases, a reading that is known to fit."""
     origin: Origin = "manual"
 
     def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
-        return [
-            partial(propose, preferred=preferences(case, library)) if case.instruction.entry.pseudocode else None
-            for case in cases
-        ]
+        return [self._plan(case, library) if case.instruction.entry.pseudocode else None for case in cases]
+
+    def _plan(self, case: Case, library: Library) -> Plan:
+        preferred = {**preferences(case, library), **self.readings.get(case.name, {}), **self.conventions}
+        general = self.rules.about(case.instruction.entry) if case.trial else ()
+        return partial(propose, preferred=preferred, general=general)
 
 
 def preferences(case: Case, library: Library) -> dict[str, str]:
@@ -39,16 +57,18 @@ def preferences(case: Case, library: Library) -> dict[str, str]:
     for operand in case.signature.inputs if len(set(said)) == 1 else ():
         if operand.element is None:
             preferred.update({f"{bits} bits of {operand.name}": said[0] for bits in (8, 16, 32, 64)})
-    return preferred
+    return {question: answer for question, answer in preferred.items() if not notation.conventional({question: answer})}
 
 
-def propose(case: Case, preferred: Mapping[str, str]) -> Iterator[Proposal]:
+def propose(case: Case, preferred: Mapping[str, str], general: Sequence[str] = ()) -> Iterator[Proposal]:
     assert case.instruction.entry.pseudocode
     tried: list[Execution] = []
+    program = None
     try:
         program = case.instruction.understand(case.instruction.entry.pseudocode.text)
         for execution in program.readings(case.signature, preferred):
             case.remarks += [remark for remark in execution.remarks if remark not in case.remarks]
+            case.conventions = case.conventions.union(execution.reading.followed)
             tried.append(execution)
             if case.trial is None or case.trial.fits(execution.semantics):
                 yield Proposal(execution.semantics, reading=execution.reading.answers)
@@ -56,14 +76,23 @@ def propose(case: Case, preferred: Mapping[str, str]) -> Iterator[Proposal]:
                 break
     except NotUnderstood as error:
         case.remarks.append(f"The pseudocode was not understood: {error}.")
+        case.conventions = frozenset(error.conventions)
+        if program and error.conventions:
+            _explain(case, program, preferred, nearly_right=False)
         return
-    if case.trial and not any(case.trial.fits(each.semantics) for each in tried):
+    if case.trial and not any(case.trial.fits(execution.semantics) for execution in tried):
         best = closest(case.trial, tried)[0]
         if best.guessed:
             case.remarks.append("The device disagrees with our guess at how the pseudocode applies to this form.")
         else:
-            case.refutation = _refutation(case.trial, best, tried)
+            case.refutation = found = _refutation(case.trial, tried, general)
+            _explain(case, program, {**preferred, **best.reading.answers}, nearly_right=not found.ordinary)
         yield Proposal(best.semantics, f"The closest of {len(tried)} readings.", best.reading.answers)
+
+
+def _explain(case: Case, program: Program, answers: Mapping[str, str], nearly_right: bool) -> None:
+    if case.trial and not program.context.roles:  # Where the operands are a guess, a fit says nothing of the symbols.
+        case.explanations = tuple(notation.Explanations(program, case.trial, answers).found(nearly_right))
 
 
 def _is_enough(tried: Sequence[Execution]) -> bool:
@@ -82,33 +111,58 @@ def closest(trial: Trial, executions: Sequence[Execution]) -> list[Execution]:
     return [each for _, each in sorted(zip(ranks, executions, strict=True), key=lambda pair: pair[0])]
 
 
-def wrong_bits(trial: Trial, execution: Execution, inputs: Rows, answers: Rows, written_only: bool) -> Rows:
+def wrong_bits(trial: Trial, execution: Execution, rows: Rows, answers: Rows, written_only: bool) -> Rows:
     """The result bits that an execution gets wrong, perhaps only among those that its text writes."""
-    wrong = trial.compare(execution.semantics, inputs, answers).wrong
+    wrong = trial.compare(execution.semantics, rows, answers).wrong
     layout = execution.semantics.signature.writes
     return wrong & layout.pack([[execution.written[name] for name in layout.columns]]) if written_only else wrong
 
 
-def _refutation(trial: Trial, best: Execution, tried: Sequence[Execution]) -> Refutation:
+def _refutation(trial: Trial, tried: Sequence[Execution], general: Sequence[str]) -> Refutation:
     """Weighs whether the manual is to blame, and finds the least input that shows it."""
-    doubts = [doubt for each in tried for doubt in each.doubts]
-    passage = trial.instruction.entry.pseudocode
-    doubts += ["it leaves a result undefined"] * leaves_undefined(passage.text if passage else "")
+    entry = trial.instruction.entry
+    ranked = closest(trial, tried)
+    best, distinct = ranked[0], list({execution.semantics: execution for execution in ranked}.values())
+    doubts = [doubt for execution in tried for doubt in execution.doubts]
     doubts += ["it has more readings than were tried"] * _is_enough(tried)
-    distinct = list({each.semantics: each for each in [best, *tried]}.values())
+    found = Refutation(best.semantics, None, (), ordinary=_is_ordinary(trial, best))
+    if leaves_undefined(entry.pseudocode.text if entry.pseudocode else ""):
+        return replace(found, excuses=("it leaves a result undefined",))
+    if prose.is_composite(entry) and not found.ordinary:
+        return replace(found, excuses=("it is a sequence, whose corner cases are the toolchain's choice",))
 
-    def refuting(inputs: Rows, answers: Rows, executions: Sequence[Execution], written_only: bool) -> NDArray[np.bool_]:
-        found = np.ones(len(inputs), bool)
-        for each in executions:
-            found[found] = wrong_bits(trial, each, inputs[found], answers[found], written_only).any(axis=1)
+    clauses = prose.clauses(entry, general)
+    exemptions = [Exemptions(trial, execution.semantics, clauses) for execution in distinct[:_EXEMPTED]]
+    for covered in (covered for covered in exemptions if not len(covered.remaining[0])):
+        return replace(found, excuses=tuple(f"the prose covers the difference (`{s}`)" for s in covered.sentences))
+    vague = [f"the prose may exclude the input (`{c.sentence}`)" for c in clauses if c.topic == "unknown"]
+    if vague and len(exemptions[0].remaining[0]) < _NEARLY_ALL * len(trial.inputs):
+        return replace(found, excuses=tuple(vague))
+    if exemptions[0].moves:
+        rows, answers = (part[:_PLAIN_ROWS] for part in exemptions[0].remaining)
+        trial.kept = np.concatenate([rows, trial.inputs]), np.concatenate([answers, trial.answers])
+
+    def refuting(rows: Rows, answers: Rows, executions: Sequence[Execution], written_only: bool) -> NDArray[np.bool_]:
+        found = exemptions[0].refute(rows, answers)
+        for execution in executions:
+            found[found] = wrong_bits(trial, execution, rows[found], answers[found], written_only).any(axis=1)
         return found
 
-    explicit = all(refuting(trial.inputs, trial.answers, [each], True).any() for each in distinct)
+    explicit = all(refuting(trial.inputs, trial.answers, [execution], True).any() for execution in distinct)
     if not explicit:
         doubts.append("it is wrong only in bits that it does not write")
-    written_only = explicit or best.has_gap
-    # One input that refutes every reading is the most convincing, but there may be none.
-    for executions in (distinct, [best]):
-        if found := trial.minimal(best.semantics, partial(refuting, executions=executions, written_only=written_only)):
-            break
-    return Refutation(best.semantics, found, tuple(dict.fromkeys(doubts)))
+    refutes = partial(refuting, written_only=explicit or best.has_gap)
+    if not (example := trial.minimal(best.semantics, partial(refutes, executions=distinct))):
+        # A text may take one operand as signed here and as unsigned there, which no one reading does.
+        doubts.append("no one input refutes all of its readings")
+        example = trial.minimal(best.semantics, partial(refutes, executions=[best]))
+    return replace(found, counterexample=example, doubts=tuple(dict.fromkeys([*doubts, *vague])))
+
+
+def _is_ordinary(trial: Trial, execution: Execution) -> bool:
+    rows, answers = trial.inputs[-_PLAIN_ROWS:], trial.answers[-_PLAIN_ROWS:]
+    if not isinstance(trial.device, Recorded):
+        plain = inputs.uniform(trial.signature, _PLAIN_ROWS, trial.random("ordinary"))
+        rows = allowed(trial.instruction, plain)
+        answers = trial.observe(rows)
+    return bool(trial.compare(execution.semantics, rows, answers).wrong.any(axis=1).mean() >= _ORDINARY)

@@ -22,7 +22,7 @@ def result(case: Case) -> Result:
         example, edits = case.instruction.counterexample, case.instruction.edits
     remarks = list(case.remarks)
     if case.refutation and not blamed:
-        doubts = ", and ".join(case.refutation.doubts) or "no counterexample was found"
+        doubts = ", and ".join(case.refutation.excuses or case.refutation.doubts) or "no counterexample was found"
         remarks.append(f"The device disagrees with our readings of the pseudocode, which is not blamed: {doubts}.")
     judged = case.trial.device.evidence if case.trial else "compiler"
     evidence: Evidence = judged if verdict in ("accepted", "rejected") else "none"
@@ -119,6 +119,7 @@ def _standing(case: Case) -> Standing:
     if case.trial and case.origin == "manual":
         return "confirmed"
     # Where our own understanding is in doubt, only an edit that the device accepts shows that the text is wrong.
-    if case.refutation and case.refutation.counterexample and (case.origin == "repair" or not case.refutation.doubts):
+    found = case.refutation
+    if found and found.counterexample and not found.excuses and (case.origin == "repair" or not found.doubts):
         return refuted
     return "unchecked"

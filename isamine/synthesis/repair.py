@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
 
@@ -27,12 +27,17 @@ _NEARLY = 0.7
 """An edit that leaves less than this share of the error earns a look at its other readings, and a second edit."""
 
 
+@dataclass(frozen=True)
 class Repair:
+    conventions: Mapping[str, str] = field(default_factory=dict)
     origin: Origin = "repair"
 
     def plan(self, cases: Sequence[Case], library: Library) -> list[Plan | None]:
         return [
-            partial(propose, preferred=manual.preferences(case, library)) if case.refutation else None for case in cases
+            partial(propose, preferred={**manual.preferences(case, library), **self.conventions})
+            if case.refutation
+            else None
+            for case in cases
         ]
 
 
@@ -75,7 +80,7 @@ def _for_special_values(trial: Trial, passage: Passage, executions: Sequence[Exe
 def _by_small_edits(
     trial: Trial, passage: Passage, best: Execution, preferred: Mapping[str, str]
 ) -> Iterator[Proposal]:
-    text = passage.text
+    text, original = passage.text, best
     for _ in range(2):
         start = error = trial.error(best.semantics)
         answers, cleared, observed = {**preferred, **best.reading.answers}, *_steering(trial, best)
@@ -86,10 +91,11 @@ def _by_small_edits(
             executions = _executions(edited, trial, answers, 1)
             if executions and 0 < trial.error(executions[0].semantics) < error * _NEARLY:
                 executions = _executions(edited, trial, answers, _READINGS)
-            for execution in executions:
+            for execution in (execution for execution in executions if _is_printable(execution, original)):
                 if (left := trial.error(execution.semantics)) < error * _NEARLY:
                     better, error = (edited, execution), left or error
-                if not left and _reads_whole_indices(execution) and trial.fits(execution.semantics):
+                fits = not left and _reads_whole_indices(execution) and trial.fits(execution.semantics)
+                if fits and _is_needed(passage.text, trial, execution):
                     yield Proposal(
                         execution.semantics, reading=execution.reading.answers, edits=_edits(passage, edited)
                     )
@@ -103,6 +109,23 @@ def _executions(text: str, trial: Trial, answers: Mapping[str, str], count: int)
         return list(islice(trial.instruction.understand(text).readings(trial.signature, answers), count))
     except NotUnderstood:
         return []
+
+
+def _is_printable(edited: Execution, original: Execution) -> bool:
+    """Whether an edit works by what it says, and not by what we make of undefined operations or of stray bits."""
+    return set(edited.doubts) <= set(original.doubts) and _overhang(edited) <= _overhang(original)
+
+
+def _overhang(execution: Execution) -> int:
+    """How far past the end of its outputs a text writes."""
+    sizes = {output.name: output.bits for output in execution.semantics.signature.outputs}
+    ends = [mask.bit_length() - sizes[name] for masks in execution.lines.values() for name, mask in masks.items()]
+    return max([0, *ends])
+
+
+def _is_needed(text: str, trial: Trial, edited: Execution) -> bool:
+    """An edit may only have led to a reading under which the text was right all along."""
+    return not any(trial.fits(same.semantics) for same in _executions(text, trial, edited.reading.answers, 1))
 
 
 def _reads_whole_indices(execution: Execution) -> bool:

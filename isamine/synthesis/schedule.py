@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from isamine.corpora.target import Target
 from isamine.errors import InputError, IsamineError
+from isamine.ingest.pseudocode import conventions
 from isamine.ir import types
 from isamine.ir.operands import Operand, Signature
 from isamine.knowledge.entries import Chapter
 from isamine.progress import Progress, silent
-from isamine.synthesis import diagrams, idioms, questions, user
+from isamine.synthesis import blame, diagrams, idioms, notation, questions, user
 from isamine.synthesis.analogy import Analogy, Precedents
 from isamine.synthesis.case import Case, Proposer
 from isamine.synthesis.endpoint import ENDPOINT_VARIABLE, Endpoint
@@ -26,14 +26,14 @@ from isamine.synthesis.lookups import Lookups
 from isamine.synthesis.manual import Manual
 from isamine.synthesis.model import MODEL_VARIABLE, LanguageModel, LocalModel, chosen_model
 from isamine.synthesis.moves import Moves
+from isamine.synthesis.prose import GeneralRules
 from isamine.synthesis.repair import Repair
+from isamine.synthesis.rounds import Rounds
 from isamine.synthesis.search import Search
 from isamine.synthesis.wholes import Wholes
+from isamine.verify import routes
 from isamine.verify.instructions import Instruction
 from isamine.verify.routes import Request
-
-if TYPE_CHECKING:
-    from isamine.synthesis.rounds import Rounds
 
 NO_MODEL = "none"
 PROPOSERS = ("manual", "repair", "analogy", "llm", "search", "idioms")
@@ -112,16 +112,16 @@ class Schedule:
         own = 0 if {"search", "idioms"} & set(self.effort.without) else idioms.human_lines(target)
         return prompt + own + sum(bool(line.strip()) for term in self.terms.values() for line in term.splitlines())
 
-    def settle(self, rounds: "Rounds", chapters: Sequence[Chapter] = (), request: Request | None = None) -> None:
+    def settle(self, rounds: Rounds, chapters: Sequence[Chapter] = (), request: Request | None = None) -> None:
         """With a request, the entries that it leaves out are consulted before one that it wants is blamed."""
         self.rounds, llm, person = rounds, self.llm, user.User(self.terms)
         # Where a device can judge the manual, that comes first, so that a user's term hides no erratum.
         self.round(person, lambda case: not case.trial)
         self.round(Formulas())
-        self.by_family(Manual())
+        self.read(GeneralRules(chapters), request)
         self.redraw()
         self.round(person, lambda case: bool(case.trial))
-        self.by_family(Repair())
+        self.repair()
         self.round(Moves())
         self.round(Analogy(quick=True))
         if llm:
@@ -146,6 +146,55 @@ class Schedule:
         self.spread()
         self.account()
 
+    def read(self, rules: GeneralRules, request: Request | None) -> None:
+        """Runs the pseudocode, and again wherever the entries vote for another meaning of the manual's symbols."""
+        self.manual = Manual(rules=rules)
+        self.by_family(self.manual)
+        self.consulted = Rounds({}, self.rounds.progress, runner=self.rounds.runner)
+        if request and (others := blame.others(request, self.rounds.cases.values())):
+            instructions = hinted(routes.reach(replace(request, entries=others)), request.target)
+            seed = next(case.trial.seed for case in self.rounds.cases.values() if case.trial)
+            self.consulted.open(instructions, request.device, seed)
+            self.consulted.round(self.manual)
+        for _ in conventions.ALL:
+            votes = notation.votes(self.entries, self.manual.conventions)
+            if not votes or votes[0].margin <= 0:
+                break
+            self.adopt(votes[0])
+        for vote in (vote for vote in votes if vote.excuses(self.manual.conventions)):
+            for case in vote.explained:
+                blame.excuse(case, f"it is right if {notation.described(vote.change)}, as other entries are too")
+        if meaning := self.manual.conventions:
+            self.notices.append(f"The device shows that in this manual {notation.described(meaning)}.")
+
+    @property
+    def entries(self) -> list[Case]:
+        """The cases of the build, and those that were only consulted."""
+        return [*self.rounds.cases.values(), *self.consulted.cases.values()]
+
+    def adopt(self, vote: notation.Vote) -> None:
+        """Reads again all that depends on the changed conventions and is not yet accepted, drafts included."""
+        trial = vote.explained[0].trial
+        assert trial
+        readings = {case.name: notation.explanation(case, vote.change) or {} for case in vote.explained}
+        self.manual = replace(self.manual, conventions={**self.manual.conventions, **vote.change}, readings=readings)
+        for rounds in (self.rounds, self.consulted):
+            stale = [
+                case.instruction
+                for case in rounds.cases.values()
+                if (case.explanations or not case.conventions.isdisjoint(vote.change))
+                and not (case.trial and case.chosen)
+            ]
+            rounds.open(stale, trial.device, trial.seed)
+            rounds.round(self.manual, [rounds.cases[instruction.key] for instruction in stale])
+
+    def repair(self) -> None:
+        proposer = Repair(self.manual.conventions)
+        self.by_family(proposer)
+        if "repair" not in self.effort.without:
+            self.consulted.round(proposer)
+        blame.excuse_alike(self.entries)
+
     def redraw(self) -> None:
         """Tries pseudocode again where a small edit of its encoding diagram makes it fit."""
         redrawn = [] if "repair" in self.effort.without else list(diagrams.mended(self.rounds.cases.values()))
@@ -153,7 +202,7 @@ class Schedule:
             trial = self.rounds.cases[instruction.key].trial
             assert trial
             self.rounds.open([instruction], trial.device, trial.seed)
-        self.run(Manual(), [self.rounds.cases[each.key] for each in redrawn])
+        self.run(self.manual, [self.rounds.cases[each.key] for each in redrawn])
 
     def firsts(self) -> list[Case]:
         """The first open member of each family, the largest families first."""

@@ -6,7 +6,7 @@ from functools import cache, reduce
 
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut, join
 from isamine.ingest.pseudocode.expressions import Evaluator, Value
-from isamine.ingest.pseudocode.library import helper, rotated, width_of
+from isamine.ingest.pseudocode.library import helper, miscalled, rotated, width_of
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir import build
 from isamine.ir.integers import TABLE
@@ -105,7 +105,7 @@ def _diffuse(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
 @helper(r"ch|maj")
 def _vote(evaluator: Evaluator, name: re.Match[str], *values: Value) -> Value:
     if len(values) != 3:
-        raise TypeError
+        raise miscalled(name[0], values)
     x, y, z = (build.integer(evaluator.unsigned(value)) for value in values)
     pairs = [(x, y), (build.invert(x), z)] if name[0] == "ch" else [(x, y), (x, z), (y, z)]
     return Cut(_xor([build.binary("&", a, b) for a, b in pairs]), 0, width_of(values[0]))

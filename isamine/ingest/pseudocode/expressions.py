@@ -3,15 +3,15 @@
 import operator
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import ClassVar
 
-from isamine.ingest.pseudocode import bitstrings, positions, tree
+from isamine.ingest.pseudocode import bitstrings, conventions, positions, tree
 from isamine.ingest.pseudocode.bitstrings import Bits, Bitwise, Cut, Field, Typed, Unset
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Expression, NotUnderstood
 from isamine.ir import build, floats, types
-from isamine.ir.operands import Signature
+from isamine.ir.operands import Operand, Signature
 from isamine.ir.parser import operand_name
 from isamine.ir.rounding import Mode
 from isamine.ir.simplify import linear_form
@@ -25,7 +25,16 @@ Value = Number | Bits
 MAX_MOVING = 96
 """Slices of varying width in one execution. Each is arithmetic on a whole register."""
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+RETURNED = "(returned)"
+"""The variable that holds a function's result."""
+RESULT_NAMES = ("result", "dst", "dest", "destination", "res", RETURNED)
 FLOAT_DOUBT = "it leaves the details of floating point unsaid"
+
+_FIXED_UNITS = {"bit": 1, "nibble": 4, "byte": 8}
+_HALFWORDS = {"halfword": 1, "hword": 1, "word": 2, "dword": 4, "doubleword": 4, "qword": 8, "quadword": 8}
+"""The units that a manual measures by its word."""
+_LANE_WIDTHS = (8, 16, 32, 64)
+_MAX_EXPONENT = 8
 
 _STATIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add, "-": operator.sub, "&": operator.and_, "|": operator.or_, "^": operator.xor,
@@ -60,11 +69,24 @@ def _compared(value: Value, other: Value) -> Value:
     return value
 
 
+def _power(base: Term, exponent: Term) -> Term:
+    if exponent.value is not None and exponent.value < 0:
+        if base.value != 2:
+            raise NotUnderstood("it raises something other than 2 to a negative power")
+        return build.term(2.0**exponent.value)
+    if base.value == -1:
+        return build.binary("-", 1, build.binary("*", build.binary("&", exponent, 1), 2))
+    if base.value is not None and base.value > 1 and base.value.bit_count() == 1:
+        scale = base.value.bit_length() - 1
+        return build.binary("<<", 1, build.binary("*", exponent, scale) if scale > 1 else exponent)
+    if exponent.value is None or exponent.value > _MAX_EXPONENT:
+        raise NotUnderstood("it raises something other than 2 to a power that is not a small constant")
+    return reduce(partial(build.binary, "*"), [base] * exponent.value or [build.term(1)])
+
+
 class Evaluator:
     """Evaluates expressions over the variables of one execution."""
 
-    views: ClassVar[Mapping[str, int]] = {"bit": 1, "nibble": 4, "byte": 8, "word": 16, "dword": 32, "qword": 64}
-    """Members that see bits as elements of some width and no stated type."""
     constants: ClassVar[Mapping[str, int]] = {"TRUE": 1, "FALSE": 0}
 
     def __init__(self, signature: Signature, reading: Reading) -> None:
@@ -81,6 +103,8 @@ class Evaluator:
         """The rounding control that the text last passed to a helper."""
         self.division: tuple[Term, Value, Value] | None = None
         """The last quotient, with its dividend and divisor."""
+        self.element_arrays: set[str] = set()
+        """The temporaries that the text fills element by element."""
 
     def doubt(self, reason: str) -> None:
         self.doubts[reason] = None
@@ -154,19 +178,84 @@ class Evaluator:
     def place(self, node: tree.Slice | tree.Index | tree.Member) -> tuple[Expression, int | Term, int, Type | None]:
         """What a part is a part of, its lowest bit, its width, and its type if the text states one."""
         match node:
-            case tree.Slice(base, high, first):
-                low = self.position(first)
-                return base, low, self.span(self.position(high), low), None
+            case tree.Slice(base):
+                last, first = self.ends(node)
+                start = self.position(first)
+                width = self.span(self.position(last), start)
+                return base, self.from_low_end(base, start, width, is_element=False), width, None
             case tree.Index(tree.Member(base, name), index):
                 width, type = self.view(name)
-                return base, self.position(tree.Binary("*", index, tree.Number(width))), width, type
             case tree.Index(base, index):
-                return base, self.position(index), 1, None
-        return node.base, 0, *self.view(node.name)
+                width, type = self.element_width(base), None
+            case tree.Member():
+                return node.base, 0, *self.view(node.name)
+        start = self.position(tree.Binary("*", index, tree.Number(width)) if width > 1 else index)
+        return base, self.from_low_end(base, start, width, is_element=width > 1), width, type
+
+    def ends(self, node: tree.Slice) -> tuple[Expression, Expression]:
+        """The numbers of a slice's last and first bit."""
+        meaning, one = self.reading.follows(conventions.SLICE), tree.Number(1)
+        if meaning == "a start and a limit":
+            return tree.Binary("-", node.low, one), node.high
+        if meaning == "a start and a length":
+            return tree.Binary("-", tree.Binary("+", node.high, node.low), one), node.high
+        ascends = meaning == "its first and last bit" or self.reading.follows(conventions.ORDER) == "the high end"
+        return (node.low, node.high) if ascends else (node.high, node.low)
+
+    def from_low_end(self, base: Expression, start: int | Term, width: int, is_element: bool) -> int | Term:
+        """The lowest bit of a part that starts so far from the end where the manual's numbering does."""
+        order = self.reading.follows(conventions.ORDER)
+        if order == "the low end" or (order != "the high end" and not is_element):
+            return start
+        if operand := self.operand_of(base):
+            extent = operand.bits
+        elif isinstance(base, tree.Name) and self.lookup(base.name) is None and start == 0:
+            extent = width  # The first write declares a temporary's width.
+        elif isinstance(whole := self.value(base), Bits):
+            extent = whole.width
+        else:
+            raise NotUnderstood("it counts from the high end of a number that has no width")
+        return static(build.binary("-", extent - width, start))
+
+    def operand_of(self, node: Expression) -> Operand | None:
+        if not isinstance(node, tree.Name):
+            return None
+        inputs, outputs = self.signature.inputs, self.signature.outputs
+        named = next((operand for operand in (*inputs, *outputs) if operand.name == _operand_name(node.name)), None)
+        return named or (outputs[0] if outputs and node.name.lower() in RESULT_NAMES else None)
+
+    def element_width(self, base: Expression) -> int:
+        """The bits that a plain index picks. Of a scalar or a mask, it picks one in every manual."""
+        operand = self.operand_of(base)
+        if operand:
+            is_scalar = operand.element is not None and operand.element.bits in (1, operand.bits)
+            is_vector = operand.values is None and operand.bits > 8 and not is_scalar
+        else:
+            is_vector = isinstance(base, tree.Name) and (
+                base.name in self.element_arrays or self.lookup(base.name) is None
+            )
+        if not is_vector or self.reading.follows(conventions.INDEX) == "a bit":
+            return 1
+        declared = operand.element.bits if operand and operand.element else 0
+        stated = self.reading.choose("elements have", "their declared width", *(f"{n} bits" for n in _LANE_WIDTHS))
+        width = int(stated.split()[0]) if stated.endswith("bits") else declared or 32
+        if operand in self.signature.inputs and operand not in self.signature.outputs:
+            return width
+        if not operand and isinstance(base, tree.Name):
+            self.element_arrays.add(base.name)
+        ratios = {"as wide": width, "twice as wide": 2 * width, "half as wide": width // 2}
+        return ratios[self.reading.choose(f"elements of {'the result' if operand else 'temporaries'} are", *ratios)]
+
+    def unit(self, name: str) -> int | None:
+        """The bits in a byte, a word and the like."""
+        if name not in _HALFWORDS:
+            return _FIXED_UNITS.get(name)
+        word = int(self.reading.follows(conventions.WORD).split()[0])
+        return max(word * _HALFWORDS[name] // 2, 16)  # No manual calls a byte a halfword.
 
     def view(self, name: str) -> tuple[int, Type | None]:
-        if name.lower() in self.views:
-            return self.views[name.lower()], None
+        if width := self.unit(name.lower()):
+            return width, None
         if lane := re.fullmatch(r"m(128|256)", name):
             return int(lane[1]), None
         if type := types.named(name.lower().replace("fp", "f")):
@@ -209,11 +298,12 @@ class Evaluator:
         """The type of bits that the text uses as a number without saying which kind."""
         if format := bitstrings.float_format(bits):
             return format
-        if bits.width not in (8, 16, 32, 64) or isinstance(bits, Unset):
+        if bits.width == 1 or isinstance(bits, Unset):
+            return Int(bits.width)
+        unusual = bits.width not in _LANE_WIDTHS or (isinstance(bits, Field) and bits.operand.values is not None)
+        if unusual and self.reading.follows(conventions.FIELDS) == "are unsigned":
             return Int(bits.width)
         if isinstance(bits, Field):
-            if bits.operand.values is not None:
-                return Int(bits.width)
             name, declared = bits.operand.name, bits.operand.element
             likely = isinstance(declared, Int) and declared.signed
             # What held for a sibling says nothing of an operand that is declared otherwise.
@@ -256,7 +346,8 @@ class Evaluator:
             return Field(left.operand, right, left.width)
         if symbol in COMPARISONS:
             left, right = _compared(left, right), _compared(right, left)
-        a, b = self.number(left), self.unsigned(right) if symbol in ("<<", ">>") else self.number(right)
+        a = self.shifted(left) if symbol == ">>" else self.number(left)
+        b = self.unsigned(right) if symbol in ("<<", ">>") else self.number(right)
         if any(isinstance(side, float) or (isinstance(side, Term) and side.format) for side in (a, b)):
             return self.float_binary(symbol, a, b)
         result = self.integer_binary(symbol, a, b)
@@ -268,11 +359,15 @@ class Evaluator:
             return result if width == "never overflow" else Cut(result, 0, max(sized))
         return static(result)
 
+    def shifted(self, value: Value) -> Number:
+        """A value as a shift to the right sees it."""
+        if isinstance(value, Bits) and (kind := self.reading.follows(conventions.SHIFT)) in ("logical", "arithmetic"):
+            return value.term(Int(value.width, signed=kind == "arithmetic"))
+        return self.number(value)
+
     def integer_binary(self, symbol: str, a: Number, b: Number) -> Term:
         if symbol == "**":
-            if a != 2:
-                raise NotUnderstood("it raises something other than 2 to a power")
-            return build.binary("<<", 1, b)
+            return _power(build.term(a), build.term(b))
         if symbol not in build.BINARY:
             raise NotUnderstood(f"it uses `{symbol}` inside an expression")
         if symbol == "+" and build.term(b).value == 0:
@@ -283,6 +378,8 @@ class Evaluator:
         if y.low <= 0 <= y.high:
             self.doubt("it may divide by zero")
         floored = "//" if symbol == "/" else "%"
+        if symbol == "%" and (sign := self.reading.follows(conventions.REMAINDER)) != "goes with the quotient":
+            return build.binary("%", x, build.absolute(y) if sign == "is never negative" else y)
         if min(x.low, y.low) >= 0 or self.reading.choose("division rounds", "toward zero", "down") == "down":
             return build.binary(floored, x, y)
         size, negative = build.binary(floored, build.absolute(x), build.absolute(y)), build.binary("<", x, 0)

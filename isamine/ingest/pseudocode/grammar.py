@@ -4,13 +4,27 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
-from isamine.ingest.pseudocode import tree
+from isamine.ingest.pseudocode import conventions, tree
+from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
 
 MAX_TEXT = 200_000
 
-_LEVELS = ["||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %", "**"]
-PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
+SUBSCRIPT, SUPERSCRIPT = "_{", "^{"
+"""How the readers of manuals write lowered and raised text."""
+
+_LEVELS = {
+    "as in C": ["|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"],
+    "as in Python": ["== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / %"],
+    "as in Go": ["== != < <= > >=", "+ - | ^", "* / % << >> &"],
+    "from left to right": ["== != < <= > >=", "+ - | ^ * / % << >> &"],
+}
+_PRECEDENCES = {
+    option: {
+        symbol: level for level, symbols in enumerate(["||", "&&", *levels, "**"], 1) for symbol in symbols.split()
+    }
+    for option, levels in _LEVELS.items()
+}
 
 
 class Token(NamedTuple):
@@ -23,13 +37,13 @@ class Token(NamedTuple):
 
 
 class Parser:
-    """Precedence climbing over tokens, with C's precedences."""
+    """Precedence climbing over tokens, with C's precedences unless the manual has others."""
 
     pattern: ClassVar[re.Pattern[str]] = re.compile(
         r"""(?P<skip>\s+|//[^\n]*|/\*.*?\*/|\\\n)
         |(?P<number>0[xX][0-9a-fA-F_]+|0[bB][01_]+|\d+\.\d+(?:[eE][-+]?\d+)?|\d+)
         |(?P<name>[A-Za-z_]\w*)
-        |(?P<symbol>\.\s?\.\s?\.|:=|<<<|<<=|>>=|[-+*/%&|^<>=!]=|<<|>>|&&|\|\||\*\*|\S)""",
+        |(?P<symbol>\.\s?\.\s?\.|\.\.|:=|<<<|<<=|>>=|[-+*/%&|^<>=!]=|<<|>>|&&|\|\||\*\*|\S)""",
         re.VERBOSE | re.DOTALL,
     )
     spellings: ClassVar[Mapping[str, str]] = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-", "–": "-", "×": "*", "∗": "*"}
@@ -43,14 +57,28 @@ class Parser:
         self.position = 0
         self.remarks: list[str] = []
         """Slips of the text that leave its meaning clear."""
+        self.reading = Reading()
+        """Answers for the conventions that shape the tree."""
+        self.last_operator = ""
+        """The infix operator before, in the expression being read."""
         line = 0
         for match in self.pattern.finditer(text):
             if match.lastgroup != "skip":
                 symbol = self.spellings.get(match[0].upper())
                 kind = "symbol" if symbol else match.lastgroup or ""
-                self.tokens.append(Token(kind, symbol or match[0], line, match.start(), match.end()))
+                self.add(Token(kind, symbol or match[0], line, match.start(), match.end()))
             line += match[0].count("\n")
         self.tokens.append(Token("end", "", line, len(text), len(text)))
+
+    def add(self, token: Token) -> None:
+        """A brace takes the `_` or `^` that touches it, even from the end of a name."""
+        script = self.text[token.start - 1 : token.end]
+        if script in (SUBSCRIPT, SUPERSCRIPT) and self.tokens and self.tokens[-1].end == token.start:
+            before = self.tokens.pop()
+            if before.start < token.start - 1:
+                self.tokens.append(before._replace(text=before.text[:-1], end=before.end - 1))
+            token = token._replace(text=script, start=token.start - 1)
+        self.tokens.append(token)
 
     def program(self) -> Body:
         body = self.block()
@@ -69,6 +97,15 @@ class Parser:
     @property
     def starts_line(self) -> bool:
         return self.token.line != self.tokens[self.position - 1].line
+
+    @property
+    def spelling(self) -> str:
+        """The next token as the text has it, which tells `XOR` from `^`."""
+        return self.text[self.token.start : self.token.end]
+
+    @property
+    def precedence(self) -> Mapping[str, int]:
+        return _PRECEDENCES[self.reading.peek(conventions.PRECEDENCE)]
 
     def at(self, *texts: str) -> bool:
         return self.token.text.upper() in texts
@@ -98,7 +135,8 @@ class Parser:
         return NotUnderstood(f"{found} on line {self.token.line + 1}")
 
     def expression(self) -> Expression:
-        condition = self.binary(1)
+        outer, self.last_operator = self.last_operator, ""
+        condition, self.last_operator = self.binary(1), outer
         if not self.accept("?"):
             return condition
         yes = self.expression()
@@ -108,13 +146,19 @@ class Parser:
     def binary(self, level: int) -> Expression:
         left = self.unary()
         while (found := self.rank()) >= level:
-            symbol = self.take().text
+            symbol = self.operator()
+            if _bind_in_several_ways(self.last_operator, symbol):
+                self.reading.follows(conventions.PRECEDENCE)
+            self.last_operator = symbol
             left = self.combined(symbol, left, self.binary(found + (symbol != "**")))
         return left
 
+    def operator(self) -> str:
+        return self.take().text
+
     def rank(self) -> int:
         """The precedence of the next token as an infix operator, or 0 if it is none."""
-        return PRECEDENCE.get(self.token.text, 0)
+        return self.precedence.get(self.token.text, 0)
 
     def combined(self, symbol: str, left: Expression, right: Expression) -> Expression:
         return tree.Binary(symbol, left, right)
@@ -122,7 +166,20 @@ class Parser:
     def unary(self) -> Expression:
         if self.at("-", "+", "~", "!"):
             return tree.Unary(self.take().text, self.unary())
-        return self.postfix(self.primary())
+        base = self.postfix(self.primary())
+        if self.accept(SUPERSCRIPT):
+            base = tree.Binary("**", base, self.expression())
+            self.expect("}")
+        elif self.spelling == "^" and self.raises(base):
+            self.take()
+            base = tree.Binary("**", base, self.unary())
+        return base
+
+    def raises(self, base: Expression) -> bool:
+        """Whether a `^` after this operand is a power."""
+        meaning = self.reading.follows(conventions.CARET)
+        literal = isinstance(base.operand if isinstance(base, tree.Unary) else base, tree.Number)
+        return meaning == "a power" or (meaning == "a power after a number" and literal)
 
     def primary(self) -> Expression:
         if self.accept("("):
@@ -151,10 +208,10 @@ class Parser:
 
     def postfix(self, base: Expression) -> Expression:
         while True:
-            if self.accept("["):
-                first = self.expression()
-                base = tree.Slice(base, first, self.expression()) if self.accept(":") else tree.Index(base, first)
-                self.expect("]")
+            if self.at("[", SUBSCRIPT):
+                closer, first = "]" if self.take().text == "[" else "}", self.expression()
+                base = tree.Slice(base, first, self.expression()) if self.accept(":", "..") else tree.Index(base, first)
+                self.expect(closer)
             elif self.accept("."):
                 base = tree.Member(base, self.name())
             else:
@@ -174,3 +231,7 @@ class Parser:
         if not self.at("+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="):
             return None
         return tree.Assign(target, tree.Binary(self.take().text[:-1], target, self.expression()), line)
+
+
+def _bind_in_several_ways(first: str, second: str) -> bool:
+    return len({levels.get(first, 0) < levels.get(second, 0) for levels in _PRECEDENCES.values()}) > 1

@@ -1,10 +1,11 @@
 """The helper functions that manuals use without defining them, known by the words in their names."""
 
+import inspect
 import re
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 
-from isamine.ingest.pseudocode.bitstrings import Bits, Cut
+from isamine.ingest.pseudocode.bitstrings import Bits, Cut, join
 from isamine.ingest.pseudocode.expressions import FLOAT_DOUBT, Evaluator, Value, static
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir import build
@@ -13,6 +14,30 @@ from isamine.ir.types import Int
 
 Helper = Callable[..., Value]
 """Called with the evaluator, the match of its name, and the arguments."""
+JOINED = "(joined)"
+"""The helper behind an operator that joins bits, the left ones above the right."""
+_ARITIES = {"sqrt": 1, "fma": 3}
+"""Of the term language's functions whose Python signatures do not tell."""
+
+
+@cache
+def _takes(function: Callable[..., object], count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    return True
+
+
+def miscalled(name: str, args: Sequence[object]) -> NotUnderstood:
+    return NotUnderstood(f"`{name}` is called with {len(args)} arguments")
+
+
+def builtin(name: str, *args: build.Value, **options: object) -> Term:
+    """Applies one of the term language's functions to as many arguments as a text gives it."""
+    if not _takes(build.FUNCTIONS[name], len(args)) or _ARITIES.get(name, len(args)) != len(args):
+        raise miscalled(name, args)
+    return build.FUNCTIONS[name](*args, **options)
 
 
 class Library:
@@ -35,10 +60,9 @@ class Library:
         if (found := self._found(name)) is None:
             return None
         match, function = found
-        try:
-            return function(evaluator, match, *args)
-        except TypeError:
-            raise NotUnderstood(f"`{name}` is called with {len(args)} arguments") from None
+        if not _takes(function, 2 + len(args)):
+            raise miscalled(name, args)
+        return function(evaluator, match, *args)
 
     def _find(self, name: str) -> tuple[re.Match[str], Helper] | None:
         plain = name.lower().replace("_", "")
@@ -60,7 +84,7 @@ def _saturate(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
 @helper(r"(?P<sign>signed|unsigned)(?P<unit>byte|word|dword|qword)saturate")
 @helper(r"saturate\w*?to(?P<sign>signed|unsigned)?(?P<unit>byte|word|dword|qword)")
 def _saturate_to_unit(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
-    type = Int(evaluator.views[name["unit"]], name["sign"] != "unsigned")
+    type = Int(evaluator.view(name["unit"])[0], name["sign"] != "unsigned")
     return static(build.saturate(type, evaluator.number(value)))
 
 
@@ -79,9 +103,11 @@ def _truncate(evaluator: Evaluator, name: re.Match[str], value: Value) -> Value:
 
 @helper(r"abs|min|max|sqrt|fma|floor|ceil|isnan")
 def _same_as_ours(evaluator: Evaluator, name: re.Match[str], *values: Value) -> Value:
-    result = build.FUNCTIONS[name[0]](*map(evaluator.number, values))
+    result = builtin(name[0], *map(evaluator.number, values))
     if result.format:
         evaluator.doubt(FLOAT_DOUBT)
+    elif name[0] in ("floor", "ceil") and evaluator.division:
+        evaluator.doubt("it rounds a quotient that may be meant to be exact")
     return static(result)
 
 
@@ -94,6 +120,12 @@ def width_of(value: Value) -> int:
     if not isinstance(value, Bits):
         raise NotUnderstood("a helper needs the width of a number that has none")
     return value.width
+
+
+@helper(re.escape(JOINED))
+def _join(evaluator: Evaluator, name: re.Match[str], high: Value, low: Value) -> Value:
+    above = high if isinstance(high, Bits) else evaluator.sized(high, build.integer(high).width)
+    return join([evaluator.sized(low, width_of(low)), above])
 
 
 def rotated(bits: Bits, count: int | Term) -> Bits:
@@ -121,6 +153,6 @@ def _to_integer(evaluator: Evaluator, name: re.Match[str], value: Value) -> Valu
 def _remainder(evaluator: Evaluator, name: re.Match[str], a: Value, b: Value | None = None) -> Value:
     if b is None:  # As in `REMAINDER(x / y)`, which names the other result of a division.
         if evaluator.division is None or evaluator.division[0] is not a:
-            raise TypeError
+            raise miscalled(name[0], [a])
         _, a, b = evaluator.division
     return evaluator.binary("%", a, b)

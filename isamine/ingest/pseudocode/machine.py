@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from time import thread_time
 
-from isamine.ingest.pseudocode import bitstrings, library, positions, tree
+from isamine.ingest.pseudocode import bitstrings, conventions, library, positions, tree
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Field, Unset
 from isamine.ingest.pseudocode.context import Context
-from isamine.ingest.pseudocode.expressions import Evaluator, Unfixed, Value, static
+from isamine.ingest.pseudocode.expressions import COMPARISONS, RESULT_NAMES, RETURNED, Evaluator, Unfixed, Value, static
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Body, Expression, NotUnderstood
 from isamine.ir import build
@@ -21,9 +21,6 @@ MAX_SECONDS = 60
 """Of processor time. Few statements can take this long, if a loop makes their terms ever larger."""
 MAX_TURNS = 1024
 MAX_DEPTH = 40
-RETURNED = "(returned)"
-"""The variable that holds a function's result."""
-RESULT_NAMES = ("result", "dst", "dest", "destination", "res", RETURNED)
 
 
 @dataclass(frozen=True)
@@ -89,6 +86,10 @@ class Machine(Evaluator):
             case tree.Assign(target, value, line):
                 if isinstance(target, tree.Name) and isinstance(value, tree.Binary) and value.left == target:
                     self.counters.add(target.name)
+                compares = isinstance(value, tree.Binary) and value.symbol in COMPARISONS
+                fills = compares and not isinstance(target, tree.Name)
+                if fills and self.reading.follows(conventions.TRUTH) == "all ones":
+                    value = tree.Unary("-", value)
                 self.assign(target, self.value(value), line)
             case tree.If(condition, yes, no):
                 return self.branch(self.condition(condition), yes, no)

@@ -9,7 +9,7 @@ from functools import cache, lru_cache, partial
 from math import gcd
 from types import ModuleType
 
-from isamine.ingest.pseudocode import bitstrings, notations
+from isamine.ingest.pseudocode import bitstrings, conventions, grammar, notations
 from isamine.ingest.pseudocode.bitstrings import Bits, Cut, Unset
 from isamine.ingest.pseudocode.context import Context
 from isamine.ingest.pseudocode.machine import Machine
@@ -21,6 +21,9 @@ from isamine.ir.semantics import Lanes, Semantics
 from isamine.ir.simplify import simplify
 from isamine.ir.types import Int, TermError, Type
 
+_BRIEF = 2000
+"""A text that fails after more statements than this is not worth running under other conventions."""
+
 
 @contextmanager
 def understanding() -> Iterator[None]:
@@ -31,6 +34,15 @@ def understanding() -> Iterator[None]:
         raise NotUnderstood(str(error)) from None
     except RecursionError:
         raise NotUnderstood("it is nested too deeply") from None
+
+
+@contextmanager
+def _noting_conventions(machine: Machine) -> Iterator[None]:
+    try:
+        yield
+    except NotUnderstood as error:
+        error.conventions = tuple(machine.reading.followed) if machine.steps < _BRIEF else ()
+        raise
 
 
 @dataclass(frozen=True)
@@ -60,12 +72,14 @@ class Program:
     machine: Callable[[Signature, Reading], Machine]
     remarks: tuple[str, ...]
     context: Context = field(default_factory=Context)
+    parse: Callable[[Reading], Body] | None = None
+    """Parses it under a reading's conventions. `body` is the outcome under the default ones."""
 
     def run(self, signature: Signature, answers: Mapping[str, str] | None = None) -> Execution:
         machine = self.machine(signature, Reading(answers or {}))
         machine.given, machine.supplied = self.context, _supplied(self.context.definitions)
-        with understanding():
-            machine.main(self.body)
+        with _noting_conventions(machine), understanding():
+            machine.main(self.parse(machine.reading) if self.parse else self.body)
             names = {output.name: machine.holder(output) for output in signature.outputs}
             results = {output: _final(machine, names[output.name], output) for output in signature.outputs}
             semantics = Semantics(signature, tuple(_lanes(machine, output, bits) for output, bits in results.items()))
@@ -85,6 +99,7 @@ class Program:
     def readings(self, signature: Signature, preferred: Mapping[str, str] | None = None) -> Iterator[Execution]:
         """The executions under every reading, those nearest to the preferred answers first."""
         queue = [dict(preferred or {})]
+        fixed = {question: answer for question, answer in queue[0].items() if question in conventions.ALL}
         seen: set[frozenset[tuple[str, str]]] = set()
         for position, given in enumerate(queue):
             try:
@@ -93,7 +108,7 @@ class Program:
                 if position == 0:
                     raise
                 continue
-            answers = execution.reading.answers
+            answers = fixed | execution.reading.answers
             seen.add(frozenset(answers.items()))
             yield execution
             for question, options in execution.reading.asked.items():
@@ -118,10 +133,22 @@ def understand(text: str) -> Program:
         parser = notation.Parser(text)
         try:
             with understanding():
-                return Program(parser.program(), notation.Machine, tuple(parser.remarks))
+                body = parser.program()
+            parse = partial(_parsed, notation.Parser, text, body, parser.reading.followed)
+            return Program(body, notation.Machine, tuple(parser.remarks), parse=parse)
         except NotUnderstood as error:
             failures.append((parser.token.start, str(error)))
     raise NotUnderstood(max(failures)[1])
+
+
+def _parsed(
+    notation: type[grammar.Parser], text: str, usual: Body, defaults: Mapping[str, str], reading: Reading
+) -> Body:
+    if all(reading.follows(conventions.ALL[question]) == answer for question, answer in defaults.items()):
+        return usual
+    parser = notation(text)
+    parser.reading = reading
+    return parser.program()
 
 
 def _understood(context: Context, text: str) -> Program:

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 class NotUnderstood(Exception):
     """We cannot parse or execute this pseudocode. That says nothing against the manual."""
 
+    conventions: tuple[str, ...] = ()
+    """Those that the text had depended on by then. Under others it may make sense."""
+
 
 @dataclass(frozen=True, slots=True)
 class Number:

@@ -9,8 +9,8 @@ from isamine.ingest.pseudocode.bitstrings import Bits, Typed
 from isamine.ingest.pseudocode.c import shapes
 from isamine.ingest.pseudocode.c.places import SIZE, Place
 from isamine.ingest.pseudocode.c.shapes import NOTHING, Array, Named, Scalar, Shape, Stack, Struct, Variable
-from isamine.ingest.pseudocode.expressions import COMPARISONS, Value, static
-from isamine.ingest.pseudocode.machine import MAX_DEPTH, RETURNED
+from isamine.ingest.pseudocode.expressions import COMPARISONS, RETURNED, Value, static
+from isamine.ingest.pseudocode.machine import MAX_DEPTH
 from isamine.ingest.pseudocode.readings import Reading
 from isamine.ingest.pseudocode.tree import Expression, NotUnderstood
 from isamine.ir import build, integers

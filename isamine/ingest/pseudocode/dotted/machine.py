@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from isamine.ingest.pseudocode import bitstrings, numerics, tree, typed
+from isamine.ingest.pseudocode import bitstrings, library, numerics, tree, typed
 from isamine.ingest.pseudocode.bitstrings import Bits, Field, Typed
 from isamine.ingest.pseudocode.expressions import Value, static
 from isamine.ingest.pseudocode.readings import Reading
@@ -198,11 +198,10 @@ class Machine(typed.Machine):
             return super().call(name, args)
         if (table := self.variables.get(name)) is not None and len(args) == 3:
             return _tabulated(self.number(table), numbers)
-        try:
-            if (result := self.helped(name.lower(), *numbers)) is not None:
-                return result
-        except TypeError:
-            raise NotUnderstood(f"`{name}` is called with {len(args)} arguments") from None
+        if not numbers or (name.lower() in ("cmpop", "boolop") and len(numbers) != 2):
+            raise library.miscalled(name, args)
+        if (result := self.helped(name.lower(), *numbers)) is not None:
+            return result
         raise NotUnderstood(f"the helper `{name}` is not defined")
 
     def helped(self, name: str, first: build.Value, *rest: build.Value) -> Value | None:
@@ -227,8 +226,8 @@ class Machine(typed.Machine):
         if name.endswith("fromtable"):
             return first
         if name == "sqrt":
-            return build.FUNCTIONS[name](first, mode=self.mode)
-        return static(build.FUNCTIONS[name](first, *rest)) if name in build.FUNCTIONS else None
+            return library.builtin(name, first, *rest, mode=self.mode)
+        return static(library.builtin(name, first, *rest)) if name in build.FUNCTIONS else None
 
     def value(self, node: Expression) -> Value:
         """A connective that the form lacks has no second operand either."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar
 
-from isamine.ingest.pseudocode import classes, grammar, intent, tree
+from isamine.ingest.pseudocode import classes, conventions, grammar, intent, library, tree
 from isamine.ingest.pseudocode.gaps import fill_gaps, fill_repeats
 from isamine.ingest.pseudocode.tree import Body, Expression, Statement
 
@@ -51,10 +51,17 @@ class Parser(grammar.Parser):
 
     def rank(self) -> int:
         if self.token.text in self.predicates and self.tokens[self.position + 1].text not in (":=", "=="):
-            return grammar.PRECEDENCE["<"]
-        return grammar.PRECEDENCE["<<"] if self.at("<<<") else super().rank()
+            return self.precedence["<"]
+        return self.precedence["<<"] if self.at("<<<") else super().rank()
+
+    def operator(self) -> str:
+        joins = self.spelling in ("||", "&") and self.reading.follows(conventions.JOIN) == f"`{self.spelling}`"
+        symbol = super().operator()
+        return library.JOINED if joins else symbol
 
     def combined(self, symbol: str, left: Expression, right: Expression) -> Expression:
+        if symbol == library.JOINED:
+            return tree.Call(symbol, (left, right))
         if symbol in self.predicates:
             return tree.Call(intent.RELATED, (tree.Name(symbol), left, right))
         return tree.Call("ROL", (left, right)) if symbol == "<<<" else super().combined(symbol, left, right)
@@ -86,6 +93,8 @@ class Parser(grammar.Parser):
             self.expect("TO", "DOWNTO")
             last, braced = self.expression(), self.accept("{")
             self.accept("DO")
+            if self.reading.follows(conventions.LOOP) == "excluded":
+                last = tree.Binary("-", last, tree.Number(step))
             loop = tree.For(name, first, last, step, self.block())
             self.close(opening, *(("}",) if braced else _FOR_ENDS))
             return loop

@@ -137,8 +137,8 @@ class Parser(grammar.Parser):
 
     def binary(self, level: int) -> Expression:
         node = super().binary(level)
-        if level <= grammar.PRECEDENCE["<"] and self.accept("<>"):  # Unlike `!=`, it is false of a NaN.
-            right = self.binary(grammar.PRECEDENCE["<"] + 1)
+        if level <= self.precedence["<"] and self.accept("<>"):  # Unlike `!=`, it is false of a NaN.
+            right = self.binary(self.precedence["<"] + 1)
             return tree.Binary("||", tree.Binary("<", node, right), tree.Binary(">", node, right))
         match node:
             case tree.Binary("==", value, tree.Member(tree.Name("DENORM"), _)):

@@ -1,0 +1,233 @@
+"""Asks the device whether an entry's prose accounts for all that its pseudocode gets wrong.
+
+A clause about inputs is tested by moving every example out of the region that it speaks of. A clause about results is
+tested on the lanes that are wrong. What is still wrong after that is an erratum.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isamine.ir import integers
+from isamine.ir.evaluate import evaluate
+from isamine.ir.operands import READ, Operand, View
+from isamine.ir.semantics import Semantics
+from isamine.ir.types import Float, Int, Rows, Type
+from isamine.synthesis.prose import Clause
+from isamine.verify import inputs
+from isamine.verify.devices import DeviceFault
+from isamine.verify.recorded import Unanswered
+from isamine.verify.trial import EXAMPLES, Trial
+
+Flags = NDArray[np.bool_]
+Lanes = NDArray[np.int64]
+Move = Callable[[Rows], Rows]
+"""Takes each row out of a region, and leaves alone those that are outside it."""
+
+_WIDTHS = (64, 32, 16, 8)
+_OF_RESULTS = ("saturation", "rounding", "upper bits")
+_COMMON = 0.02
+"""A rule that the code leaves out shows in at least this share of its region. A stray slip does not."""
+_BOUNDING = (integers.LT, integers.LE, integers.GT, integers.GE, integers.MIN, integers.MOD)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    rows: Rows
+    answers: Rows
+    failing: Flags
+
+
+class Exemptions:
+    """What the prose covers of the difference between one reading and the device."""
+
+    def __init__(self, trial: Trial, semantics: Semantics, clauses: Sequence[Clause]) -> None:
+        self.trial, self.semantics = trial, semantics
+        self.moves: list[Move] = []
+        self.of_results: list[Clause] = []
+        self.sentences: list[str] = []
+        """Those that cover some of the difference."""
+        self.blank = np.asarray(~np.bitwise_or.reduce(evaluate(semantics, trial.inputs)))
+        """The result bits that the text never sets."""
+        self.sample = self._sampled(trial.inputs, trial.answers)
+        for clause in sorted(clauses, key=lambda clause: not clause.excludes):
+            before = self.sample
+            if not before.failing.any():
+                break
+            if clause.topic in _OF_RESULTS:
+                self.of_results.append(clause)
+                self.sample = self._sampled(before.rows, before.answers)
+            elif clause.topic != "unknown":
+                self._narrow(clause)
+            if self.sample.failing.sum() < before.failing.sum() and clause.sentence not in self.sentences:
+                self.sentences.append(clause.sentence)
+
+    @property
+    def remaining(self) -> tuple[Rows, Rows]:
+        """The inputs that refute the text all the same, and the device's answers."""
+        return self.sample.rows[self.sample.failing], self.sample.answers[self.sample.failing]
+
+    def refute(self, rows: Rows, answers: Rows) -> Flags:
+        """Which rows the text gets wrong, and the prose says nothing of."""
+        found = self._sampled(rows, answers).failing
+        for move in self.moves:
+            found &= (move(rows) == rows).all(axis=1)
+        return found
+
+    def _sampled(self, rows: Rows, answers: Rows) -> _Sample:
+        wrong = self.trial.compare(self.semantics, rows, answers).wrong
+        for clause in self.of_results:
+            wrong = wrong & ~self._covered(clause, rows, answers)
+        return _Sample(rows, answers, np.asarray(wrong.any(axis=1)))
+
+    def _covered(self, clause: Clause, rows: Rows, answers: Rows) -> Rows:
+        """The result bits in which the device does what a clause about results may mean."""
+        covered, predicted = np.zeros_like(answers), evaluate(self.semantics, rows)
+        for output in self.semantics.outputs:
+            columns, bits = self.trial.signature.writes.columns[output.operand.name], output.type.bits
+            if clause.topic == "upper bits":
+                covered[:, columns] = self.blank[columns]
+            elif bits in _WIDTHS:
+                ours, theirs = (_lanes(side[:, columns], bits) for side in (predicted, answers))
+                if clause.topic == "rounding":
+                    meant = np.isin((theirs - ours).astype(f"<i{bits // 8}"), (-1, 1))
+                else:
+                    limits = [end for n in _WIDTHS for end in (0, -1 << n - 1, (1 << n - 1) - 1, (1 << n) - 1)]
+                    meant = np.isin(theirs, [Int(bits, signed=True).wrap(limit) for limit in limits])
+                covered[:, columns] = np.repeat(meant, bits // 8, axis=1) * np.uint8(255)
+        return covered
+
+    def _narrow(self, clause: Clause) -> None:
+        """Moves the sample out of the clause's region, in whichever operand makes the most sense of it."""
+        if not clause.excludes and self._code_states(clause):
+            return
+        before, tried = self.sample, []
+        for move in self._moves(clause):
+            moved = move(before.rows)
+            inside = np.asarray((moved != before.rows).any(axis=1))
+            if (inside & before.failing).any():
+                after = self._observed(moved, inside)
+                if clause.excludes or self._is_supplied(clause, inside, after):
+                    tried.append((move, after))
+        clearing = [(move, after) for move, after in tried if not after.failing.any()]
+        # The last move is the widest, so no counterexample is left that the sentence might exclude.
+        for move, self.sample in clearing[:1] or tried[-1:]:
+            self.moves.append(move)
+
+    def _observed(self, moved: Rows, inside: Flags) -> _Sample:
+        valid = np.ones(len(moved), bool)
+        for operand in self.trial.signature.immediates:
+            column = moved[:, self.trial.signature.reads.columns[operand.name]]
+            valid &= np.isin([int.from_bytes(value.tobytes(), "little") for value in column], operand.values or ())
+        try:
+            if valid.any():
+                return self._sampled(moved[valid], self.trial.observe(moved[valid]))
+        except (Unanswered, DeviceFault):
+            pass  # A record of answers has only the rows that were outside to begin with.
+        return _Sample(self.sample.rows[~inside], self.sample.answers[~inside], self.sample.failing[~inside])
+
+    def _is_supplied(self, clause: Clause, inside: Flags, after: _Sample) -> bool:
+        """Whether the device does follow a rule for that region, and the text does not."""
+        before = self.sample
+        if clause.topic == "low part" and len(after.rows) == len(before.rows):
+            ours, moved = (evaluate(self.semantics, sample.rows) for sample in (before, after))
+            return bool((after.answers == before.answers).all() and (ours != moved).any())
+        drawn = before.failing[-EXAMPLES:][inside[-EXAMPLES:]]  # Counterexamples come first, and are no fair sample.
+        narrow = clause.topic in ("value", "most negative")
+        return bool((narrow or drawn.sum() > _COMMON * len(drawn)) and 2 * after.failing.sum() <= before.failing.sum())
+
+    def _code_states(self, clause: Clause) -> bool:
+        """Whether the code has a rule of its own for the region. If that is wrong, right prose is no excuse."""
+
+        def tests(ops: Sequence[object], low: int, high: int) -> bool:
+            constants = (arg.value for term in self.semantics.terms if term.op in ops for arg in term.args)
+            return any(constant is not None and low <= constant <= high for constant in constants)
+
+        match clause.topic, clause.numbers:
+            case "range", (_, high):
+                return tests(_BOUNDING, high, high + 2)
+            case "value", (value,):
+                return tests((integers.EQ, integers.NE), value, value)
+            case "negative", _:
+                return tests(_BOUNDING, 0, 0)
+        return False
+
+    def _moves(self, clause: Clause) -> Iterator[Move]:
+        """For each meaning of the clause, one for each operand that it may be about, and then one for all of them."""
+        operands = self.trial.signature.inputs
+        noted = [operand for operand in operands if operand.name.strip("_") == (clause.operand or "").strip("_")]
+        # With "a", the article, a name is never ruled out by its absence.
+        named = [operand for operand in operands if _is_named(operand, clause.sentence)]
+        subjects = noted or (named if any(operand.name.strip("_") != "a" for operand in named) else operands)
+        groups = [[operand] for operand in subjects] + [list(subjects)] * (len(subjects) > 1)
+        if not noted and not clause.excludes:  # "Counts in b shift a by at most 31" names more than it bounds.
+            groups += [[operand] for operand in operands if operand not in subjects]
+        for numbers in self._numbers(clause):
+            yield from (partial(self._moved, clause, numbers, group) for group in groups)
+
+    def _numbers(self, clause: Clause) -> list[tuple[int, ...]]:
+        """A clause's own, or else each width and count that it might go by, the greatest first."""
+        if clause.numbers or clause.topic not in ("range", "low part"):
+            return [clause.numbers]
+        types = [(output.type.bits, output.operand.bits) for output in self.semantics.outputs]
+        types += [(self._type(operand).bits, operand.bits) for operand in self.trial.signature.inputs]
+        sizes = {size for lane, whole in types for size in (lane, whole // lane, whole // 8) if size > 1}
+        return [(0, size - 1) if clause.topic == "range" else (size,) for size in sorted(sizes, reverse=True)]
+
+    def _type(self, operand: Operand) -> Type:
+        """The lanes in which the text reads an operand."""
+        views = [term.detail(View) for term in self.semantics.terms if term.op is READ]
+        read = sorted((view.type for view in views if view.name == operand.name), key=lambda type: -type.bits)
+        options = [*read, *filter(None, [operand.element]), *map(Int, _WIDTHS)]
+        return next(type for type in options if type.bits in _WIDTHS and operand.size * 8 % type.bits == 0)
+
+    def _moved(self, clause: Clause, numbers: tuple[int, ...], operands: Sequence[Operand], rows: Rows) -> Rows:
+        signature, rows = self.trial.signature, rows.copy()
+        for operand in operands:
+            columns, type = signature.reads.columns[operand.name], self._type(operand)
+            lanes = _outside(clause, numbers, _lanes(rows[:, columns], type.bits), type)
+            rows[:, columns] = lanes.astype(f"<i{type.bits // 8}").view(np.uint8)
+        return inputs.finish(signature, rows)
+
+
+def _is_named(operand: Operand, sentence: str) -> bool:
+    return bool(re.search(rf"(?<![A-Za-z\d])_*{re.escape(operand.name.strip('_'))}\b", sentence))
+
+
+def _lanes(rows: Rows, bits: int) -> Lanes:
+    return np.ascontiguousarray(rows).view(f"<i{bits // 8}").astype(np.int64)
+
+
+def _outside(clause: Clause, numbers: tuple[int, ...], lanes: Lanes, type: Type) -> Lanes:
+    """Signed lanes, each moved out of the region that a clause speaks of."""
+    signed = Int(type.bits, signed=True)
+    unsigned = lanes & (1 << type.bits) - 1 if type.bits < 64 else lanes
+    if isinstance(type, Float):
+        size, one = lanes & type.magnitude, type.infinity >> 1 & type.infinity
+        special = (size >= type.infinity) | (size < 1 << type.fraction)
+        regions = {"special float": special, "negative": lanes < 0, "value": (size == 0) & (numbers == (0,))}
+        return np.where(regions.get(clause.topic, False), one, lanes)
+    match clause.topic, numbers:
+        case "range", (low, high) if signed.low <= low <= min(high, signed.high):
+            seen, high = lanes if low < 0 else unsigned, min(high, (1 << 63) - 1)
+            return np.where((low <= seen) & (seen <= high), lanes, low + seen % min(high - low + 1, signed.high))
+        case "low part", (modulus,):
+            return unsigned % modulus
+        case "value", (value,) if signed.low <= value < 1 << type.bits:
+            return np.where(lanes == signed.wrap(value), lanes ^ 1, lanes)
+        case "listed", _:
+            values = np.array([signed.wrap(number) for number in numbers])
+            return np.where(np.isin(lanes, values), lanes, values[lanes % len(values)])
+        case "multiple", (factor,) if 0 < factor <= signed.high:
+            return unsigned - unsigned % factor
+        case "power of two", _:
+            return np.where((lanes > 0) & (np.bitwise_count(lanes) == 1), lanes, 1 << lanes % (type.bits - 1))
+        case "negative", _:
+            return lanes & signed.high
+        case "most negative", _:
+            return np.where(lanes == signed.low, lanes + 1, lanes)
+    return lanes

@@ -1,0 +1,170 @@
+"""Lets the device and the manual's own entries decide what its symbols mean."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
+
+from isamine.ingest.pseudocode.conventions import ALL
+from isamine.ingest.pseudocode.program import Execution, Program
+from isamine.ingest.pseudocode.tree import NotUnderstood
+from isamine.ir.evaluate import evaluate
+from isamine.ir.semantics import Semantics
+from isamine.synthesis.case import Case
+from isamine.verify import inputs
+from isamine.verify.comparison import differences
+from isamine.verify.trial import Trial
+
+Meaning = Mapping[str, str]
+"""Answers to the questions of some conventions."""
+
+MAX_CHANGES = 3
+"""The conventions that one entry may ask to have changed at once."""
+MAX_MEANINGS = 160
+MAX_STEPS = 60_000
+MAX_VOTERS = 48
+MANY = 3
+"""So many unrelated entries do not make the same slip."""
+_READINGS = 32
+_CLIMBS = 2
+_ROWS = 256
+
+
+def conventional(answers: Mapping[str, str]) -> dict[str, str]:
+    return {question: answer for question, answer in answers.items() if question in ALL}
+
+
+def described(meaning: Meaning) -> str:
+    return ", and ".join(f"{question} {answer}" for question, answer in meaning.items())
+
+
+class Explanations:
+    """A search for the other meanings of its symbols under which one entry's text fits the device."""
+
+    def __init__(self, program: Program, trial: Trial, answers: Mapping[str, str]) -> None:
+        self.program, self.trial, self.answers = program, trial, answers
+        self.steps = 0
+        self.fits, self.error = cache(trial.fits), cache(trial.error)
+
+    def found(self, nearly_right: bool) -> Iterator[dict[str, str]]:
+        """For each, the conventions that it changes and the reading that then fits. Fewest changes first."""
+        usual, followed = self._run({})
+        error = self.error(usual.semantics) if usual else 1.0
+        queue = [(change, usual) for change in self._changes({}, followed)]
+        seen: list[Meaning] = []
+        fitting: list[Meaning] = []
+        for changes, parent in queue:
+            if len(seen) >= MAX_MEANINGS or self.steps > MAX_STEPS:
+                return
+            if changes in seen or any(fewer.items() <= changes.items() for fewer in fitting):
+                continue
+            seen.append(changes)
+            execution, reached = self._run(changes)
+            if execution is None:
+                leads_on = not nearly_right and bool(usual or reached - followed)
+            else:
+                # Text that is nearly right as it is gains nothing from a change that makes it much worse.
+                promising = not nearly_right or self.error(execution.semantics) <= 2 * error
+                if promising and self.fits((best := self._closest(changes, execution)).semantics):
+                    fitting.append(changes)
+                    yield {**{question: best.reading.choose(question) for question in best.reading.asked}, **changes}
+                    continue
+                leads_on = promising and not (parent and parent.semantics == execution.semantics)
+            if leads_on and len(changes) < MAX_CHANGES:
+                queue += [(more, execution) for more in self._changes(changes, reached)]
+
+    def _changes(self, changes: Meaning, questions: Iterable[str]) -> Iterator[dict[str, str]]:
+        for question in (question for question in ALL if question in questions and question not in changes):
+            present = self.answers.get(question, ALL[question].options[0])
+            yield from ({**changes, question: option} for option in ALL[question].options if option != present)
+
+    def _run(self, changes: Meaning) -> tuple[Execution | None, set[str]]:
+        try:
+            execution = self.program.run(self.trial.signature, {**self.answers, **changes})
+        except NotUnderstood as error:
+            return None, set(error.conventions)
+        self.steps += execution.steps
+        return execution, set(execution.reading.followed)
+
+    def _closest(self, changes: Meaning, best: Execution) -> Execution:
+        """Climbs from one reading to the best of its neighbours."""
+        for _ in range(_CLIMBS):
+            start, answers = best, {**self.answers, **best.reading.answers, **changes}
+            for execution in islice(self.program.readings(self.trial.signature, answers), _READINGS):
+                self.steps += execution.steps
+                if self.fits(execution.semantics):
+                    return execution
+                best = min(best, execution, key=lambda candidate: self.error(candidate.semantics))
+            if best is start:
+                break
+        return best
+
+
+@dataclass
+class Vote:
+    """What the entries say of one change to the manual's conventions."""
+
+    change: Meaning
+    explained: list[Case] = field(default_factory=list)
+    broken: list[Case] = field(default_factory=list)
+    """Confirmed entries that would be wrong under it. The count stops once it is decisive."""
+
+    @property
+    def margin(self) -> int:
+        return _names(self.explained) - _names(self.broken)
+
+    def excuses(self, present: Meaning) -> bool:
+        """Whether a change that lost still casts doubt: it explains many entries, or it ties with another guess."""
+        tied = self.margin == 0 and bool(self.change.keys() & present.keys())
+        return tied or len({case.family for case in self.explained}) >= MANY
+
+
+def votes(cases: Sequence[Case], present: Meaning) -> list[Vote]:
+    """On each change that would explain some entry, the best supported first."""
+    changes = {frozenset(conventional(found).items()): conventional(found) for c in cases for found in c.explanations}
+    counted = [
+        Vote(change, [case for case in cases if explanation(case, change) is not None]) for change in changes.values()
+    ]
+    for vote in counted:
+        voters = {
+            case.instruction.name: case
+            for case in cases
+            if is_confirmed(case) and not case.conventions.isdisjoint(vote.change)
+        }
+        enough = _names(vote.explained) + 1
+        spread = list(voters.values())[:: len(voters) // (MAX_VOTERS + enough) + 1]
+        vote.broken = list(islice(filter(_broken_by({**present, **vote.change}), spread), enough))
+    return sorted(counted, key=lambda vote: (-vote.margin, len(vote.change)))
+
+
+def explanation(case: Case, meaning: Meaning) -> Mapping[str, str] | None:
+    """The reading under which an entry that was not confirmed fits, given these conventions."""
+    return next((found for found in case.explanations if conventional(found).items() <= meaning.items()), None)
+
+
+def is_confirmed(case: Case) -> bool:
+    return bool(case.trial and case.chosen and case.origin == "manual")
+
+
+def _names(cases: Iterable[Case]) -> int:
+    return len({case.instruction.name for case in cases})
+
+
+def _broken_by(meaning: Meaning) -> Callable[[Case], bool]:
+    def is_broken(case: Case) -> bool:
+        passage = case.instruction.entry.pseudocode
+        assert case.trial and case.chosen and passage
+        rows = inputs.generate(case.signature, _ROWS, case.trial.random("conventions"))
+        accepted = evaluate(case.chosen.semantics, rows)
+
+        def agrees(semantics: Semantics) -> bool:
+            return not differences(semantics, rows, accepted).wrong.any()
+
+        try:
+            program = case.instruction.understand(passage.text)
+            readings = program.readings(case.signature, {**case.chosen.reading, **meaning})
+            return not any(agrees(execution.semantics) for execution in islice(readings, _READINGS))
+        except NotUnderstood:
+            return True
+
+    return is_broken

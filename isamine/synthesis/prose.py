@@ -1,0 +1,204 @@
+"""Finds the sentences of an entry that may narrow or complete its pseudocode. The device decides whether they do."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from isamine.knowledge.entries import Chapter, Entry
+
+Topic = Literal[
+    "range", "low part", "value", "listed", "multiple", "power of two", "negative", "most negative", "special float",
+    "saturation", "rounding", "upper bits", "unknown",
+]  # fmt: skip
+
+_WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight"]
+_UNITS = {"nibble": 4, "byte": 8, "halfword": 16}
+_N = rf"(?<![\w.])(-?(?:0x[0-9a-f]{{1,16}}|2(?:\^|\*\*)\{{?\d\d?\}}?(?: ?- ?1)?|\d{{1,19}})|{'|'.join(_WORDS)})(?!\w)"
+_SIZE = r"(?:width|size|length|number of (?:bits|elements|lanes|bytes)|[a-z]len\b|log2)"
+_OVER = r"(?:(?:greater|larger|more|higher|bigger) than|above|over|beyond|exceeds?|exceeding|past|>)"
+_UNDER = r"(?:(?:less|smaller|lower|fewer) than|below|under|<)"
+_OR_EQUAL = r"(?: or equal to|=)?"
+_LOW = r"(?:low(?:er|est)?|least|bottom|rightmost)(?:[- ](?:order|significant))?"
+
+_EXCLUDES = re.compile(
+    r"\b(undefined|unspecified|unpredictable|indeterminate|not (defined|specified|allowed|permitted|supported|valid)"
+    r"|(implementation|machine)[- ](defined|dependent|specific)|reserved|illegal|unsupported|meaningless|must|shall"
+    r"|should|may not|cannot|(assumed|expected|required|restricted|limited) to|assumes"
+    r"|(valid|legal|allowed) (range|values)"
+    r"|(valid|defined|correct|meaningful) only|only (valid|defined|correct|meaningful)|provided that|in the range)\b"
+)
+_NOT_OF_VALUES = re.compile(
+    r"(must|should) be (an? )?(integer |compile[- ]time |literal )*(constant|immediate|literal)\W*$"
+    r"|\b(address|pointer|boundary|exception|opcode|encoding|prefix|privilege)|^(?!.*\bresult).*\bflags?\b"
+)
+_CONDITION = re.compile(r"\b(if|when|whenever|unless|where|for|otherwise|treated|gives?|yields?|produces?|returns?)\b")
+_RELATION = re.compile(
+    rf"(?:{_OVER}|{_UNDER}){_OR_EQUAL} (?!or equal|.{{0,24}}{_SIZE}|{_N})|\bsum of|\w ?\+ ?\w|\bdiffer"
+)
+_MENTIONS: dict[Topic, str] = {
+    "power of two": r"power of (two|2)\b",
+    "negative": r"\b(non-?)?negative|\bpositive",
+    "most negative": r"overflow|most negative|minimum (\w+ )?(value|integer)|int\w*_min",
+    "special float": r"\b[qs]?nans?\b|not a number|infinit|denorm|subnormal|(signed|negative) zero|-0\.0",
+    "saturation": r"saturat|clamp|clip|overflow|limited to",
+    "rounding": r"\bround(?!s? (key|constant))",
+    "upper bits": r"(sign|zero)[- ]extend|\b(upper|high\w*|top|remaining|other|unused|rest)\b.{0,60}"
+    r"(undefined|unspecified|zero|clear|preserv|unchanged|unmodified|unaffected|copied|kept)",
+}
+_CODE_SAYS: dict[Topic, str] = {
+    "saturation": r"sat|clamp|clip|\bmin\b|\bmax\b",
+    "rounding": r"round|rnd",
+    "upper bits": r"sign_?ext|sext",
+}
+_COMPOSITE = re.compile(
+    r"composite|utility function|sequence of (\w+ )*instructions|(several|multiple) instructions"
+    r"|no corresponding instruction|not correspond to (a|any) (specific|single)|^sequence: (true|yes)"
+)
+_COMMENT = re.compile(r"//(.*)|/\*(.*?)\*/|\(\*(.*?)\*\)")
+_GENERIC = {"eleme", "vecto", "resul", "regis", "opera", "instr", "value", "store", "sourc", "desti", "integ", "packe"}
+_STEM = 5
+
+
+@dataclass(frozen=True)
+class Clause:
+    """What one sentence may say about some inputs, or about some results."""
+
+    sentence: str
+    topic: Topic
+    numbers: tuple[int, ...] = ()
+    """The ends of the range that it leaves alone, a modulus, or values. None are given where it goes by a width."""
+    excludes: bool = False
+    """Whether it puts inputs out of bounds. Otherwise it may give their result."""
+    operand: str | None = None
+    """The operand whose note it is."""
+
+
+def clauses(entry: Entry, general: Sequence[str] = ()) -> list[Clause]:
+    """Those of an entry, and of the sentences of general chapters that bear on it."""
+    code = _COMMENT.sub("", entry.pseudocode.text).lower() if entry.pseudocode else ""
+    found = [clause for operand, sentence in _said(entry) for clause in _clauses(sentence, operand)]
+    # A chapter speaks of many instructions, so only evidence can show that it means this one.
+    found += [
+        Clause(sentence, clause.topic, clause.numbers)
+        for sentence in general
+        for clause in _clauses(sentence, None)
+        if clause.topic != "unknown"
+    ]
+    distinct = {(clause.topic, clause.numbers, clause.excludes, clause.operand): clause for clause in found[::-1]}
+    return [
+        clause
+        for clause in reversed(distinct.values())
+        if clause.topic not in _CODE_SAYS or not re.search(_CODE_SAYS[clause.topic], code)
+    ]
+
+
+def is_composite(entry: Entry) -> bool:
+    """Whether the manual says that no one instruction does this, and so leaves it to the toolchain."""
+    notes = [f"{part.label}: {part.text}" for part in entry.parts if part.role == "notes"]
+    return any(_COMPOSITE.search(text.lower()) for text in (entry.description, *notes))
+
+
+class GeneralRules:
+    """The sentences of a manual's general chapters that hold a clause, by the stems of their words."""
+
+    def __init__(self, chapters: Sequence[Chapter]) -> None:
+        texts = (sentence for chapter in chapters for sentence in _sentences(chapter.text))
+        self._stems = {text: _stems(text) for text in texts if any(c.topic != "unknown" for c in _clauses(text, None))}
+
+    def about(self, entry: Entry) -> tuple[str, ...]:
+        """Those that share a word with what the entry says it does, as a rule on shift counts does with a shift."""
+        own = _stems(f"{entry.title} {next(_sentences(entry.description), '')}")
+        return tuple(sentence for sentence, stems in self._stems.items() if stems & own)
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:_STEM] for word in re.findall(rf"[a-z]{{{_STEM},}}", text.lower())} - _GENERIC
+
+
+def _sentences(text: str) -> Iterator[str]:
+    return (" ".join(part.split()) for part in re.split(r"(?<=[.!])\s+|\n\s*\n", text) if 0 < len(part) < 600)
+
+
+def _said(entry: Entry) -> Iterable[tuple[str | None, str]]:
+    texts: list[tuple[str | None, str]] = [
+        (parameter.name, parameter.description) for declared in entry.declarations for parameter in declared.parameters
+    ]
+    texts += [(None, declared.result.description) for declared in entry.declarations]
+    texts += [(None, entry.description)]
+    texts += [(None, part.text) for part in entry.parts if part.role in ("description", "notes", "operands")]
+    texts += [(None, "".join(found)) for found in _COMMENT.findall(entry.pseudocode.text if entry.pseudocode else "")]
+    owners: dict[str, str | None] = {}
+    for operand, text in texts:
+        for sentence in _sentences(text):
+            owners.setdefault(sentence, operand)
+    return [(operand, sentence) for sentence, operand in owners.items()]
+
+
+def _clauses(sentence: str, operand: str | None) -> list[Clause]:
+    text = sentence.lower().translate(str.maketrans({"−": "-", "–": "-", "≥": ">=", "≤": "<=", "`": "", '"': ""}))
+    excludes = bool(_EXCLUDES.search(text)) and not _NOT_OF_VALUES.search(text)
+    # A bare range in an operand's note, as in "The count, 0 to 31", is a demand.
+    excludes |= bool(operand and re.search(rf"{_N} ?(to|\.\.|-) ?{_N}\W*$", text))
+    found = list(_low_parts(text))
+    if excludes or _CONDITION.search(text):
+        found += _bounds(text)
+    found += [(topic, ()) for topic, pattern in _MENTIONS.items() if re.search(pattern, text)]
+    if excludes and (not found or _RELATION.search(text) or "overflow" in text):
+        found.append(("unknown", ()))
+    return [Clause(sentence, topic, numbers, excludes, operand) for topic, numbers in found]
+
+
+def _low_parts(text: str) -> Iterator[tuple[Topic, tuple[int, ...]]]:
+    """Ways to say that only a remainder of some operand counts."""
+    moduli = [_number(found) for found in re.findall(rf"(?:modulo|\bmod|%|wraps?(?: around)? at) ?{_N}", text)]
+    moduli += [_number(found) + 1 for found in re.findall(rf"(?:masked|anded) (?:with|by) {_N}", text)]
+    widths = [
+        _number("".join(found))
+        for found in re.findall(
+            rf"{_LOW} {_N}[- ]bits?|{_N} (?:{_LOW} bits|lsbs?)|(?:masked|truncated|cut|reduced) to {_N}[- ]bits", text
+        )
+    ]
+    widths += [_number(found) + 1 for found in re.findall(rf"(?:bits \[?|\[){_N} ?(?::|\.\.|to|-) ?0\b", text)]
+    widths += [_number(found) + 1 for found in re.findall(rf"bits 0 ?(?::|\.\.|to|through|-) ?{_N}", text)]
+    widths += [_UNITS[unit] for unit in re.findall(rf"{_LOW} ({'|'.join(_UNITS)})\b", text)]
+    moduli += [1 << width for width in widths if 0 < width < 63]
+    yield from (("low part", (modulus,)) for modulus in moduli if 1 < modulus < 1 << 63)
+    by_width = rf"(modulo|\bmod|{_LOW}|masked|wraps?)\b.{{0,32}}{_SIZE}"
+    if re.search(rf"{by_width}|\bignored|\b(is|are) masked|wraps? around", text):
+        yield "low part", ()
+
+
+def _bounds(text: str) -> Iterator[tuple[Topic, tuple[int, ...]]]:
+    """The values that a condition may be about. Where it may or may not include its bound, the bound counts too."""
+    spans = re.findall(rf"(?:between {_N} and|\[{_N},|{_N} ?(?:to|through|\.\.|-)) ?(?<!bits )\+?{_N}(?![- ]bit)", text)
+    for *first, last in spans:
+        yield "range", (_number("".join(first)), _number(last) - bool(re.search(rf"\[.*, ?{re.escape(last)}\)", text)))
+    limits = rf"(?:{_OVER}|{_UNDER}|at most|at least|up to){_OR_EQUAL} ?{_N}"
+    limits += rf"|{_N} (?:or|and) (?:more|greater|larger|higher|above|less)"
+    for limit in (_number("".join(found)) for found in re.findall(limits, text)):
+        if limit > 1:
+            yield "range", (0, limit - 1)
+        if limit <= 1 or re.search(r"at least", text):
+            yield "range", (limit + 1, (1 << 63) - 1)
+    for width in map(_number, re.findall(rf"fits? (?:in|into|within) {_N}[- ]bits?", text)):
+        yield "range", (0, (1 << min(width, 63) - 1) - 1)
+    if re.search(rf"(?:{_OVER}|{_UNDER}|at least).{{0,40}}{_SIZE}|out[- ]of[- ](range|bounds)|too (large|big)", text):
+        yield "range", ()
+    if listed := re.search(rf"\b(?:be|is|are|of)(?: either)? ((?:{_N},? )+or {_N})", text):
+        yield "listed", tuple(map(_number, re.findall(_N, listed[1])))
+    values = re.findall(rf"\b(?:is|are|be|by|equals?(?: to)?|of) {_N}|==? ?{_N}", text)
+    yield from (("value", (_number("".join(found)),)) for found in values if not listed)
+    if re.search(r"\b(non-?)?zeros?\b|\bpositive|no bits? (is |are )?set", text):
+        yield "value", (0,)
+    if re.search(r"all ones|all (of )?(its |the )?bits (are )?set", text):
+        yield "value", (-1,)
+    yield from (("multiple", (_number(found),)) for found in re.findall(rf"(?:multiple of|divisible by) {_N}", text))
+    if re.search(r"\b(be|is|are) (even|odd)\b|\b(even|odd) (values|counts|numbers)", text):
+        yield "multiple", (2,)
+
+
+def _number(text: str) -> int:
+    if power := re.fullmatch(r"(-?)2\D+(\d+)\}?( ?- ?1)?", text):
+        return (-1 if power[1] else 1) * (1 << int(power[2])) - bool(power[3])
+    return _WORDS.index(text) if text in _WORDS else int(text, 16 if "x" in text else 10)
