@@ -113,7 +113,7 @@ class _Form(NamedTuple):
 
 def diff(before: str | PathLike[str], after: str | PathLike[str], *, progress: Progress = silent) -> Diff:
     """The differences between two builds, each a folder or a `report.json`."""
-    (old_side, old), (new_side, new) = _load(Path(before)), _load(Path(after))
+    (old_side, old), (new_side, new) = map(_load, (Path(before), Path(after)), _labels(Path(before), Path(after)))
     keys, found, respelt = list(new | old), [], 0
     for done, name in enumerate(keys, 1):
         changes = tuple(_changes(old.get(name), new.get(name)))
@@ -153,7 +153,16 @@ def _text(changed: Changed) -> bool:
     return any(change.kind == "text" for change in changed.changes)
 
 
-def _load(path: Path) -> tuple[Side, dict[str, _Form]]:
+def _labels(*paths: Path) -> list[str]:
+    """Each path as it was given. Of an absolute one, only as much of the end as tells the two apart."""
+    for count in range(1, max(len(path.parts) for path in paths) + 2):
+        labels = [Path(*path.parts[1:][-count:]) if path.is_absolute() else path for path in paths]
+        if labels[0] != labels[1] or paths[0] == paths[1]:
+            break
+    return [label.as_posix().encode(errors="replace").decode() for label in labels]
+
+
+def _load(path: Path, label: str) -> tuple[Side, dict[str, _Form]]:
     built = files.read(path, Report) if path.is_file() else report.read(path)
     forms = {}
     for each in built.instructions:
@@ -161,9 +170,7 @@ def _load(path: Path) -> tuple[Side, dict[str, _Form]]:
         for form in variants(each):
             understood = form.term and (form.origin == "manual" or not each.pseudocode)
             forms[form.key] = _Form(form, "" if understood else text, text)
-    side = Side(
-        path=path.as_posix().encode(errors="replace").decode(), **built.model_dump(include=set(Side.model_fields))
-    )
+    side = Side(path=label, **built.model_dump(include=set(Side.model_fields)))
     return side, forms
 
 

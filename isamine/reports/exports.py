@@ -75,6 +75,11 @@ def _junit(built: Report) -> str:
             suites[name] = ElementTree.SubElement(root, "testsuite", name=name)
         return ElementTree.SubElement(suites[name], "testcase", classname=name, name=form.key, file=form.source.file)
 
+    if built.failures:
+        stages = suites["stages"] = ElementTree.SubElement(root, "testsuite", name=f"{built.target}.stages")
+        for failed in built.failures:
+            stage = ElementTree.SubElement(stages, "testcase", classname=f"{built.target}.stages", name=failed.stage)
+            ElementTree.SubElement(stage, "error", message=str(failed))
     forms = [form for each in built.instructions for form in variants(each)]
     for form in forms:
         element = case("unverified" if form.evidence == "none" else form.evidence, form)

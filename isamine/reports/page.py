@@ -41,7 +41,7 @@ _SCRIPTS = (
 )
 _ON_FIRST_SCREEN = {
     *("format", "target", "manuals", "device", "toolchain", "model", "seed", "human_lines", "names", "notices"),
-    *("driver_lines", "trusted", "audit", "command", "reviews", "instructions"),
+    *("driver_lines", "trusted", "audit", "command", "reviews", "failures", "instructions"),
 }
 _PARTS_SHOWN = ("operands", "definitions", "timing", "notes")
 _LONGEST = 4000

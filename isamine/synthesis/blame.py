@@ -58,8 +58,11 @@ def excuse_alike(cases: Sequence[Case]) -> None:
     failing: dict[tuple[str, frozenset[str]], list[Case]] = defaultdict(list)
     refuted = [case for case in cases if case.refutation and case.refutation.ordinary]
     for case in refuted:
-        for construct in constructs(_text(case.instruction.entry)):
-            failing[construct, _kind_of_edit(case)].append(case)
+        text, kind = _text(case.instruction.entry), _kind_of_edit(case)
+        for construct in constructs(text):
+            # A helper that comes through an accepted edit untouched means what we took it to.
+            if not kind or f"{construct}(" not in text or any(construct in change for change in kind):
+                failing[construct, kind].append(case)
     for case in filter(notation.is_confirmed, cases if len(refuted) >= notation.MANY else ()):
         for construct in constructs(_text(case.instruction.entry)):
             confirmed[construct].add(case.instruction.name)

@@ -7,7 +7,7 @@ tested on the lanes that are wrong. What is still wrong after that is an erratum
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,8 +51,6 @@ class Exemptions:
         self.of_results: list[Clause] = []
         self.sentences: list[str] = []
         """Those that cover some of the difference."""
-        self.blank = np.asarray(~np.bitwise_or.reduce(evaluate(semantics, trial.inputs)))
-        """The result bits that the text never sets."""
         self.sample = self._sampled(trial.inputs, trial.answers)
         for clause in sorted(clauses, key=lambda clause: not clause.excludes):
             before = self.sample
@@ -70,6 +68,19 @@ class Exemptions:
     def remaining(self) -> tuple[Rows, Rows]:
         """The inputs that refute the text all the same, and the device's answers."""
         return self.sample.rows[self.sample.failing], self.sample.answers[self.sample.failing]
+
+    @cached_property
+    def blank(self) -> Rows:
+        """The result bits above all that the text ever sets, in the whole output or else in each of its lanes."""
+        layout = self.trial.signature.writes
+        used, masks = layout.unpack(np.bitwise_or.reduce(evaluate(self.semantics, self.trial.inputs))), {}
+        for output in self.semantics.outputs:
+            name, size, bits = output.operand.name, output.operand.bits, output.type.bits
+            top = max((used[name] >> low & (1 << bits) - 1).bit_length() for low in range(0, size, bits))
+            masks[name] = -1 << used[name].bit_length() | sum(
+                (1 << bits) - (1 << top) << n for n in range(0, size, bits)
+            )
+        return np.asarray(layout.pack([[masks[operand.name] for operand in layout.operands]])[0])
 
     def refute(self, rows: Rows, answers: Rows) -> Flags:
         """Which rows the text gets wrong, and the prose says nothing of."""

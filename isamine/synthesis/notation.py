@@ -65,7 +65,7 @@ class Explanations:
             else:
                 # Text that is nearly right as it is gains nothing from a change that makes it much worse.
                 promising = not nearly_right or self.error(execution.semantics) <= 2 * error
-                if promising and self.fits((best := self._closest(changes, execution)).semantics):
+                if promising and (best := self._fitting(changes, execution, usual)):
                     fitting.append(changes)
                     yield {**{question: best.reading.choose(question) for question in best.reading.asked}, **changes}
                     continue
@@ -86,18 +86,18 @@ class Explanations:
         self.steps += execution.steps
         return execution, set(execution.reading.followed)
 
-    def _closest(self, changes: Meaning, best: Execution) -> Execution:
-        """Climbs from one reading to the best of its neighbours."""
+    def _fitting(self, changes: Meaning, best: Execution, usual: Execution | None) -> Execution | None:
+        """Climbs from one reading to the best of its neighbours. One that fits by voiding a line explains nothing."""
         for _ in range(_CLIMBS):
             start, answers = best, {**self.answers, **best.reading.answers, **changes}
             for execution in islice(self.program.readings(self.trial.signature, answers), _READINGS):
                 self.steps += execution.steps
-                if self.fits(execution.semantics):
+                if self.fits(execution.semantics) and not execution.strays(usual):
                     return execution
                 best = min(best, execution, key=lambda candidate: self.error(candidate.semantics))
             if best is start:
                 break
-        return best
+        return None
 
 
 @dataclass

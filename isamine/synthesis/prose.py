@@ -43,8 +43,8 @@ _MENTIONS: dict[Topic, str] = {
     "special float": r"\b[qs]?nans?\b|not a number|infinit|denorm|subnormal|(signed|negative) zero|-0\.0",
     "saturation": r"saturat|clamp|clip|overflow|limited to",
     "rounding": r"\bround(?!s? (key|constant))",
-    "upper bits": r"(sign|zero)[- ]extend|\b(upper|high\w*|top|remaining|other|unused|rest)\b.{0,60}"
-    r"(undefined|unspecified|zero|clear|preserv|unchanged|unmodified|unaffected|copied|kept)",
+    "upper bits": r"sign[- ]extend|\b(upper|high\w*|top|remaining|other|unused|rest)\b.{0,60}"
+    r"(undefined|unspecified|preserv|unchanged|unmodified|unaffected|copied|kept)",
 }
 _CODE_SAYS: dict[Topic, str] = {
     "saturation": r"sat|clamp|clip|\bmin\b|\bmax\b",

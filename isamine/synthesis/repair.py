@@ -8,6 +8,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from isamine.ingest.pseudocode.expressions import UNSET_DOUBT
 from isamine.ingest.pseudocode.program import Execution
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir.operands import READ, View
@@ -113,14 +114,7 @@ def _executions(text: str, trial: Trial, answers: Mapping[str, str], count: int)
 
 def _is_printable(edited: Execution, original: Execution) -> bool:
     """Whether an edit works by what it says, and not by what we make of undefined operations or of stray bits."""
-    return set(edited.doubts) <= set(original.doubts) and _overhang(edited) <= _overhang(original)
-
-
-def _overhang(execution: Execution) -> int:
-    """How far past the end of its outputs a text writes."""
-    sizes = {output.name: output.bits for output in execution.semantics.signature.outputs}
-    ends = [mask.bit_length() - sizes[name] for masks in execution.lines.values() for name, mask in masks.items()]
-    return max([0, *ends])
+    return set(edited.doubts) <= {*original.doubts, UNSET_DOUBT} and not edited.strays(original)
 
 
 def _is_needed(text: str, trial: Trial, edited: Execution) -> bool:

@@ -162,6 +162,12 @@ def test_a_meaning_that_confirmed_entries_rule_out_is_no_excuse(built):
     assert [edit.new for edit in results["sub"].edits] == ["dst.dword[i] := a.dword[i] - b.dword[i]"]
 
 
+def test_a_meaning_that_only_sends_a_wrong_line_out_of_range_explains_nothing(built):
+    code = f"{ADD}\nIF a[31:0] == 0x1234abcd\n dst[9] := dst[9] XOR 1\nFI"
+
+    assert standings(built({"add": entry(code, lanewise("+"), SCALARS)})) == {"add": "contradicted"}
+
+
 def test_an_error_is_found_and_edited_under_the_manuals_conventions(built):
     right = {name: entry(by_words(symbol), lanewise(symbol)) for name, symbol in (("add", "+"), ("mul", "*"))}
 

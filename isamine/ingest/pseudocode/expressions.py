@@ -29,6 +29,7 @@ RETURNED = "(returned)"
 """The variable that holds a function's result."""
 RESULT_NAMES = ("result", "dst", "dest", "destination", "res", RETURNED)
 FLOAT_DOUBT = "it leaves the details of floating point unsaid"
+UNSET_DOUBT = "it reads bits that nothing has set"
 
 _FIXED_UNITS = {"bit": 1, "nibble": 4, "byte": 8}
 _HALFWORDS = {"halfword": 1, "hword": 1, "word": 2, "dword": 4, "doubleword": 4, "qword": 8, "quadword": 8}
@@ -103,6 +104,8 @@ class Evaluator:
         """The rounding control that the text last passed to a helper."""
         self.division: tuple[Term, Value, Value] | None = None
         """The last quotient, with its dividend and divisor."""
+        self.reads_nothing = False
+        """Whether it reads unset bits, beyond the one of a slice that is a bit too wide."""
         self.element_arrays: set[str] = set()
         """The temporaries that the text fills element by element."""
 
@@ -153,8 +156,9 @@ class Evaluator:
             bits = Cut(build.term(whole), low, width, base.name if isinstance(base, tree.Name) else "")
         else:
             bits = Cut(build.binary(">>", whole, low), 0, width)
-        if any(isinstance(part, Unset) for part in bits.parts):
-            self.doubt("it reads bits that nothing has set")
+        if unset := sum(part.width for part in bits.parts if isinstance(part, Unset)):
+            self.doubt(UNSET_DOUBT)
+            self.reads_nothing |= unset > 1 or bits.width == 1
         return Typed(bits, type) if type else bits
 
     def unfixed(self, whole: Value, slice: Unfixed) -> Value:

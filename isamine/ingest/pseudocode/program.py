@@ -62,6 +62,20 @@ class Execution:
     steps: int = 0
     """The statements that ran, as a measure of what another run would cost."""
     guessed: bool = False
+    reads_nothing: bool = False
+
+    @property
+    def overhang(self) -> int:
+        """How far past the end of its outputs the text writes."""
+        sizes = {output.name: output.bits for output in self.semantics.signature.outputs}
+        ends = [mask.bit_length() - sizes[name] for masks in self.lines.values() for name, mask in masks.items()]
+        return max([0, *ends])
+
+    def strays(self, other: "Execution | None") -> bool:
+        """Whether it goes further than another outside its operands, where reads give 0 and writes are lost."""
+        if other is None:
+            return self.reads_nothing
+        return self.reads_nothing > other.reads_nothing or self.overhang > other.overhang
 
 
 @dataclass(frozen=True)
@@ -93,7 +107,11 @@ class Program:
         remarks = (*self.remarks, *machine.remarks)
         doubts = tuple(machine.doubts)
         return Execution(
-            semantics, machine.reading, doubts, remarks, written, lines, machine.has_gap, machine.steps, machine.guessed
+            *(semantics, machine.reading, doubts, remarks, written, lines),
+            has_gap=machine.has_gap,
+            steps=machine.steps,
+            guessed=machine.guessed,
+            reads_nothing=machine.reads_nothing,
         )
 
     def readings(self, signature: Signature, preferred: Mapping[str, str] | None = None) -> Iterator[Execution]:

@@ -53,6 +53,7 @@ function encodingView(encoding) {
     fields.map((field) => [h("code", bitsOf(field)), field.name, h("code", fixedBits(field)), field.description]);
   return [
     h("p.muted", facts.filter(Boolean).join(" · ")),
+    encoding.mismatch && h("p", badge("rejected"), ` The toolchain does not confirm it: ${encoding.mismatch}.`),
     encoding.text && h("pre", encoding.text),
     encoding.width > 0 &&
       fields.length > 0 && [
