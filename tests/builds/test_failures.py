@@ -70,7 +70,7 @@ def test_the_command_prints_the_summary_and_fails_and_the_next_build_recovers(ch
 def test_a_kept_kernel_is_withdrawn_while_its_stage_fails_and_then_made_again(chip, monkeypatch):
     chip.build()
     for name in ("first", "second"):
-        isamine.kernel(chip.out, "elementwise", "8xi32", "8xi32", formula="a + b", name=name, keep=True)
+        isamine.kernel(chip.out, "transpose", "4x4xi32", name=name, keep=True)
     (chip.out / records.FOLDER / "first.so").unlink()
     chosen = kernels.chosen
     with monkeypatch.context() as patch, pytest.raises(isamine.StageError, match="kernels"):

@@ -37,15 +37,15 @@ def test_no_byte_of_a_build_names_a_folder_of_this_machine(unbuilt, tmp_path, or
     options = {"manuals": [chip.manual, chip.folder / "pages", index], "effort": effort}
     built = chip.build(**options, model=str(chip.folder / "model"), record=tmp_path / "record.zip")
     assert "see chip.h" in built.by_key["q_xor"].reason and built.by_key["q_sub"].reproducer
-    isamine.kernel(chip.out, "elementwise", "8xi32", "8xi32", formula="a + b", keep=True)
+    isamine.kernel(chip.out, "transpose", "4x4xi32", keep=True)
     shared = chip.contents() | {format: isamine.export(chip.out, format).encode() for format in get_args(Format)}
     shared["diff"] = isamine.diff(original.out, chip.out).model_dump_json().encode()
     isamine.build(chip.target, tmp_path / "remote", model="none", skip=["timing", "kernels"], bundle=tmp_path / "b.zip")
     for archive in (zipfile.ZipFile(tmp_path / name) for name in ("record.zip", "b.zip")):
         shared |= {f"{archive.filename} {name}": archive.read(name) for name in archive.namelist()}
     roots = [
+        tmp_path.name,
         tmp_path.parent.name,
-        "my project",
         str(Path(isamine.__file__).parent),
         sys.prefix,
         os.environ["XDG_CACHE_HOME"],
@@ -61,7 +61,7 @@ def test_a_build_works_after_it_has_moved(unbuilt, tmp_path, alone):
     assert isamine.show(out, "q_add").entries
     lanes = np.arange(8, dtype=np.int32)
     assert (isamine.compile_kernel(out, chip.program)(lanes, lanes) == 2 * lanes).all()
-    assert isamine.kernel(out, "elementwise", "8xi32", "8xi32", formula="a + b").listed.verdict == "accepted"
+    assert isamine.kernel(out, "transpose", "4x4xi32").listed.verdict == "accepted"
     isamine.review(out, "q_xor", "exclude")
     assert isamine.propose(out, "q_other", chip.term).verdict == "accepted"
 

@@ -31,7 +31,7 @@ def timed(chip):
 def test_only_keeps_all_else_even_with_an_empty_cache(chip, monkeypatch, tmp_path):
     timing = timed(chip)
     assert chip.build().instructions and model.read(chip.out) == timing  # --skip timing keeps it too.
-    isamine.kernel(chip.out, "elementwise", "8xi32", "8xi32", formula="a + b", name="mine", keep=True)
+    isamine.kernel(chip.out, "transpose", "4x4xi32", name="mine", keep=True)
     isamine.review(chip.out, "q_xor", "exclude")
     found = isamine.audit(chip.out, mutants=5)
     before, mined, selected = report.read(chip.out), isa.read(chip.out), patterns.read(chip.out)
