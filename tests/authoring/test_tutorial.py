@@ -84,7 +84,7 @@ def test_a_user_s_term_is_verified_kept_and_counted(built, tmp_path):
     assert refuted.counterexample.device != refuted.counterexample.claimed
     assert propose(out, "SAT_U.D", SATURATION).verdict == "accepted"
     isamine.build(TUTORIAL / "msa.toml", out, only=["SAT_U.D"], skip=agent.STAGES)
-    assert records(out) == (lines + 1, {"SAT_U.D": ("accepted", "user")})
+    assert records(out) == (lines + 1, before | {"SAT_U.D": ("accepted", "user")})
 
 
 @needs_qemu

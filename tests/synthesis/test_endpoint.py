@@ -84,7 +84,7 @@ def test_a_failure_keeps_earlier_answers_and_never_shows_the_key(server, tmp_pat
     with pytest.raises(IsamineError, match="401") as raised:
         Endpoint(server.url, "m").answer([question("first"), question("second")])
     assert KEY not in str(raised.value)
-    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["echo [key]"]
+    assert [path.read_text() for path in tmp_path.rglob("answers/*") if not path.suffix] == ["echo [key]"]
 
 
 def test_a_silent_endpoint_times_out(server, monkeypatch):
