@@ -55,7 +55,8 @@ class Assembler:
         words = shlex.split(shown.strip().rpartition("\n")[2])
         features = [after for word, after in pairwise(words) if word == "-target-feature"]
         own = [word for each in features for word in ("-Xclang", "-target-feature", "-Xclang", each)]
-        self.compiler = Compiler(compiler.triple, (*own, *compiler.flags))
+        cpus = [f"-mcpu={after}" for word, after in pairwise(words) if word == "-target-cpu"]
+        self.compiler = Compiler(compiler.triple, (*own, *cpus, *compiler.flags))
 
     def codes(self, lines: Sequence[str]) -> dict[str, bytes]:
         """The bytes of those lines that it takes."""

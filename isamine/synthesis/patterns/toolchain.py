@@ -29,7 +29,9 @@ def vector(size: int) -> str:
     return f"unsigned char __attribute__((vector_size({size})))"
 
 
-def described(empty: Patterns, definitions: Sequence[Definition], least: int = _SIZES[0]) -> Patterns:
+def described(
+    empty: Patterns, definitions: Sequence[Definition], least: int = _SIZES[0], letters: Sequence[str] = LETTERS
+) -> Patterns:
     """`empty` with those facts. No value of fewer bytes than `least` is kept in a vector register."""
     compiler = objects.plain_compiler(empty)
     macros = dict(re.findall(r"#define (\w+) (.*)", compiler.run("", "-E", "-dM").output))
@@ -46,7 +48,7 @@ def described(empty: Patterns, definitions: Sequence[Definition], least: int = _
         return not compiler.run("\n".join(lines), "-O1", "-S", "-o", "-").failure
 
     usual = 16 if 16 in sizes else max(sizes, default=16)
-    if letter := next((each for each in LETTERS if holds(each, [usual])), None):
+    if letter := next((each for each in letters if holds(each, [usual])), None):
         held = sizes if holds(letter, sizes) else [size for size in sizes if holds(letter, [size])]
         count = len(registers.allocated(compiler, letter, max(held, default=usual)))
         found = found.model_copy(update={"constraints": dict.fromkeys(held, letter), "registers": count})

@@ -24,7 +24,8 @@ _ALONE = 4
 def offer(mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
     settings = operands.marked(operands.settings_of(empty.target))
     # What fits in a general register must not be forced into another between statements.
-    empty = toolchain.described(empty, mined.instructions, least=16)
+    # An encoding may reach only the lower half of the registers, which is what "x" gives where it exists.
+    empty = toolchain.described(empty, mined.instructions, least=16, letters=("x", *toolchain.LETTERS))
     lines = [(each, found) for each in mined.instructions if (found := operands.statement(each, settings))]
     passing = Constraints(empty, (place for _, line in lines for place in line.places), settings.prelude)
     return calling.offered(empty, [_Line(*pair, passing, settings) for pair in lines], costs, progress)
