@@ -240,7 +240,7 @@ class _Build:
         self.schedule.settle(rounds, request.findings.chapters, request if exchange.is_direct else None)
         with self.stages.run("corroboration"):
             rounds.corroborate(partial(routes.corroborate, request))
-        self.notices[:0] = self.schedule.notices
+        self.notices[:0] = [*rounds.notices, *self.schedule.notices]
         return list(rounds.cases.values())
 
     def _timing(self, request: routes.Request, instructions: Sequence[Instruction], mined: isa.Isa, kept: Kept) -> None:
@@ -386,7 +386,14 @@ def _command(order: Order, model: str) -> tuple[str, ...]:
 
 def _context(target: Target, device: Device, seed: int) -> str:
     """A digest of what every step of a build depends on."""
-    settings = target.toolchain, target.probe, target.device, target.elements, seed
+    settings = (
+        target.toolchain,
+        target.probe,
+        target.device,
+        target.elements,
+        seed,
+        toolchain.included(target.toolchain.flags),
+    )
     return digest(code_version(), toolchain.version(), device.name, device.evidence, device.absence, settings)
 
 

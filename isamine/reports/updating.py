@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 _ELSEWHERE = "Name another folder, or delete this one."
 UNTIMED = "The timing model is an earlier build's, and was made without"
-_UPDATED = "An update verified"
+_UPDATED = "This update verified"
 _RENEWED = (_UPDATED, "Not read: ", "No instruction has semantics.")
 """The beginnings of the notices that each build makes for the whole folder."""
 _EARLIER = "In an earlier build: "
@@ -185,11 +185,9 @@ def report(before: Earlier, new: Report, kept: Kept, added_lines: int) -> Report
     notices = [f"{_EARLIER}{notice}" for notice in before.notices if notice not in new.notices]
     # The kept drafts were not put to the compiler again.
     notices += [f"{_EARLIER}{failure}" for failure in old.failures if failure.stage == "corroboration"]
-    changed = f", {len(kept.outdated):,} of them because their entries had changed" * bool(kept.outdated)
-    update = (
-        f"{_UPDATED} {count:,} instructions{changed}, with the model {new.model or 'none'} and the seed {new.seed}."
-    )
-    notices[:0] = [f"{update} The other {len(kept.results):,} records are kept from earlier builds."] * bool(count)
+    changed = f" ({len(kept.outdated):,} because their entries had changed)" * bool(kept.outdated)
+    update = f"{_UPDATED} {count:,} of the instructions{changed}, with the model {new.model or 'none'} and the seed {new.seed}."
+    notices[:0] = [f"{update} Kept from earlier builds: {len(kept.results):,}."] * bool(count)
     return new.model_copy(
         update={
             "model": old.model or new.model,

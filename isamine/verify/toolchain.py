@@ -15,6 +15,9 @@ from isamine import cache
 from isamine.errors import IsamineError
 
 TIME_LIMIT = 900
+_INCLUDE = re.compile(r"(?:-I|-isystem|-iquote|-idirafter)(.*)")
+_HEADERS = [f"{'*/' * depth}*.{suffix}" for depth in range(3) for suffix in ("h", "inc")]
+"""Not the whole tree, since the folder may be a user's home."""
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("isamine.verify"), undefined=jinja2.StrictUndefined, trim_blocks=True
 )
@@ -79,10 +82,21 @@ class Compiler:
             errors.setdefault(part, re.sub(r" \[-W.*", "", message))
         return Outcome(done.stdout, errors, first_error(done))
 
+    def digest(self, *contents: str) -> str:
+        """Stands for these contents under this compiler, on any machine."""
+        return hashlib.sha256(repr((version(), self.triple, tuple(self.flags), contents)).encode()).hexdigest()[:32]
+
     def cached(self, *contents: str) -> Path:
         """The place in the cache for what this compiler makes of these contents. Ask `cache.has`, not `exists`."""
-        key = hashlib.sha256(repr((version(), self.triple, tuple(self.flags), contents)).encode()).hexdigest()
-        return cache.folder("probes") / key[:32]
+        return cache.folder("probes") / self.digest(*contents, *included(self.flags))
+
+
+def included(flags: Sequence[str]) -> list[str]:
+    """A line for each header in the folders that the flags add, which changes when the user edits it."""
+    pairs = zip(flags, (*flags[1:], ""), strict=False)
+    folders = [found[1] or following for flag, following in pairs if (found := _INCLUDE.fullmatch(flag))]
+    paths = (path for folder in folders for glob in _HEADERS for path in Path(folder).glob(glob) if path.is_file())
+    return sorted(f"{path} {status.st_size} {status.st_mtime_ns}" for path in paths for status in [path.stat()])
 
 
 def first_error(done: subprocess.CompletedProcess[str]) -> str | None:

@@ -43,6 +43,12 @@ def test_a_build_and_its_backend_outlive_any_damage(unbuilt, own):
         assert (again.notices, again.instructions) == (first.notices, first.instructions), kind
 
 
+def test_an_edited_header_is_compiled_again(unbuilt):
+    assert unbuilt.build(only=["q_xor"]).instructions[0].manual == "confirmed"
+    unbuilt.manual.write_text(unbuilt.manual.read_text().replace("a ^ b", "a | b"))
+    assert unbuilt.build(only=["q_xor"]).instructions[0].manual == "contradicted"
+
+
 @pytest.mark.parametrize("kind", ["emptied", "truncated", "overwritten"])
 def test_a_damaged_answer_is_asked_for_again(own, kind):
     asked = []

@@ -40,7 +40,7 @@ def test_only_keeps_all_else_even_with_an_empty_cache(chip, monkeypatch, tmp_pat
     assert (after.instructions, after.reviews, after.audit) == (before.instructions, before.reviews, found)
     assert (isa.read(chip.out), patterns.read(chip.out).patterns) == (mined, selected.patterns)
     assert [kernel.verdict for kernel in records.listing(chip.out).kernels] == ["accepted"]
-    assert recipe.read(chip.out).only == () and any("other 3 records are kept" in each for each in after.notices)
+    assert recipe.read(chip.out).only == () and any("Kept from earlier builds: 3." in each for each in after.notices)
     isamine.review(chip.out, "q_xor", None)
     assert model.read(chip.out) == timing and isamine.evaluate(chip.out, "q_xor", 5, 3) == 6
 

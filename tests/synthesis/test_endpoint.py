@@ -69,6 +69,7 @@ def test_an_answer_is_retried_and_then_cached(server):
     assert [Endpoint(server.url, "m").answer([question("q")]) for _ in range(2)] == [["a"], ["a"]]
     assert len(server.requests) == 3
     assert server.requests[0][1]["authorization"] == f"Bearer {KEY}"
+    assert not {"x-stainless-os", "x-stainless-arch", "x-stainless-runtime-version"} & set(server.requests[0][1])
 
 
 @pytest.mark.parametrize("body", ["not JSON", "[]", '{"choices": []}', '{"choices": [{"message": {"content": null}}]}'])

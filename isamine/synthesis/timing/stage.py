@@ -74,7 +74,7 @@ def human_lines(request: Request, out: Path) -> int:
     """The hand-written lines that measuring this target, or reading its loops, takes."""
     triple = request.target.toolchain.triple
     if host.dialect_of(request):
-        return count_lines(dialect.path_of(triple).read_text(encoding="utf-8"))
+        return count_lines(dialect.path_of(triple).read_text(encoding="utf-8")) + readings.human_lines(triple)
     return readings.human_lines(triple) if model.read(out).can_predict else 0
 
 
