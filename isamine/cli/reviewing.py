@@ -14,6 +14,7 @@ from isamine.cli.terminal import progress_bars, say
 from isamine.errors import InputError
 
 if TYPE_CHECKING:
+    from isamine.backends.isa import Side
     from isamine.reports.differences import Diff
     from isamine.reports.exports import Format
     from isamine.reports.report import Decision, Review
@@ -31,6 +32,9 @@ def review(
     question: Annotated[bool, typer.Option("--question", help="It needs another look.")] = False,
     exclude: Annotated[bool, typer.Option("--exclude", help="Keep it out of the backend.")] = False,
     clear: Annotated[bool, typer.Option("--clear", help="Take the decision back.")] = False,
+    side: Annotated[
+        str | None, typer.Option(metavar="manual|simulator", help="In a dispute, whom compiled code believes.")
+    ] = None,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")] = None,
     by: Annotated[str | None, typer.Option(metavar="WHO", envvar="ISAMINE_REVIEWER", help="Who decided.")] = None,
     fail_on_stale: Annotated[bool, typer.Option("--fail-on-stale", help="Exit with 1 if a decision is stale.")] = False,
@@ -39,15 +43,20 @@ def review(
     """Record a decision on instructions in DIR/review.toml. With no NAME, list the decisions."""
     flags: dict[Decision | None, bool] = {"approve": approve, "question": question, "exclude": exclude, None: clear}
     chosen = [decision for decision, given in flags.items() if given]
+    chosen += ["approve"] if side and not chosen else []
     if names and len(chosen) != 1:
-        raise InputError("Give one of --approve, --question, --exclude and --clear.")
+        raise InputError("Give one of --approve, --question, --exclude and --clear, or --side.")
     if not names and (chosen or note is not None):
         raise InputError("Name the instructions to decide on.")
     from isamine.reports import reviewing
 
-    found = reviewing.review(directory, names, chosen[0], note=note, by=by) if names else reviewing.reviews(directory)
+    if names:
+        found = reviewing.review(directory, names, chosen[0], side=cast("Side | None", side), note=note, by=by)
+    else:
+        found = reviewing.reviews(directory)
     if as_json:
-        say(json.dumps({key: each.model_dump() for key, each in found.items()}))
+        records = {key: each.model_dump(exclude=None if each.side else {"side"}) for key, each in found.items()}
+        say(json.dumps(records))
     else:
         say(*(list(_reviews(found)) or ["Cleared." if clear else "No decisions yet."]))
     if fail_on_stale and any(each.stale for each in found.values()):
@@ -56,7 +65,8 @@ def review(
 
 def _reviews(reviews: Mapping[str, "Review"]) -> Iterator[str]:
     for key, each in reviews.items():
-        yield " ".join(f"{each.decision} {key}{f' (by {each.by})' if each.by else ''}".split())
+        side = f", on the {each.side}'s side" if each.side else ""
+        yield " ".join(f"{each.decision} {key}{side}{f' (by {each.by})' if each.by else ''}".split())
         yield from (f"  | {line}" for line in each.note.splitlines())
         if each.stale:
             yield f"  stale: {each.stale}"

@@ -72,7 +72,7 @@ def write(
     out = stages.out
     # The recipe of someone else's folder may be refused, and that must happen before anything is written.
     target, stale, before = target or recipe.target(out), notices(out), _patterns_text(out)
-    _write_sets(stages, _excluded(report), mined, read_timed(out))
+    _write_sets(stages, _excluded(report), isa.sided(mined, _sides(report)), read_timed(out))
     with stages.run("patterns", patterns.PATH, *exports.PATHS):
         if stages.error("facts") and hasattr(plugins.load(target, "probe", "route", routes.__name__), "facts"):
             raise IsamineError("Code would be scheduled without the hazards, since the stage 'facts' failed.")
@@ -93,9 +93,10 @@ def write(
 
 
 def amend(stages: Stages, earlier: Report, report: Report, mined: isa.Isa, progress: Progress) -> Report:
-    """Does nothing unless the reviews exclude other instructions than they did in the earlier report."""
+    """Does nothing unless the reviews exclude other instructions, or take other sides, than they did before."""
     excluded = _excluded(report)
-    if excluded != _excluded(earlier) or bool(excluded) != (stages.out / MINED).exists():
+    is_changed = (excluded, _sides(report)) != (_excluded(earlier), _sides(earlier))
+    if is_changed or bool(excluded) != (stages.out / MINED).exists():
         return write(stages, report, mined, None, progress)
     return report
 
@@ -108,6 +109,10 @@ def _excluded(report: Report) -> set[str]:
     """The names and the keys of the forms that reviews exclude."""
     keys = {key for key, review in report.reviews.items() if review.decision == "exclude"}
     return keys | {form.key for each in report.instructions if each.name in keys for form in each.forms}
+
+
+def _sides(report: Report) -> dict[str, isa.Side]:
+    return {key: review.side for key, review in report.reviews.items() if review.side and not review.stale}
 
 
 def _write_sets(stages: Stages, excluded: set[str], mined: isa.Isa, timed: TimingModel | None) -> None:

@@ -1,12 +1,13 @@
 """`review.toml`: people's decisions, each with the semantics that it was made on."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
+from isamine.backends.isa import Side
 from isamine.corpora import toml
 from isamine.errors import InputError
 from isamine.ir.operands import Operand, Signature
@@ -15,6 +16,7 @@ from isamine.knowledge.entries import Record
 from isamine.knowledge.results import Result
 from isamine.reports.meaning import Meaning, Witness, compare
 from isamine.reports.report import Decision, Report, Review, variants
+from isamine.text import read_text
 
 PATH = Path("review.toml")
 _HEADER = "# Decisions on instructions, written by `isamine review`. Keep this file in version control.\nformat = 1\n"
@@ -28,11 +30,14 @@ class Seen(Record):
     reads: _Operands
     writes: _Operands
     term: str
+    stated: str | None = None
+    """The manual's term, where a side was taken."""
 
     @classmethod
-    def of(cls, result: Result) -> "Seen":
+    def of(cls, result: Result, sided: bool) -> "Seen":
         reads, writes = (tuple(f"{each.name}:{each.bits}" for each in side) for side in (result.reads, result.writes))
-        return cls(form=result.form, reads=reads, writes=writes, term=result.term or "")
+        stated = result.stated if sided else None
+        return cls(form=result.form, reads=reads, writes=writes, term=result.term or "", stated=stated)
 
     @property
     def meaning(self) -> Meaning:
@@ -45,25 +50,26 @@ class Seen(Record):
 
 class Decided(Record):
     decision: Decision
+    side: Side | None = None
     note: str = ""
     by: str = ""
     seen: tuple[Seen, ...] = ()
 
 
 class Decisions(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     instructions: dict[str, Decided] = Field(default_factory=dict)
 
 
-def seen(result: Result) -> tuple[Seen, ...]:
-    return tuple(Seen.of(each) for each in variants(result) if each.term)
+def seen(result: Result, sided: bool = False) -> tuple[Seen, ...]:
+    return tuple(Seen.of(each, sided) for each in variants(result) if each.term)
 
 
 def read(out: Path) -> dict[str, Decided]:
     """The decisions in a folder, by name or by `NAME@FORM`."""
     path = out / PATH
     try:
-        return Decisions.model_validate(toml.tables(path, _text(out), known=1)).instructions
+        return Decisions.model_validate(toml.tables(path, _text(out), known=2)).instructions
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
@@ -79,6 +85,9 @@ def update(out: Path, changes: Mapping[str, Decided | None]) -> None:
         tables.pop(key, None)
         if decided:
             tables[key] = decided.model_dump(mode="json", exclude_defaults=True)
+    # Without a side the file stays one that colleagues with an earlier release can read.
+    if any(decided and decided.side for decided in changes.values()):
+        document["format"] = 2
     ordered = tomlkit.table(is_super_table=True)
     for key in sorted(tables):
         ordered.append(key, tables[key])
@@ -89,20 +98,29 @@ def update(out: Path, changes: Mapping[str, Decided | None]) -> None:
 def reviews(decisions: Mapping[str, Decided], report: Report) -> dict[str, Review]:
     """The decisions that concern a build, each checked against the semantics that it has now."""
     results = report.by_key
-    return {
-        key: Review(decision=each.decision, note=each.note, by=each.by, stale=_stale(each.seen, results[key]))
-        for key, each in decisions.items()
-        if key in results
-    }
+    return {key: as_review(each, _stale(each, results[key])) for key, each in decisions.items() if key in results}
 
 
-def _stale(before: Sequence[Seen], result: Result) -> str | None:
-    then = {each.form: each.meaning for each in before}
+def as_review(decided: Decided, stale: str | None) -> Review:
+    return Review(decision=decided.decision, side=decided.side, note=decided.note, by=decided.by, stale=stale)
+
+
+def _stale(decided: Decided, result: Result) -> str | None:
+    then = {each.form: each.meaning for each in decided.seen}
     now = {each.form: Meaning(each.term, each.signature) for each in variants(result) if each.term}
     for form in then | now:
         if change := _change(then.get(form), now.get(form)):
             return f"{form}: {change}" if form else change
+    stated = {each.form: each.stated for each in variants(result)}
+    for before in decided.seen if decided.side else ():
+        was, text = before.stated, stated[before.form]
+        if was != text and not (was and text and _is_same(before.meaning, was, now[before.form], text)):
+            return "The manual's side of the dispute has changed."
     return None
+
+
+def _is_same(before: Meaning, was: str, after: Meaning, text: str) -> bool:
+    return compare(before._replace(term=was), after._replace(term=text)) == "same"
 
 
 def _change(before: Meaning | None, after: Meaning | None) -> str | None:
@@ -125,9 +143,4 @@ def _change(before: Meaning | None, after: Meaning | None) -> str | None:
 
 
 def _text(out: Path) -> str:
-    try:
-        return (out / PATH).read_text(encoding="utf-8-sig")
-    except (FileNotFoundError, NotADirectoryError):
-        return ""
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"{out / PATH} cannot be read as UTF-8 text: {error}") from None
+    return read_text(out / PATH) if (out / PATH).exists() else ""

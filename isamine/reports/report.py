@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 from pydantic import Field
 
+from isamine.backends.isa import Side
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
 from isamine.knowledge.results import REFUTED, Audit, Evidence, Result, Verdict
@@ -19,6 +20,8 @@ class Review(Record):
     """A person's decision on an instruction or on one of its forms. It never changes a verdict."""
 
     decision: Decision
+    side: Side | None = None
+    """In a dispute, whom compiled code believes. A stale review takes no side."""
     note: str = ""
     by: str = ""
     stale: str | None = None

@@ -1,16 +1,18 @@
 """Records people's decisions on a build's instructions, and brings its outputs into line with them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from os import PathLike
 from pathlib import Path
 from typing import get_args
 
+from isamine.backends.isa import Side
 from isamine.errors import InputError, did_you_mean
 from isamine.knowledge import folder
+from isamine.knowledge.results import Result
 from isamine.reports import decisions, publishing, report
 from isamine.reports.decisions import Decided
-from isamine.reports.report import Decision, Review
+from isamine.reports.report import Decision, Review, variants
 
 ABSENT = "This build has no such instruction."
 
@@ -20,15 +22,19 @@ def review(
     names: str | Sequence[str],
     decision: Decision | None,
     *,
+    side: Side | None = None,
     note: str | None = None,
     by: str | None = None,
 ) -> dict[str, Review]:
     """Records a decision on each name, `NAME@FORM` or glob, and returns those reviews. `None` removes the decision.
 
-    A note or a reviewer that is not given stays as it was, if the decision is the same.
+    `side` says whom compiled code believes where the manual and a simulator disagree. A side, a note or a reviewer that
+    is not given stays as it was, if the decision is the same.
     """
     if decision is not None and decision not in get_args(Decision):
         raise InputError(f"A decision is one of {', '.join(get_args(Decision))}, not {decision}.")
+    if side is not None and (side not in get_args(Side) or decision in (None, "exclude")):
+        raise InputError(f"A side is {' or '.join(get_args(Side))}, and goes with approving or questioning.")
     out = Path(directory)
     if not (out / report.PATH).exists():
         report.read(out)  # It says what is missing, before the lock makes the folder.
@@ -38,6 +44,8 @@ def review(
         results = built.by_key
         patterns = [names] if isinstance(names, str) else names
         keys = [key for pattern in patterns for key in _matching(pattern, results if decision else earlier, decision)]
+        if side:
+            keys = [key for pattern in patterns for key in _disputed(pattern, results, side)]
         changes: dict[str, Decided | None] = dict.fromkeys(keys)
         if decision:
             for key in keys:
@@ -46,9 +54,10 @@ def review(
                 )
                 changes[key] = Decided(
                     decision=decision,
+                    side=side or kept.side,
                     note=kept.note if note is None else _as_text(note),
                     by=kept.by if by is None else _as_text(by),
-                    seen=decisions.seen(results[key]),
+                    seen=decisions.seen(results[key], bool(side or kept.side)),
                 )
         decisions.update(out, changes)
         return {key: each for key, each in publishing.publish(out, built).reviews.items() if key in changes}
@@ -63,10 +72,7 @@ def reviews(directory: str | PathLike[str]) -> dict[str, Review]:
         with folder.lock(out):
             publishing.check(out)
             current = publishing.publish(out, report.read(out)).reviews
-    return {
-        key: current.get(key) or Review(decision=each.decision, note=each.note, by=each.by, stale=ABSENT)
-        for key, each in decided.items()
-    }
+    return {key: current.get(key) or decisions.as_review(each, ABSENT) for key, each in decided.items()}
 
 
 def _matching(pattern: str, keys: Collection[str], decision: Decision | None) -> list[str]:
@@ -78,6 +84,20 @@ def _matching(pattern: str, keys: Collection[str], decision: Decision | None) ->
         near = did_you_mean(pattern, keys)
         raise InputError(f"No {'instruction of this build' if decision else 'decision'} matches {pattern}.{near}")
     return found
+
+
+def _disputed(pattern: str, results: Mapping[str, Result], side: Side) -> list[str]:
+    """Those that match and have that side to take."""
+    keys = [key for key in _matching(pattern, results, "approve") if results[key].manual == "disputed"]
+    if not keys:
+        raise InputError(f"The manual and the simulator do not disagree on {pattern}, so there is no side to take.")
+    for key in keys:
+        forms = [form for form in variants(results[key]) if form.manual == "disputed"]
+        if not any(form.term for form in forms):
+            raise InputError(f"{key} has no accepted semantics, so it is in the backend on neither side.")
+        if side == "manual" and not any(form.stated for form in forms):
+            raise InputError(f"The manual's text for {key} gives no term, so its side cannot be taken.")
+    return keys
 
 
 def _as_text(argument: str) -> str:

@@ -165,7 +165,7 @@ def test_a_file_edited_on_windows_is_obeyed_and_keeps_decisions_on_absent_names(
     ("text", "cause"),
     [
         ("<<<<<<< ours\n", "merge conflict"),
-        ("format = 2\n", "Upgrade"),
+        ("format = 3\n", "Upgrade"),
         ('[instructions.a]\ndecision = "maybe"\n', "instructions.a.decision"),
     ],
 )
