@@ -186,7 +186,8 @@ def report(before: Earlier, new: Report, kept: Kept, added_lines: int) -> Report
     # The kept drafts were not put to the compiler again.
     notices += [f"{_EARLIER}{failure}" for failure in old.failures if failure.stage == "corroboration"]
     changed = f" ({len(kept.outdated):,} because their entries had changed)" * bool(kept.outdated)
-    update = f"{_UPDATED} {count:,} of the instructions{changed}, with the model {new.model or 'none'} and the seed {new.seed}."
+    means = f"with the model {new.model or 'none'} and the seed {new.seed}"
+    update = f"{_UPDATED} {count:,} of the instructions{changed}, {means}."
     notices[:0] = [f"{update} Kept from earlier builds: {len(kept.results):,}."] * bool(count)
     return new.model_copy(
         update={
