@@ -31,7 +31,7 @@ class Addressing(Record):
     address, and any other word an unknown."""
     loads: str = ""
     stores: str = ""
-    """Patterns of lines, for a model whose steps do not say."""
+    """Patterns of lines, beside those that the model's steps show. A step does not show a load that costs nothing."""
     sizes: dict[str, int] = Field(default_factory=dict)
     """The bytes of an access, by the first pattern that is found in its line."""
     variant: int | None = None
@@ -74,7 +74,7 @@ class Access(NamedTuple):
     """The part of the address that its base register gives."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Instruction:
     text: str
     step: Step
@@ -119,8 +119,10 @@ class Tracer:
         return {number: access for number, access in accesses if access}
 
     def counted(self) -> set[Hashable]:
-        """The first values of the registers that the loop has added to."""
-        return {name for name, value in self._values.items() if (name, 1) in value and len(value) > 1}
+        """The first values of the registers and variables that the loop has added to."""
+        firsts = [(unknown(name), value) for name, value in self._values.items()]
+        firsts += ((self._opaque(address), value) for address, value in self._memory.items())
+        return {name for first, value in firsts if first < value for name, _ in first}
 
     def _run(self, number: int, instruction: Instruction) -> Access | None:
         parts, step = instruction.address, instruction.step

@@ -4,12 +4,14 @@ Addresses that start from different pointers are taken to be in different arrays
 """
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from isamine.backends.timing.addresses import (
     ONE,
+    ZERO,
     Access,
     Addressing,
     Instruction,
@@ -27,13 +29,13 @@ _WARM = 3
 """Iterations after which a pointer that is handed from register to register has reached them all."""
 _MOST_PAIRS = 250_000
 _WIDEST = 64
+_BY_DATA = "may load what {store} stored, at an address that depends on data"
 
 
 @dataclass(frozen=True)
-class _Stream:
+class _Walk:
     """The accesses of one instruction in three iterations that follow each other."""
 
-    number: int
     accesses: tuple[Access, ...]
 
     @cached_property
@@ -47,35 +49,63 @@ class _Stream:
         return minus(second, first) if minus(second, first) == minus(third, second) else None
 
     @cached_property
+    def parts(self) -> tuple[Sum, int]:
+        """Its unknowns, and its constant."""
+        return frozenset(pair for pair in self.address if pair[0] != ONE), dict(self.address).get(ONE, 0)
+
+    @cached_property
     def pointers(self) -> set[Hashable]:
         """The unknowns that may be where its array starts."""
         return {name for name, factor in self.address if factor == 1 and name != ONE}
+
+
+class _Stream(NamedTuple):
+    number: int
+    walk: _Walk
 
 
 class Dependences:
     def __init__(self, addressing: Addressing, register: Callable[[str], str | None], triple: str) -> None:
         self.addressing, self._register, self._triple = addressing, register, triple
         self._instructions: dict[str, Instruction] = {}
+        self._resting: dict[Instruction, tuple[set[Hashable], _Walk]] = {}
+        """The registers of each line's address, and its accesses in a loop that writes none of them."""
         self._sizes: dict[str, int] = {}
 
     def note(self, text: str, step: Step) -> Instruction:
-        mnemonic, *operands = text.lower().split()
+        mnemonic, *operands = re.sub(r"^\{\w+\}", "", text.lower()).split()
         text = f"{mnemonic} {''.join(operands)}"
-        return self._instructions.setdefault(text, Instruction(text, step, self.addressing))
+        if text not in self._instructions:
+            line = self._instructions[text] = Instruction(text, step, self.addressing)
+            parts = line.address
+            if (line.loads or line.stores) and parts.keys().isdisjoint(("before", "after")):
+                access = Tracer(self._register).iteration([line])[0]
+                if not any(isinstance(name, int) for name, _ in access.address):  # Such a name is one tracer's own.
+                    self._resting[line] = {name for name, _ in access.address}, _Walk((access,) * 3)
+        return self._instructions[text]
 
     def doubts(
         self, lines: Sequence[Line], body: Sequence[Instruction], edges: Callable[[], Sequence[Sequence[Edge]]]
     ) -> Iterator[str]:
         """A sentence for each load that may wait for a store in a way that the model's `edges` do not show."""
-        loads, stores = (sum(getattr(line, kind) for line in body) for kind in ("loads", "stores"))
-        if loads * stores > _MOST_PAIRS:
+        loads, stores = [line for line in body if line.loads], [line for line in body if line.stores]
+        if len(loads) * len(stores) > _MOST_PAIRS:
             yield "The loop has too many loads and stores to rule out dependences through memory."
         elif loads and stores:
-            loop = _Loop(body, self._register, self._size, edges)
+            loop = _Loop(body, *self._streams(body, {*loads, *stores}), self._size, edges)
             for load, store, reason in loop.unfollowed():
                 reader, writer = (f"{lines[n].text.split()[0]} (line {lines[n].number})" for n in (load, store))
                 reason = reason.format(store="it" if load == store else writer)
                 yield f"{reader} {reason}. The model does not follow this dependence through memory."
+
+    def _streams(self, body: Sequence[Instruction], accessing: Set[Instruction]) -> tuple[list[_Stream], Set[Hashable]]:
+        """With the unknowns that the loop counts on from. Where no address can change, no iteration need be traced."""
+        written = {place.name for line in body for place in line.step.writes}
+        if all(line in self._resting and written.isdisjoint(self._resting[line][0]) for line in accessing):
+            return [_Stream(n, self._resting[line][1]) for n, line in enumerate(body) if line in accessing], set()
+        tracer = Tracer(self._register)
+        traces = [tracer.iteration(body) for _ in range(_WARM + 3)][_WARM:]
+        return [_Stream(n, _Walk(tuple(trace[n] for trace in traces))) for n in traces[0]], tracer.counted()
 
     def _size(self, instruction: Instruction) -> int:
         """The assembler is slow to start, so it is asked only now, and for every line that is known."""
@@ -97,15 +127,13 @@ class _Loop:
     def __init__(
         self,
         body: Sequence[Instruction],
-        register: Callable[[str], str | None],
+        streams: Sequence[_Stream],
+        moving: Set[Hashable],
         size: Callable[[Instruction], int],
         edges: Callable[[], Sequence[Sequence[Edge]]],
     ) -> None:
         self._body, self._size, self._find_edges = body, size, edges
-        tracer = Tracer(register)
-        traces = [tracer.iteration(body) for _ in range(_WARM + 3)][_WARM:]
-        self._moving = tracer.counted()
-        self._streams = [_Stream(number, tuple(trace[number] for trace in traces)) for number in traces[0]]
+        self._streams, self._moving = streams, moving
 
     @cached_property
     def _edges(self) -> Sequence[Sequence[Edge]]:
@@ -115,7 +143,7 @@ class _Loop:
         """The load, the store, and what the one does with the other."""
         stores = [stream for stream in self._streams if self._body[stream.number].stores]
         for load in (stream for stream in self._streams if self._body[stream.number].loads):
-            related = [store for store in stores if _share_an_array(load, store, self._moving)]
+            related = [store for store in stores if _may_meet(load.walk, store.walk, self._moving)]
             met = [(*meeting, store) for store in related if (meeting := self._meeting(load, store))]
             if met:
                 distance, offset, store = min(met, key=lambda found: (found[0], -found[2].number))
@@ -137,9 +165,9 @@ class _Loop:
         """The fewest iterations after which the load touches the store's bytes, and how far into those it starts."""
         nearest = int(store.number >= load.number)
         distances = [0, 1, 2][nearest:]
-        gaps = [constant(minus(load.accesses[distance].address, store.address)) for distance in distances]
-        apart, stride = minus(load.address, store.address), load.stride
-        if stride and stride == store.stride:
+        gaps = [constant(minus(load.walk.accesses[distance].address, store.walk.address)) for distance in distances]
+        apart, stride = minus(load.walk.address, store.walk.address), load.walk.stride
+        if stride and stride == store.walk.stride:
             # The gap after d iterations is `apart + d * stride`, so few distances can bring it near 0.
             name, factor = max(stride, key=lambda pair: pair[0] != ONE)
             reach = (self._width(load) + self._width(store)) // abs(factor) + 1 if name == ONE else 0
@@ -159,31 +187,49 @@ class _Loop:
             common = min(offset + read, written) - max(offset, 0)
             return f"loads {read} bytes, of which only {common} are what {{store}} stored{when}"
         step = self._body[load.number].step
+        if load is store and load.walk.stride == ZERO:
+            return None  # The form was timed in this very chain.
         is_named = any(place in self._body[store.number].step.writes for place, _ in step.reads if place.through)
         if is_named and any((source, back) == (store.number, distance) for source, _, back in self._edges[load.number]):
             return None
         return f"loads what {{store}} stored{when}"
 
+    def _is_settled(self, load: _Stream, store: _Stream) -> bool:
+        """For two with one stride, whether `_meeting` has seen every distance at which they could meet."""
+        apart, stride = dict(minus(load.walk.address, store.walk.address)), dict(load.walk.stride or ZERO)
+        if stride.keys() <= {ONE}:
+            return apart.keys() <= {ONE}
+        # A stride in a register is taken to step over whatever the loop updates in place, as a row's length does.
+        if ONE in apart and not all(stream.walk.address in self._updated for stream in (load, store)):
+            return False
+        return apart.keys() <= {ONE} or (len(stride) == 1 and apart.keys() <= {ONE, *stride})
+
+    @cached_property
+    def _updated(self) -> set[Sum]:
+        loaded = {stream.walk.address for stream in self._streams if self._body[stream.number].loads}
+        return loaded & {stream.walk.address for stream in self._streams if self._body[stream.number].stores}
+
     def _possible(self, load: _Stream, store: _Stream) -> str | None:
         """Why a dependence cannot be ruled out, unless it can."""
-        gap = constant(minus(load.address, store.address))
-        if load.stride is None or store.stride is None:
+        gap = constant(minus(load.walk.address, store.walk.address))
+        if load.walk.stride is None or store.walk.stride is None:
             # The fields of a record that a loaded pointer leads to do not overlap those of another record.
-            is_field = gap is not None and len([name for name, _ in load.address if name != ONE]) == 1
-            if gap is not None and is_field and load.pointers and not -self._width(load) < gap < self._width(store):
-                return None
-            return "may load what {store} stored, at an address that depends on data"
-        if load.stride == store.stride:
-            return "may load what {store} stored, at a distance that is not known" if gap is None else None
+            if gap is not None and len(load.walk.parts[0]) == len(load.walk.pointers) == 1:
+                return _BY_DATA if -self._width(load) < gap < self._width(store) else None
+            return _BY_DATA
+        if load.walk.stride == store.walk.stride:
+            return None if self._is_settled(load, store) else "may load what {store} stored, at an unknown distance"
         # Two walks that cross, or one that passes a fixed place, meet once at most.
-        steps = constant(load.stride), constant(store.stride)
+        steps = constant(load.walk.stride), constant(store.walk.stride)
         if 0 in steps or (steps[0] and steps[1] and steps[0] * steps[1] < 0):
             return None
         return "may load what {store} stored, as the two walk one array at different speeds"
 
 
-def _share_an_array(load: _Stream, store: _Stream, moving: Collection[Hashable]) -> bool:
-    """Whether two addresses start from one pointer. `moving` are the unknowns that the loop counts on from."""
+def _may_meet(load: _Walk, store: _Walk, moving: Set[Hashable]) -> bool:
+    """Whether two addresses start from one pointer, and are not fixed far apart."""
+    if load.stride == ZERO == store.stride and load.parts[0] == store.parts[0]:
+        return abs(load.parts[1] - store.parts[1]) < _WIDEST
     if any(constant(minus(access.address, store.address)) is not None for access in load.accesses):
         return True
     shared, own = load.pointers & store.pointers, (load.pointers - store.pointers, store.pointers - load.pointers)
@@ -194,6 +240,6 @@ def _share_an_array(load: _Stream, store: _Stream, moving: Collection[Hashable])
     if all(any(isinstance(name, Symbol) for name in names) for names in own):
         return False
     # Either register of a sum may be the index. It is the base register only if that moves and the others stand still.
-    in_bases = shared.intersection(*({name for name, _ in stream.accesses[0].base} for stream in (load, store)))
+    in_bases = shared.intersection(*({name for name, _ in walk.accesses[0].base} for walk in (load, store)))
     stand_still = load.stride is not None and store.stride is not None and all(n not in moving for n in own[0] | own[1])
     return bool(in_bases) and not (stand_still and all(name in moving for name in in_bases))
