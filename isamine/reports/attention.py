@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from isamine.knowledge.results import Result, Standing, Verdict
+from isamine.reports.errata import mismatches
 from isamine.reports.report import Report, variants
 
 _CAUSES_SHOWN = 3
@@ -39,6 +40,7 @@ def concerns(report: Report) -> list[Concern]:
         ("stale", "Changed in meaning since they were reviewed", True, stale),
         ("errata", "The device contradicts the manual", True, _refuted("contradicted")),
         ("disputed", "The simulator and the manual disagree, and either may be wrong", True, _refuted("disputed")),
+        ("encodings", "The toolchain does not confirm the manual's encoding", True, _misencoded),
         ("rejected", "Every proposal was refuted", True, _rejected),
         ("questioned", "Questioned by a reviewer", True, questioned),
         ("inconclusive", "The device could not tell", False, _with("inconclusive")),
@@ -86,6 +88,10 @@ def _refuted(standing: Standing) -> _Causes:
         return [cause] if result.manual == standing else []
 
     return causes
+
+
+def _misencoded(result: Result) -> list[None]:
+    return [None for _ in mismatches(result)]
 
 
 def _unchecked(result: Result) -> list[None]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from isamine.knowledge import files
 from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Encoding
 from isamine.knowledge.results import REFUTED, Result
 from isamine.reports import lanes, rendering
 from isamine.reports.report import Report, variants
@@ -51,10 +52,18 @@ def families(found: Sequence[Erratum]) -> list[list[int]]:
     return sorted(sharing.values(), key=len, reverse=True)
 
 
+def mismatches(result: Result) -> list[Encoding]:
+    """The encodings of an instruction that the toolchain's machine code differs from."""
+    return [encoding for encoding in result.encodings if encoding.mismatch]
+
+
 def markdown(report: Report) -> str:
     found = list(errata(report))
     shared = [places for places in families(found) if len(places) > 1 and found[places[0]].result.edits]
-    return rendering.markdown("errata.md.j2", report=report, errata=found, shared=shared, table=lanes.counterexample)
+    encodings = [(result.name, encoding) for result in report.instructions for encoding in mismatches(result)]
+    return rendering.markdown(
+        "errata.md.j2", report=report, errata=found, shared=shared, encodings=encodings, table=lanes.counterexample
+    )
 
 
 def write(out: Path, report: Report) -> None:

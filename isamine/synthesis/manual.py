@@ -19,6 +19,7 @@ from isamine.synthesis.library import Library
 from isamine.verify import inputs
 from isamine.verify.confined import allowed
 from isamine.verify.recorded import Recorded
+from isamine.verify.routes.intrinsic import SUBSTITUTED
 from isamine.verify.trial import Trial
 
 MAX_READINGS = 96
@@ -128,7 +129,10 @@ def _refutation(trial: Trial, tried: Sequence[Execution], general: Sequence[str]
     found = Refutation(best.semantics, None, (), ordinary=_is_ordinary(trial, best))
     if leaves_undefined(entry.pseudocode.text if entry.pseudocode else ""):
         return replace(found, excuses=("it leaves a result undefined",))
-    if prose.is_composite(entry) and not found.ordinary:
+    # A compiler's rewriting of integer arithmetic is exact. That of floats need not be, on NaNs and signed zeros.
+    substituted = any(limit.endswith(SUBSTITUTED) for limit in trial.instruction.limits)
+    is_sequence = prose.is_composite(entry) or (substituted and any(term.format for term in best.semantics.terms))
+    if is_sequence and not found.ordinary:
         return replace(found, excuses=("it is a sequence, whose corner cases are the toolchain's choice",))
 
     clauses = prose.clauses(entry, general)

@@ -8,6 +8,7 @@ from isamine.knowledge.results import REFUTED, Evidence, Operand, Result, Standi
 from isamine.synthesis.case import Case
 
 UNFOUND = "No proposer found semantics that fit the device's examples."
+_NAMED = 4
 
 
 def result(case: Case) -> Result:
@@ -92,9 +93,12 @@ def _summed(forms: Sequence[Result]) -> Result:
 
 
 def notices(results: Sequence[Result], absence: str | None) -> list[str]:
-    """The main reasons why instructions went untested, each with its count."""
+    """The main reasons why instructions went untested, each with its count, and the encodings in doubt."""
     reasons = Counter((each.forms or [each])[0].reason for each in results if each.verdict == "untested")
     lines = [f"{count:,} of {len(results):,} are untested. {reason}" for reason, count in reasons.most_common(3)]
+    if names := [result.name for result in results if any(encoding.mismatch for encoding in result.encodings)]:
+        listed = ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+        lines.append(f"The toolchain does not confirm the manual's encoding of {listed}. See errata.md.")
     return [absence, *lines] if absence and not any(absence in line for line in lines) else lines
 
 

@@ -14,10 +14,17 @@ _ENOUGH = 8
 @dataclass(frozen=True)
 class Checked:
     encoding: Encoding
-    """As it goes into the backend."""
     fault: str | None = None
     """Why the assembler disagrees with the manual."""
     mended: bool = False
+    compared: bool = True
+    """Whether there was both a layout and a line of assembly."""
+
+    @property
+    def marked(self) -> Encoding:
+        """As it goes into the backend."""
+        differs = self.fault and self.compared and not self.mended
+        return self.encoding.model_copy(update={"mismatch": self.fault}) if differs else self.encoding
 
     @property
     def remark(self) -> str | None:
@@ -68,7 +75,8 @@ def check(mined: Mapping[str, Iterable[Encoding]], lines: Mapping[str, Sequence[
 
     def checked(encoding: Encoding, name: str) -> Checked:
         if (move := moves[encoding.format]) is None or not lines[name]:
-            return Checked(encoding, disagreement(encoding, lines[name]))
+            compared = bool(lines[name]) and any(field.value is not None for field in encoding.fields)
+            return Checked(encoding, disagreement(encoding, lines[name]), compared=compared)
         old = next(field for field in encoding.fields if field.name == move[0])
         fault = f"LLVM has {old.name} in bits {old.high + move[1]}:{old.low + move[1]}, not {old.high}:{old.low}"
         return Checked(_moved(encoding, *move), fault, True)

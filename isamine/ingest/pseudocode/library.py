@@ -1,6 +1,5 @@
 """The helper functions that manuals use without defining them, known by the words in their names."""
 
-import inspect
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -16,17 +15,7 @@ Helper = Callable[..., Value]
 """Called with the evaluator, the match of its name, and the arguments."""
 JOINED = "(joined)"
 """The helper behind an operator that joins bits, the left ones above the right."""
-_ARITIES = {"sqrt": 1, "fma": 3}
-"""Of the term language's functions whose Python signatures do not tell."""
-
-
-@cache
-def _takes(function: Callable[..., object], count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*range(count))
-    except TypeError:
-        return False
-    return True
+_takes = cache(build.takes)
 
 
 def miscalled(name: str, args: Sequence[object]) -> NotUnderstood:
@@ -35,7 +24,7 @@ def miscalled(name: str, args: Sequence[object]) -> NotUnderstood:
 
 def builtin(name: str, *args: build.Value, **options: object) -> Term:
     """Applies one of the term language's functions to as many arguments as a text gives it."""
-    if not _takes(build.FUNCTIONS[name], len(args)) or _ARITIES.get(name, len(args)) != len(args):
+    if not _takes(build.FUNCTIONS[name], len(args)):
         raise miscalled(name, args)
     return build.FUNCTIONS[name](*args, **options)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from isamine.ingest.pseudocode import typed
 from isamine.ingest.pseudocode.bitstrings import Typed, join
 from isamine.ingest.pseudocode.expressions import Value, static
-from isamine.ingest.pseudocode.library import Library
+from isamine.ingest.pseudocode.library import Library, builtin
 from isamine.ingest.pseudocode.minifloats import MINIFLOATS, narrowed, widened
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir import build, floats, types
@@ -130,10 +130,11 @@ def _is_even(machine: typed.Machine, name: re.Match[str], value: Value) -> Value
 
 
 @_helper(r"f?(?P<name>abs|min|max|trunc|floor|ceil)")
-def _exact(machine: typed.Machine, name: re.Match[str], *values: Value) -> Value:
+def _exact(machine: typed.Machine, name: re.Match[str], first: Value, *rest: Value) -> Value:
+    values = (first, *rest)
     type = machine.common(values[0], values[-1])
     numbers = [machine.number(machine.convert(value, type)) for value in values]
-    return typed.typed(build.FUNCTIONS[name["name"]](*numbers), type)
+    return typed.typed(builtin(name["name"], *numbers), type)
 
 
 @_helper(r"fma")
