@@ -55,7 +55,13 @@ def read(path: Path) -> bytes | None:
 
 
 def has(path: Path) -> bool:
-    return read(path) is not None
+    """If not, the caller is about to make it, so this raises IsamineError where the folder cannot be written."""
+    if read(path) is not None:
+        return True
+    if not os.access(path.parent, os.W_OK):
+        with writing():
+            TemporaryFile(dir=path.parent).close()
+    return False
 
 
 def write(path: Path, data: bytes | str, mode: int = 0o644) -> None:

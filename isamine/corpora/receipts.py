@@ -5,6 +5,7 @@ a target names commands and flags, so a target is used only if the user has a re
 """
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -64,14 +65,29 @@ def target(key: Key, path: str, text: str) -> Target:
     raise InputError(f"The backend was not built on this machine. If you trust {path}, build it here first.")
 
 
+def relocated(gone: Target, out: Path) -> Target:
+    """For format 1, whose receipts have no inode: the target in its new place, if the same file lies by the build."""
+    for path in _near(out, *_tails(gone.path)):
+        with suppress(InputError):
+            if load(path).text in (gone.text, text := _renamed(gone.text, gone.path, path)):
+                return Target(path, text)
+    return gone
+
+
 def _moved(receipt: Receipt, out: Path) -> Receipt | None:
-    parts = receipt.path.parts
-    for path in _near(out, *(Path(*parts[start:]) for start in range(1, len(parts)))):
+    for path in _near(out, *_tails(receipt.path)):
         if _inode(path.parent) == receipt.inode:
-            # A flag such as -I may spell out the folder that was renamed.
-            text = receipt.text.replace(str(receipt.path.parent), str(path.parent))
-            return Receipt(path=path, text=text, inode=receipt.inode)
+            return Receipt(path=path, text=_renamed(receipt.text, receipt.path, path), inode=receipt.inode)
     return None
+
+
+def _tails(path: Path) -> list[Path]:
+    return [Path(*path.parts[start:]) for start in range(1, len(path.parts))]
+
+
+def _renamed(text: str, old: Path, new: Path) -> str:
+    """A flag such as -I may spell out the folder that was renamed."""
+    return re.sub(rf"{re.escape(str(old.parent))}(?![\w.-])", lambda _: str(new.parent), text)
 
 
 def _recovered(key: Key, name: str, out: Path) -> Receipt | None:

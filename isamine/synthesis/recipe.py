@@ -123,7 +123,8 @@ def target(out: Path) -> Target:
         # Format 1 left an empty receipt. If the file has moved since, the backend has its text.
         named = hashlib.sha256(repr((recipe.target, recipe.effort.endpoint)).encode()).hexdigest()
         if (cache.root() / "recipes" / named).exists():
-            return load(recipe.target) if Path(recipe.target).exists() else patterns.read(out).target
+            is_there = Path(recipe.target).exists()
+            return load(recipe.target) if is_there else receipts.relocated(patterns.read(out).target, out)
     raise InputError(
         f"{out} was built with the target {recipe.target}, which you have not named on this machine. "
         "If you trust that, run `isamine build` with it first. With --only, that keeps the other records."

@@ -1,5 +1,7 @@
 """What users share holds no path of their machine, and folders can move."""
 
+import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -11,6 +13,8 @@ import numpy as np
 import pytest
 
 import isamine
+from isamine import cache
+from isamine.corpora import receipts
 from isamine.paths import scrubbed
 from isamine.reports.exports import Format
 
@@ -67,8 +71,6 @@ def test_a_build_works_after_it_has_moved(unbuilt, tmp_path, alone):
 
 
 def test_a_copy_of_a_trusted_target_file_is_not_taken_for_it(unbuilt, tmp_path):
-    from isamine.corpora import receipts
-
     key = receipts.write(unbuilt.target, text := unbuilt.target.read_text())
     (theirs := tmp_path / "theirs").mkdir()
     (theirs / "chip.toml").write_text(text)
@@ -96,3 +98,20 @@ def test_no_dependency_queues_telemetry(tmp_path):
     homes = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=unset | homes)
     assert (done.stdout, list(tmp_path.iterdir())) == ("True 1\n", []), done.stderr
+
+
+def test_a_folder_of_the_first_release_can_be_renamed(unbuilt, tmp_path):
+    chip, text = unbuilt, unbuilt.target.read_text()
+    chip.build()
+    for name, changes in {
+        "recipe.json": {"target": str(chip.target)},
+        "backend/patterns.json": {"target_path": str(chip.target), "target_text": text},
+    }.items():
+        stored = json.loads((chip.out / name).read_text())
+        del stored["receipt"]
+        (chip.out / name).write_text(json.dumps(stored | changes | {"format": 1}))
+    for kind, named in {"recipes": (str(chip.target), ""), "targets": (str(chip.target), text)}.items():
+        (cache.folder(kind) / hashlib.sha256(repr(named).encode()).hexdigest()).write_text("")
+    out = chip.folder.rename(tmp_path / "renamed") / "out"
+    assert isamine.propose(out, "q_other", chip.term).verdict == "accepted"
+    assert str(tmp_path) not in (out / "recipe.json").read_text()
