@@ -22,6 +22,7 @@ MAX_TERM = 6000
 _DISPUTED = "the manual and the simulator disagree on what it does"
 _NO_OPERATION = "its term is none of the generic operations"
 NO_CODE = "it does a generic operation, but the compiler cannot pass it its operands"
+_NO_NEED = "the compiler cannot pass it its operands, and has other ways to do what it does"
 _LAST_RESORT = 1e4
 """Untested semantics cost so many times more, so that they only ever fill a gap."""
 
@@ -73,6 +74,7 @@ class VectorCaller(Caller):
 def offered(empty: Patterns, callers: Sequence[Caller], costs: Mapping[str, float], progress: Progress) -> Patterns:
     """`empty` with a pattern for each generic operation that each instruction does."""
     found, unused, withheld = list(empty.patterns), dict(empty.unused), list(empty.withheld)
+    unpassed: dict[str, set[str]] = {}
     with remembering.matches(empty.target_text) as known:
         for done, caller in enumerate(callers, 1):
             progress("Deriving patterns", done, len(callers))
@@ -86,6 +88,9 @@ def offered(empty: Patterns, callers: Sequence[Caller], costs: Mapping[str, floa
                 withheld += (Withheld(operation=p.operation, instruction=name, side=p.side) for p in made if p.side)
             if not kept:
                 unused[name] = _skip_reason(caller) or (_DISPUTED if made else NO_CODE if matches else _NO_OPERATION)
+                unpassed[name] = {match.key for match, _ in matches if not match.orders}
+    have = {pattern.operation for pattern in found}
+    unused |= {name: _NO_NEED for name, keys in unpassed.items() if unused[name] == NO_CODE and keys <= have}
     return empty.model_copy(update={"patterns": tuple(found), "unused": unused, "withheld": tuple(withheld)})
 
 

@@ -74,6 +74,8 @@ class _Cut(Function):
 def functions(semantics: Semantics, rest: Mapping[str, int], written: Sequence[Function]) -> Iterator[Function]:
     """The lane function at each width. `written` are those at the term's own."""
     output = lanes.fixed(semantics.outputs[0], rest)
+    if output.body.format and semantics.rounds:
+        return  # The lanes of arithmetic on floats are no accident of spelling.
     operands = {operand.name: operand for operand in semantics.signature.inputs}
     # Where all lanes are one function of their own parts, that function is all there is to wider lanes too.
     is_regular = any(
