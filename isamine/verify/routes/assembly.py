@@ -15,7 +15,7 @@ from isamine.ir.operands import Signature
 from isamine.ir.parser import tree
 from isamine.ir.types import TermError
 from isamine.knowledge.entries import Entry
-from isamine.verify import executable
+from isamine.verify import executable, opcodes
 from isamine.verify.assembly import statements, survey
 from isamine.verify.assembly.settings import Kind, Parameters, Settings, filled, number
 from isamine.verify.assembly.statements import Statement, Unreadable
@@ -53,7 +53,13 @@ def reach(request: Request) -> list[Instruction]:
     faulty = [n for n, each in enumerate(done) if each.obstacle and each.obstacle.verdict == "inconclusive"]
     narrowed = dict(prober.narrowed({n: found[n] for n in faulty}))
     again = dict(zip(narrowed, prober.surveyed(list(narrowed.values())), strict=True))
-    return list(prober.built([again.get(n, each) for n, each in enumerate(done)]))
+    built = prober.built([again.get(n, each) for n, each in enumerate(done)])
+    return opcodes.marked(built, _snippet, settings.prelude, compiler)
+
+
+def _snippet(instruction: Instruction) -> executable.Snippet:
+    assert isinstance(instruction, Assembled) and instruction.statement and instruction.signature
+    return instruction.statement.snippet(instruction.signature)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from isamine.ingest.pseudocode.context import Context
 from isamine.ingest.pseudocode.tree import NotUnderstood
 from isamine.ir.semantics import Semantics
 from isamine.knowledge.entries import Declaration, Entry
-from isamine.verify import c_types, executable
+from isamine.verify import c_types, executable, opcodes
 from isamine.verify.directed import WIDEST_IMMEDIATE
 from isamine.verify.executable import Snippet
 from isamine.verify.instructions import Instruction, Obstacle, Probe
@@ -45,7 +45,8 @@ class Settings(Table):
 def reach(request: Request) -> list[Instruction]:
     builder = _Builder(request)
     builder.build()
-    return [builder.instruction(name) for name in request.entries]
+    instructions = [builder.instruction(name) for name in request.entries]
+    return opcodes.marked(instructions, builder.optimized, builder.survey.prelude, builder.compiler)
 
 
 def corroborate(request: Request, drafts: Sequence[tuple[Instruction, Semantics]]) -> Mapping[str, Judgement]:
@@ -172,6 +173,9 @@ class _Builder:
             if count < len(self.calls[name].cases):
                 self.substitutions[name] = _substitution(named[name], count)
         return probes
+
+    def optimized(self, instruction: Instruction) -> Snippet:
+        return _snippet(self.calls[instruction.name], optimize=True, in_registers=True)
 
     def instruction(self, name: str) -> Instruction:
         outcome, call = self.outcomes[name], self.calls.get(name)

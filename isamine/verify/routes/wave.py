@@ -80,7 +80,7 @@ def reach(request: Request) -> list[Instruction]:
     found, checked, absence = _forms(request, request.entries), checked_encodings(request), request.device.absence
     made: list[tuple[Instruction, Form | None]] = []
     for name, entry in request.entries.items():
-        confirmed = tuple(each.encoding for each in checked[name])
+        confirmed = tuple(each.marked for each in checked[name])
         entry = entry.model_copy(update={"encodings": confirmed, "description": _with_accuracy(entry)})
         bare = Instruction(name, entry, remarks=tuple(each.remark for each in checked[name] if each.remark))
         if isinstance(form := found[name], str):
