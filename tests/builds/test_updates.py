@@ -123,3 +123,21 @@ def test_a_proposal_adds_its_term_and_needs_no_manual(chip):
     after = report.read(chip.out)
     assert (after.instructions[:3], after.human_lines) == (before.instructions[:3], before.human_lines + 1)
     assert isamine.evaluate(chip.out, "q_other", 2, 1) == 7 and model.read(chip.out) == timing
+
+
+def test_timing_runs_again_for_all_only_when_an_instruction_gains_semantics(chip, monkeypatch):
+    shutil.rmtree(chip.out)
+    chip.build(only=["q_add"])
+    draft, seen = timed(chip).model_copy(update={"basis": "documented"}), []
+    (chip.out / model.PATH).write_text(draft.model_dump_json())
+
+    def run(request, instructions, mined, *_):
+        seen.append((list(request.entries), [definition.key for definition in mined.instructions]))
+        raise IndexError
+
+    monkeypatch.setattr("isamine.synthesis.timing.stage.run", run)
+    chip.build(only=["q_add"], skip=["kernels"])
+    with pytest.raises(isamine.StageError, match="timing") as raised:
+        chip.build(only=["q_xor"], skip=["kernels"])
+    assert seen == [(["q_add", "q_xor"],) * 2] and model.read(chip.out) == draft
+    assert any("earlier build's" in notice for notice in raised.value.report.notices)

@@ -72,7 +72,7 @@ def is_owed(out: Path) -> bool:
 
 
 def notices(out: Path) -> list[str]:
-    """A sentence for the summary if the stage ran and the backend has no kernel, or if the device refuted any."""
+    """Sentences for the summary on the kernels that were not made, if the stage ran."""
     listing = None
     with suppress(InputError):
         listing = records.listing(out)
@@ -80,14 +80,15 @@ def notices(out: Path) -> list[str]:
         return []
     if not listing.kernels:
         return ["The backend has no kernels: this target's route has no default ones."]
-    if not any(kernel.files for kernel in listing.kernels):
-        (reason, count), total = (
-            Counter(kernel.reason for kernel in listing.kernels).most_common(1)[0],
-            len(listing.kernels),
-        )
-        return [f"The backend has no kernels. For {count:,} of {total:,} the cause is: {reason}"]
+    total = len(listing.kernels)
+    unmade = Counter(kernel.reason for kernel in listing.kernels if not kernel.files)
+    lines = []
+    for reason, count in unmade.most_common(1):
+        some = f"{unmade.total()} of {total} kernels were not made"
+        lack = "The backend has no kernels" if unmade.total() == total else some
+        lines.append(f"{lack}. For {count} of them the cause is: {reason}")
     rejected = [kernel.name for kernel in listing.kernels if kernel.verdict == "rejected"]
-    return [f"Kernels that gave wrong results, and are left out: {', '.join(rejected)}."] * bool(rejected)
+    return lines + [f"Kernels that gave wrong results, and are left out: {', '.join(rejected)}."] * bool(rejected)
 
 
 def chosen(out: Path, shop: Workshop, tuned: Tuned | None = None) -> tuple[Draft, Listed]:
