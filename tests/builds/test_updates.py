@@ -127,7 +127,7 @@ def test_a_proposal_adds_its_term_and_needs_no_manual(chip):
 
 def test_timing_runs_again_for_all_only_when_an_instruction_gains_semantics(chip, monkeypatch):
     shutil.rmtree(chip.out)
-    chip.build(only=["q_add"])
+    chip.build(only=["q_add", "q_sub"])
     draft, seen = timed(chip).model_copy(update={"basis": "documented"}), []
     (chip.out / model.PATH).write_text(draft.model_dump_json())
 
@@ -139,5 +139,5 @@ def test_timing_runs_again_for_all_only_when_an_instruction_gains_semantics(chip
     chip.build(only=["q_add"], skip=["kernels"])
     with pytest.raises(isamine.StageError, match="timing") as raised:
         chip.build(only=["q_xor"], skip=["kernels"])
-    assert seen == [(["q_add", "q_xor"],) * 2] and model.read(chip.out) == draft
+    assert seen == [(["q_add", "q_sub", "q_xor"],) * 2] and model.read(chip.out) == draft
     assert any("earlier build's" in notice for notice in raised.value.report.notices)
