@@ -108,7 +108,7 @@ class Exemptions:
                     meant = np.isin((theirs - ours).astype(f"<i{bits // 8}"), (-1, 1))
                 else:
                     limits = [end for n in _WIDTHS for end in (0, -1 << n - 1, (1 << n - 1) - 1, (1 << n) - 1)]
-                    meant = np.isin(theirs, [Int(bits, signed=True).wrap(limit) for limit in limits])
+                    meant = np.isin(theirs, [Int(bits, signed=True).wrap(n) for n in (*limits, *clause.numbers)])
                 covered[:, columns] = np.repeat(meant, bits // 8, axis=1) * np.uint8(255)
         return covered
 
@@ -148,7 +148,7 @@ class Exemptions:
             ours, moved = (evaluate(self.semantics, sample.rows) for sample in (before, after))
             return bool((after.answers == before.answers).all() and (ours != moved).any())
         drawn = before.failing[-EXAMPLES:][inside[-EXAMPLES:]]  # Counterexamples come first, and are no fair sample.
-        narrow = clause.topic in ("value", "most negative")
+        narrow = clause.topic in ("value", "most negative", "equal")
         return bool((narrow or drawn.sum() > _COMMON * len(drawn)) and 2 * after.failing.sum() <= before.failing.sum())
 
     def _code_states(self, clause: Clause) -> bool:
@@ -170,6 +170,9 @@ class Exemptions:
     def _moves(self, clause: Clause) -> Iterator[Move]:
         """For each meaning of the clause, one for each operand that it may be about, and then one for all of them."""
         operands = self.trial.signature.inputs
+        if clause.topic == "mask":  # Only one that the code never reads can have been left to the prose.
+            read = {term.detail(View).name for term in self.semantics.terms if term.op is READ}
+            operands = tuple(operand for operand in operands if operand.name not in read)
         noted = [operand for operand in operands if operand.name.strip("_") == (clause.operand or "").strip("_")]
         # With "a", the article, a name is never ruled out by its absence.
         named = [operand for operand in operands if _is_named(operand, clause.sentence)]
@@ -201,6 +204,9 @@ class Exemptions:
         for operand in operands:
             columns, type = signature.reads.columns[operand.name], self._type(operand)
             lanes = _outside(clause, numbers, _lanes(rows[:, columns], type.bits), type)
+            for other in signature.inputs if clause.topic == "equal" else ():
+                if other != operand and other.size == operand.size:
+                    lanes = lanes ^ (lanes == _lanes(rows[:, signature.reads.columns[other.name]], type.bits))
             rows[:, columns] = lanes.astype(f"<i{type.bits // 8}").view(np.uint8)
         return inputs.finish(signature, rows)
 
@@ -239,6 +245,8 @@ def _outside(clause: Clause, numbers: tuple[int, ...], lanes: Lanes, type: Type)
             return np.where((lanes > 0) & (np.bitwise_count(lanes) == 1), lanes, 1 << lanes % (type.bits - 1))
         case "negative", _:
             return lanes & signed.high
+        case "mask", _:
+            return lanes | -1
         case "most negative", _:
             return np.where(lanes == signed.low, lanes + 1, lanes)
     return lanes

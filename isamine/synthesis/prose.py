@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from isamine.knowledge.entries import Chapter, Entry
 
 Topic = Literal[
     "range", "low part", "value", "listed", "multiple", "power of two", "negative", "most negative", "special float",
-    "saturation", "rounding", "upper bits", "unknown",
+    "equal", "mask", "saturation", "rounding", "upper bits", "unknown",
 ]  # fmt: skip
 
 _WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight"]
@@ -38,16 +39,19 @@ _RELATION = re.compile(
 )
 _MENTIONS: dict[Topic, str] = {
     "power of two": r"power of (two|2)\b",
-    "negative": r"\b(non-?)?negative|\bpositive",
+    "negative": r"\b(non-?)?negative|\bpositive|absolute value|magnitude",
+    "equal": r"\b(are|is) (equal|the same|identical)\b(?! to (zero|\d))|\bequals [a-z]",
+    "mask": r"\bmask|predicat|\b(in)?active\b|\b(en|dis)abled\b",
     "most negative": r"overflow|most negative|minimum (\w+ )?(value|integer)|int\w*_min",
     "special float": r"\b[qs]?nans?\b|not a number|infinit|denorm|subnormal|(signed|negative) zero|-0\.0",
-    "saturation": r"saturat|clamp|clip|overflow|limited to",
+    "saturation": r"saturat|clamp|clip|overflow|underflow|limited to|capped|negative (result|difference|sum)",
     "rounding": r"\bround(?!s? (key|constant))",
     "upper bits": r"sign[- ]extend|\b(upper|high\w*|top|remaining|other|unused|rest)\b.{0,60}"
     r"(undefined|unspecified|preserv|unchanged|unmodified|unaffected|copied|kept)",
 }
 _CODE_SAYS: dict[Topic, str] = {
     "saturation": r"sat|clamp|clip|\bmin\b|\bmax\b",
+    "negative": r"\babs",
     "rounding": r"round|rnd",
     "upper bits": r"sign_?ext|sext",
 }
@@ -103,8 +107,12 @@ class GeneralRules:
     """The sentences of a manual's general chapters that hold a clause, by the stems of their words."""
 
     def __init__(self, chapters: Sequence[Chapter]) -> None:
-        texts = (sentence for chapter in chapters for sentence in _sentences(chapter.text))
-        self._stems = {text: _stems(text) for text in texts if any(c.topic != "unknown" for c in _clauses(text, None))}
+        self.chapters = chapters
+
+    @cached_property
+    def _stems(self) -> dict[str, set[str]]:
+        texts = (sentence for chapter in self.chapters for sentence in _sentences(chapter.text))
+        return {text: _stems(text) for text in texts if any(c.topic != "unknown" for c in _clauses(text, None))}
 
     def about(self, entry: Entry) -> tuple[str, ...]:
         """Those that share a word with what the entry says it does, as a rule on shift counts does with a shift."""
@@ -140,11 +148,12 @@ def _clauses(sentence: str, operand: str | None) -> list[Clause]:
     excludes = bool(_EXCLUDES.search(text)) and not _NOT_OF_VALUES.search(text)
     # A bare range in an operand's note, as in "The count, 0 to 31", is a demand.
     excludes |= bool(operand and re.search(rf"{_N} ?(to|\.\.|-) ?{_N}\W*$", text))
-    found = list(_low_parts(text))
+    found = [*_low_parts(text), *_bounds(text)]
     if excludes or _CONDITION.search(text):
-        found += _bounds(text)
-    found += [(topic, ()) for topic, pattern in _MENTIONS.items() if re.search(pattern, text)]
-    if excludes and (not found or _RELATION.search(text) or "overflow" in text):
+        found += _values(text)
+    numbers = tuple(map(_number, re.findall(_N, text)))
+    found += [(t, numbers * (t == "saturation")) for t, pattern in _MENTIONS.items() if re.search(pattern, text)]
+    if excludes and (not found or _RELATION.search(text) or re.search("overflow|underflow", text)):
         found.append(("unknown", ()))
     return [Clause(sentence, topic, numbers, excludes, operand) for topic, numbers in found]
 
@@ -161,6 +170,7 @@ def _low_parts(text: str) -> Iterator[tuple[Topic, tuple[int, ...]]]:
     ]
     widths += [_number(found) + 1 for found in re.findall(rf"(?:bits \[?|\[){_N} ?(?::|\.\.|to|-) ?0\b", text)]
     widths += [_number(found) + 1 for found in re.findall(rf"bits 0 ?(?::|\.\.|to|through|-) ?{_N}", text)]
+    widths += map(_number, re.findall(rf"{_N}[- ]bit (?:\w+ )?(?:count|amount|index|offset|field|selector)", text))
     widths += [_UNITS[unit] for unit in re.findall(rf"{_LOW} ({'|'.join(_UNITS)})\b", text)]
     moduli += [1 << width for width in widths if 0 < width < 63]
     yield from (("low part", (modulus,)) for modulus in moduli if 1 < modulus < 1 << 63)
@@ -171,10 +181,11 @@ def _low_parts(text: str) -> Iterator[tuple[Topic, tuple[int, ...]]]:
 
 def _bounds(text: str) -> Iterator[tuple[Topic, tuple[int, ...]]]:
     """The values that a condition may be about. Where it may or may not include its bound, the bound counts too."""
-    spans = re.findall(rf"(?:between {_N} and|\[{_N},|{_N} ?(?:to|through|\.\.|-)) ?(?<!bits )\+?{_N}(?![- ]bit)", text)
+    text = re.sub(rf"\b(?:bits|bytes|words|elements|lanes) {_N} ?(?:to|through|\.\.|-) ?{_N}", "", text)
+    spans = re.findall(rf"(?:between {_N} and|\[{_N},|{_N} ?(?:to|through|\.\.|-)) ?\+?{_N}(?![- ]bit)", text)
     for *first, last in spans:
         yield "range", (_number("".join(first)), _number(last) - bool(re.search(rf"\[.*, ?{re.escape(last)}\)", text)))
-    limits = rf"(?:{_OVER}|{_UNDER}|at most|at least|up to){_OR_EQUAL} ?{_N}"
+    limits = rf"(?:{_OVER}|{_UNDER}|at most|at least|up to|maximum (?:\w+ ){{0,3}}(?:is|of)){_OR_EQUAL} ?{_N}"
     limits += rf"|{_N} (?:or|and) (?:more|greater|larger|higher|above|less)"
     for limit in (_number("".join(found)) for found in re.findall(limits, text)):
         if limit > 1:
@@ -185,6 +196,9 @@ def _bounds(text: str) -> Iterator[tuple[Topic, tuple[int, ...]]]:
         yield "range", (0, (1 << min(width, 63) - 1) - 1)
     if re.search(rf"(?:{_OVER}|{_UNDER}|at least).{{0,40}}{_SIZE}|out[- ]of[- ](range|bounds)|too (large|big)", text):
         yield "range", ()
+
+
+def _values(text: str) -> Iterator[tuple[Topic, tuple[int, ...]]]:
     if listed := re.search(rf"\b(?:be|is|are|of)(?: either)? ((?:{_N},? )+or {_N})", text):
         yield "listed", tuple(map(_number, re.findall(_N, listed[1])))
     values = re.findall(rf"\b(?:is|are|be|by|equals?(?: to)?|of) {_N}|==? ?{_N}", text)

@@ -139,6 +139,11 @@ CONVENTIONS = {
     "shifts that bind as products": entry(
         "dst[31:0] := a[31:0] + b[31:0] << 2", "dst.u32[i] = a.u32[i] + (b.u32[i] << 2)", SCALARS
     ),
+    "bare binary digits": entry(
+        "dst[31:0] := b[1:0] == 10 OR b[7:4] == 0011 ? a[31:0] : 0",
+        "dst.u32[i] = a.u32[i] if (b.u8[0] & 3 == 2) | (b.u8[0] >> 4 == 3) else 0",
+        SCALARS,
+    ),
     "signed operands in C": entry("dst = a >> 3;", "dst.i32[i] = a.i32[i] >> 3", "a:32:i32 dst:32:i32"),
     "raised and lowered text": entry(
         "dst_{31..0} := (a_{15:0} + 2^{b_{1:0}+1}) * (-1)^{a_{31}}",
@@ -231,6 +236,9 @@ PROSE = [
             "Bits 4:0 of each element of b hold the count.",
             "The count is masked with 0x1F.",
             "The upper bits of the count are ignored.",
+            "Each element of b holds a 5-bit count.",
+            "The count runs from 0 to 31.",
+            "The maximum shift count is 31.",
         )
     ),
     (SHIFT, "dst.u32[i] = a.u32[i] << u8(b.u32[i])", "The count is the least significant byte of each element."),
@@ -239,6 +247,10 @@ PROSE = [
     (ADD, "dst.u32[i] = min(a.u32[i] + b.u32[i], 0xffffffff)", "The sum is saturated."),
     (ADD, "dst.i32[i] = sat_i32(a.i32[i] + b.i32[i])", "On overflow the result is undefined."),
     (ADD, "dst.u32[i] = a.u32[i] + b.u32[i] if b.u32[i] else 0", "If b is zero, so is the result."),
+    (ADD, "dst.u32[i] = 0 if a.u32[i] == b.u32[i] else a.u32[i] + b.u32[i]", "If the two are equal, it gives nothing."),
+    (ADD, "dst.u32[i] = min(a.u32[i] + b.u32[i], 1000)", "The sum is capped at 1000."),
+    (ADD, "dst.u32[i] = a.u32[i] + abs(b.i32[i])", "It takes the magnitude of b."),
+    ("dst[31:0] := a[31:0]", "dst.u32[i] = a.u32[i] & b.u32[i]", "Bits that the mask disables are 0."),
     (ADD, "dst.u32[i] = a.u32[i] + (b.u32[i] & -4)", "The offset must be a multiple of 4."),
     (ADD, "dst.u32[i] = a.u32[i] + b.u32[i] if a.u32[i] >= b.u32[i] else 0", "a must not be less than b."),
     ("dst[31:0] := a[31:0] >> 4", "dst.u32[i] = a.u32[i] + 8 >> 4", "The result is rounded to nearest."),

@@ -70,6 +70,15 @@ def _compared(value: Value, other: Value) -> Value:
     return value
 
 
+def _in_binary(constant: Value, tested: Value) -> Value:
+    """In `x[1:0] == 10` the digits can only be bits."""
+    if isinstance(constant, int) and isinstance(tested, Bits) and tested.width <= 8 and 0 < constant < 10**tested.width:
+        digits = str(constant)
+        if constant >> tested.width and len(digits) == tested.width and set(digits) <= {"0", "1"}:
+            return int(digits, 2)
+    return constant
+
+
 def _power(base: Term, exponent: Term) -> Term:
     if exponent.value is not None and exponent.value < 0:
         if base.value != 2:
@@ -349,6 +358,7 @@ class Evaluator:
         if symbol == ">>" and isinstance(left, Field) and isinstance(right, int) and left.is_whole_immediate:
             return Field(left.operand, right, left.width)
         if symbol in COMPARISONS:
+            right = _in_binary(right, left)
             left, right = _compared(left, right), _compared(right, left)
         a = self.shifted(left) if symbol == ">>" else self.number(left)
         b = self.unsigned(right) if symbol in ("<<", ">>") else self.number(right)

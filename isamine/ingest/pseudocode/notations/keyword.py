@@ -47,7 +47,7 @@ class Parser(grammar.Parser):
     def number(self, text: str) -> Expression:
         if text[-1] in "Hh" or (text[-1] in "Bb" and text[:2] not in ("0x", "0X")):
             return super().number(f"0{'x' if text[-1] in 'Hh' else 'b'}{text[:-1]}")
-        return super().number(text)
+        return super().number(f"0b{text}" if re.fullmatch("0[01]+", text) else text)
 
     def rank(self) -> int:
         if self.token.text in self.predicates and self.tokens[self.position + 1].text not in (":=", "=="):
