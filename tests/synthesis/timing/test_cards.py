@@ -170,12 +170,13 @@ def requested(name, device, findings=None):
 
 
 def staged(name, out, answers=(), bundle=None, record=None, findings=None):
-    """The timing stage alone."""
+    """The timing stage alone, with its export."""
     target = load(name)
     exchange = Exchange(target, devices.connect(target), answers, bundle, record)
     request, instructions = requested(name, exchange.device, findings)
     mined = isa.mined(name, [], [], routes.facts(request, instructions))
     stage.run(request, instructions, mined, exchange, None, out, 0)
+    (out / mdl.PATH).write_text(mdl.text(model.read(out), mined))
     exchange.finish([], 0, silent)
     return model.read(out)
 
