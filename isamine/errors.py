@@ -2,9 +2,16 @@
 
 import shlex
 import sys
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+from pathlib import Path
+
+from isamine.paths import scrubbed
+
+_PACKAGE = Path(__file__).parent
+_LONGEST = 500
 
 
 class IsamineError(Exception):
@@ -13,6 +20,16 @@ class IsamineError(Exception):
 
 class InputError(IsamineError):
     """The user's arguments or files are at fault. The command line exits with status 2."""
+
+
+def explained(error: BaseException) -> str:
+    """One line. An error that was not meant for users comes with its class, and with where in isamine it arose."""
+    text = scrubbed(" ".join(str(error).split()))[:_LONGEST]
+    if isinstance(error, IsamineError):
+        return text
+    frames = [(Path(frame.filename), frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    places = [f" ({path.relative_to(_PACKAGE)}:{line})" for path, line in frames if path.is_relative_to(_PACKAGE)]
+    return ": ".join(filter(None, (type(error).__name__, text))) + "".join(places[-1:])
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

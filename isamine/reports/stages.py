@@ -1,16 +1,11 @@
 """Keeps an exception in one stage of a build from costing the others."""
 
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from isamine.errors import IsamineError
-from isamine.paths import scrubbed
+from isamine.errors import IsamineError, explained
 from isamine.reports.report import Failure, Report
-
-_PACKAGE = Path(__file__).parents[1]
-_LONGEST = 500
 
 
 class StageError(IsamineError):
@@ -58,13 +53,3 @@ class Stages:
 
     def _failures(self) -> list[Failure]:
         return [Failure(stage=stage, error=explained(error)) for stage, error in self._outcomes.items() if error]
-
-
-def explained(error: BaseException) -> str:
-    """One line. An error that was not meant for users comes with its class, and with where in isamine it arose."""
-    text = scrubbed(" ".join(str(error).split()))[:_LONGEST]
-    if isinstance(error, IsamineError):
-        return text
-    frames = [(Path(frame.filename), frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-    places = [f" ({path.relative_to(_PACKAGE)}:{line})" for path, line in frames if path.is_relative_to(_PACKAGE)]
-    return ": ".join(filter(None, (type(error).__name__, text))) + "".join(places[-1:])

@@ -6,6 +6,7 @@ from functools import partial
 
 import joblib
 
+from isamine.errors import explained
 from isamine.ir.semantics import Semantics
 from isamine.knowledge.embeddings import Vectors
 from isamine.knowledge.results import Origin
@@ -118,5 +119,5 @@ def _plans(proposer: Proposer, cases: Sequence[Case], library: Library) -> Seque
         if (half := len(cases) // 2) > 0:
             return [*_plans(proposer, cases[:half], library), *_plans(proposer, cases[half:], library)]
         for case in cases:
-            settling.lose(case, settling.described(error, proposer.origin))
+            settling.lose(case, f"`{proposer.origin}`: {explained(error)}")
         return [None] * len(cases)

@@ -2,13 +2,12 @@
 
 import math
 import time
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
+from isamine.errors import explained
 from isamine.ir.evaluate import evaluate
 from isamine.ir.floats import FADD, FMA, FMUL, NAN_RULES
 from isamine.ir.printer import show
@@ -82,14 +81,7 @@ def _contained(case: Case, origin: Origin, passing: type[Exception] | tuple[()] 
     except DeviceFault as fault:
         case.obstacle, case.faulted = Obstacle("inconclusive", str(fault)), True
     except Exception as error:
-        lose(case, described(error, origin))
-
-
-def described(error: Exception, origin: Origin) -> str:
-    """An exception in one line, with the place that raised it."""
-    ours = [frame for frame in traceback.extract_tb(error.__traceback__) if "isamine" in Path(frame.filename).parts]
-    place = f" in {Path(ours[-1].filename).name}:{ours[-1].lineno}" if ours else ""
-    return f"`{origin}` raised {type(error).__name__}{place}: {' '.join(str(error).split())[:200]}"
+        lose(case, f"`{origin}`: {explained(error)}")
 
 
 def lose(case: Case, cause: str) -> None:
