@@ -22,7 +22,7 @@ Side = Literal["manual", "simulator"]
 
 
 class Definition(Record):
-    """An instruction with semantics. Rejected semantics never get one."""
+    """An instruction with semantics. Rejected semantics get none, unless they are the manual's side of a dispute."""
 
     name: str
     form: str = ""
@@ -41,15 +41,22 @@ class Definition(Record):
     bindings: tuple[Binding, ...] = ()
     fixed: dict[str, int] = Field(default_factory=dict)
     disputed: bool = False
-    """Whether the manual's text and a simulator disagree. `term` is then the simulator's."""
+    """Whether the manual's text and a simulator disagree. `term` is then the simulator's, if one was accepted."""
     stated: str | None = None
     """In a dispute, the term that the manual's text gives, if that is known."""
     side: Side | None = None
     """In a dispute, the side that a review or the build took."""
 
     @property
+    def is_only_stated(self) -> bool:
+        """Whether the simulator refutes `term`, which is the manual's, and no term of the simulator's is known."""
+        return self.disputed and self.verdict == "untested"
+
+    @property
     def believed(self) -> "Definition | None":
         """The definition with the one term that code may rest on, or None if a dispute leaves no such term."""
+        if self.is_only_stated:
+            return self if self.side == "manual" else None
         if not self.disputed or self.side == "simulator" or self.stated == self.term:
             return self
         if self.side == "manual" and self.stated:
@@ -76,6 +83,14 @@ class Isa(Record):
     side: Side | None = None
     """The side that the build takes in each dispute that no review decides."""
 
+    contested: tuple[Definition, ...] = ()
+    """Those that only the manual's side of a dispute defines. They join `instructions` once that side is taken."""
+
+    @property
+    def every(self) -> tuple[Definition, ...]:
+        keys = {definition.key for definition in self.instructions}
+        return (*self.instructions, *(definition for definition in self.contested if definition.key not in keys))
+
     @property
     def believed(self) -> "Isa":
         """For whatever writes code straight from terms: without the instructions whose dispute is open."""
@@ -90,7 +105,10 @@ def sided(whole: Isa, sides: Mapping[str, Side]) -> Isa:
         side = sides.get(definition.key) or sides.get(definition.name) or whole.side
         return definition.model_copy(update={"side": side}) if definition.disputed else definition
 
-    return whole.model_copy(update={"instructions": tuple(map(decided, whole.instructions))})
+    kept, contested = list[Definition](), list[Definition]()
+    for definition in map(decided, whole.every):
+        (contested if definition.is_only_stated and definition.side != "manual" else kept).append(definition)
+    return whole.model_copy(update={"instructions": tuple(kept), "contested": tuple(contested)})
 
 
 def mined(
@@ -105,12 +123,12 @@ def mined(
             name=result.name,
             form=result.form,
             source=result.source,
-            verdict=result.verdict,
-            evidence=result.evidence,
+            verdict="accepted" if result.verdict == "accepted" else "untested",
+            evidence=result.evidence if _has_term(result) else "none",
             limits=result.limits,
             inputs=result.reads,
             outputs=result.writes,
-            term=result.term,
+            term=term,
             declaration=_bare(instruction),
             layouts=instruction.layouts(result.reading) if instruction.layouts else (),
             encodings=instruction.encodings,
@@ -119,17 +137,16 @@ def mined(
             fixed=dict(instruction.fixed),
             disputed=result.manual == "disputed",
             stated=result.stated if result.manual == "disputed" else None,
-            side=disputed if result.manual == "disputed" else None,
         )
         for instruction, result in zip(instructions, results, strict=True)
-        if result.term and (result.verdict == "accepted" or result.verdict == "untested")
+        if (term := result.term if _has_term(result) else result.stated if result.manual == "disputed" else None)
     ]
     words: dict[str, dict[Encoding, None]] = {}
     for each in instructions:
         words.setdefault(each.name, {}).update(dict.fromkeys(each.encodings))
     encodings: dict[str, tuple[Encoding, ...]] = {name: (encoding,) for name, encoding in facts.encodings}
     encodings |= {name: tuple(found) for name, found in words.items() if found}
-    return Isa(
+    whole = Isa(
         target=target,
         instructions=tuple(definitions),
         encodings=encodings,
@@ -137,6 +154,11 @@ def mined(
         latencies=facts.latencies,
         side=disputed,
     )
+    return sided(whole, {})
+
+
+def _has_term(result: Result) -> bool:
+    return bool(result.term) and result.verdict in ("accepted", "untested")
 
 
 def _bare(instruction: "Instruction") -> Declaration | None:

@@ -37,7 +37,7 @@ class Seen(Record):
     def of(cls, result: Result, sided: bool) -> "Seen":
         reads, writes = (tuple(f"{each.name}:{each.bits}" for each in side) for side in (result.reads, result.writes))
         stated = result.stated if sided else None
-        return cls(form=result.form, reads=reads, writes=writes, term=result.term or "", stated=stated)
+        return cls(form=result.form, reads=reads, writes=writes, term=_term(result, sided) or "", stated=stated)
 
     @property
     def meaning(self) -> Meaning:
@@ -61,8 +61,13 @@ class Decisions(Record):
     instructions: dict[str, Decided] = Field(default_factory=dict)
 
 
+def _term(result: Result, sided: bool) -> str | None:
+    """A side may be taken for a manual's term even if the simulator's is not known."""
+    return result.term or (result.stated if sided else None)
+
+
 def seen(result: Result, sided: bool = False) -> tuple[Seen, ...]:
-    return tuple(Seen.of(each, sided) for each in variants(result) if each.term)
+    return tuple(Seen.of(each, sided) for each in variants(result) if _term(each, sided))
 
 
 def read(out: Path) -> dict[str, Decided]:
@@ -107,7 +112,8 @@ def as_review(decided: Decided, stale: str | None) -> Review:
 
 def _stale(decided: Decided, result: Result) -> str | None:
     then = {each.form: each.meaning for each in decided.seen}
-    now = {each.form: Meaning(each.term, each.signature) for each in variants(result) if each.term}
+    terms = ((each, _term(each, bool(decided.side))) for each in variants(result))
+    now = {each.form: Meaning(term, each.signature) for each, term in terms if term}
     for form in then | now:
         if change := _change(then.get(form), now.get(form)):
             return f"{form}: {change}" if form else change

@@ -93,10 +93,8 @@ def _disputed(pattern: str, results: Mapping[str, Result], side: Side) -> list[s
         raise InputError(f"The manual and the simulator do not disagree on {pattern}, so there is no side to take.")
     for key in keys:
         forms = [form for form in variants(results[key]) if form.manual == "disputed"]
-        if not any(form.term for form in forms):
-            raise InputError(f"{key} has no accepted semantics, so it is in the backend on neither side.")
-        if side == "manual" and not any(form.stated for form in forms):
-            raise InputError(f"The manual's text for {key} gives no term, so its side cannot be taken.")
+        if not any(form.stated if side == "manual" else form.term for form in forms):
+            raise InputError(f"No term is known for the {side}'s side of {key}, so that side cannot be taken.")
     return keys
 
 

@@ -42,6 +42,8 @@ def derive(
     if (known := _current(out)) and (known.context, known.receipt) == (context, receipt) and not (more or known.failed):
         return known
     mined = isa.read(out)
+    # The contested get no pattern, but the summary names those that they would give.
+    mined = mined.model_copy(update={"instructions": mined.every, "contested": ()})
     empty = Patterns(
         isa=patterns.digest(out),
         context=context,

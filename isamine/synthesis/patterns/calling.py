@@ -24,7 +24,7 @@ _NO_OPERATION = "its term is none of the generic operations"
 NO_CODE = "it does a generic operation, but the compiler cannot pass it its operands"
 _NO_NEED = "the compiler cannot pass it its operands, and has other ways to do what it does"
 _LAST_RESORT = 1e4
-"""Untested semantics cost so many times more, so that they only ever fill a gap."""
+"""Semantics that no device has borne out cost so many times more, so that they only ever fill a gap."""
 
 
 @dataclass(frozen=True)
@@ -138,13 +138,14 @@ def _pattern(caller: Caller, match: Match, side: Side | None, cost: float) -> Pa
         )
     # An operand that the operation has no use for still takes a register.
     spare = sum(slot.argument is None and slot.role == "lanes" for slot in slots)
+    untested = definition.verdict != "accepted" and side is None  # Taking a side is itself the request.
     return Pattern(
         operation=match.key,
         instructions=(definition.key,),
-        cost=(cost + spare / 64) * (1 if definition.verdict == "accepted" else _LAST_RESORT),
+        cost=(cost + spare / 64) * (_LAST_RESORT if untested or side == "manual" else 1),
         proof=match.proof,
         departure=match.departure,
-        untested=definition.verdict != "accepted",
+        untested=untested,
         side=side,
         lanes=match.lanes,
         orders=match.orders,

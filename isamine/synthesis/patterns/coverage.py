@@ -23,7 +23,7 @@ def coverage(patterns: Sequence[Pattern]) -> tuple[list[Coverage], list[str]]:
     added = {each.operation.split()[-1] for each in patterns if each.lanes and each.operation[:4] in ("addi", "addf")}
     types = [type for type in (*INTEGERS, *FRACTIONS) if type in added]
     have = {_plain(operations()[each.operation]) for each in patterns}
-    judged = {_plain(operations()[each.operation]) for each in patterns if not each.untested}
+    judged = {_plain(operations()[each.operation]) for each in patterns if not each.untested and each.side != "manual"}
     wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
     missing = []
     for key, node in operations().items():

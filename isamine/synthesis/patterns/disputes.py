@@ -10,6 +10,8 @@ from isamine.synthesis.patterns.matching import Match
 
 def sided(definition: Definition, matches: Callable[[str], Sequence[Match]]) -> list[tuple[Match, Side | None]]:
     """Each match with the only side under which it holds, if it does not hold under both. `matches` takes a term."""
+    if definition.is_only_stated:
+        return [(match, "manual") for match in matches(definition.term)]
     simulated = matches(definition.term)
     if not definition.disputed or definition.stated == definition.term:
         return [(match, None) for match in simulated]

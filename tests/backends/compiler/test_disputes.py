@@ -116,6 +116,16 @@ def test_a_review_takes_a_side_and_can_take_it_back(built, command):
         compile_kernel(built, COUNT)
 
 
+def test_a_term_that_the_simulator_refutes_enters_the_backend_only_on_the_manuals_side(define):
+    stated = define("sum", *WHOLE, SUM, verdict="untested", evidence="none", disputed=True, stated=SUM)
+    waiting = isa.sided(isa.Isa(target="any", instructions=(stated,)), {})
+    assert (waiting.instructions, waiting.contested) == ((), (stated,))
+    assert not isa.sided(waiting, {"sum": "simulator"}).instructions
+    taken = isa.sided(waiting, {"sum": "manual"})
+    assert [definition.side for definition in taken.believed.instructions] == ["manual"]
+    assert isa.sided(taken, {}) == waiting
+
+
 def test_a_side_lapses_when_the_manuals_term_is_no_longer_the_one_that_was_seen(built):
     isamine.review(built, "ctzw", "approve", side="manual")
     start, _, stated = (built / "review.toml").read_text().partition("stated = ")
@@ -125,11 +135,12 @@ def test_a_side_lapses_when_the_manuals_term_is_no_longer_the_one_that_was_seen(
 
 
 def test_the_option_takes_a_side_for_all_and_a_review_overrules_it(counting, built):
-    isamine.build(counting / "count.toml", built, model="none", skip=["timing", "kernels"], disputed="manual")
+    options = {"model": "none", "skip": ["timing", "kernels"]}
+    isamine.build(counting / "count.toml", built, disputed="manual", **options)
     assert compile_kernel(built, COUNT)(8) == 3
-    isamine.review(built, "ctzw", "approve", side="simulator")
+    isamine.build(counting / "count.toml", built, disputed="simulator", **options)
     assert not any(pattern.side == "manual" for pattern in patterns.read(built).patterns)
-    isamine.review(built, "ctzw", None)
+    isamine.review(built, "ctzw", "approve", side="manual")
     assert compile_kernel(built, COUNT)(8) == 3
 
 
