@@ -139,6 +139,7 @@ def _isa_without(mined: isa.Isa, excluded: set[str]) -> isa.Isa:
     return mined.model_copy(
         update={
             "instructions": tuple(each for each in mined.instructions if excluded.isdisjoint((each.name, each.key))),
+            "contested": tuple(each for each in mined.contested if excluded.isdisjoint((each.name, each.key))),
             "encodings": {name: each for name, each in mined.encodings.items() if name not in excluded},
             "latencies": tuple(each for each in mined.latencies if each.name not in excluded),
             "hazards": tuple(filter(None, (_hazard_without(each, excluded) for each in mined.hazards))),

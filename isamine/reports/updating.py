@@ -113,7 +113,7 @@ def kept(
                 f"{result.name}, so they cannot be mixed. Give the same manual, another folder, or no --only."
             )
     sources = {result.name: (result.source, entries[result.name].source) for result in others if result.name in results}
-    definitions = [_moved(own, *sources[own.name]) for own in before.mined.instructions if own.name in sources]
+    definitions = [_moved(own, *sources[own.name]) for own in before.mined.every if own.name in sources]
     encodings = {name: _moved(own, *sources[name]) for name, own in before.mined.encodings.items() if name in sources}
     return Kept(results, {definition.key: definition for definition in definitions}, encodings, tuple(outdated))
 
@@ -130,7 +130,7 @@ def improved(before: Earlier, forms: Sequence[Result], proposed: Collection[str]
     if before.mined is None:
         raise InputError(f"The isa.json of {before.out} is damaged. Build again to replace it.")
     results = {result.name: result for result in before.report.instructions}
-    return gains, Kept(results, {own.key: own for own in before.mined.instructions}, dict(before.mined.encodings))
+    return gains, Kept(results, {own.key: own for own in before.mined.every}, dict(before.mined.encodings))
 
 
 def results(kept: Kept, forms: Sequence[Result], names: Sequence[str]) -> list[Result]:
@@ -148,7 +148,7 @@ def results(kept: Kept, forms: Sequence[Result], names: Sequence[str]) -> list[R
 
 
 def instruction_set(kept: Kept, mined: Isa, results: Sequence[Result]) -> Isa:
-    definitions = kept.definitions | {definition.key: definition for definition in mined.instructions}
+    definitions = kept.definitions | {definition.key: definition for definition in mined.every}
     ordered = tuple(
         definitions[form.key].model_copy(update={"disputed": form.manual == "disputed"})  # Format 1 did not say.
         for result in results

@@ -140,8 +140,11 @@ def test_the_option_takes_a_side_for_all_and_a_review_overrules_it(counting, bui
     assert compile_kernel(built, COUNT)(8) == 3
     isamine.build(counting / "count.toml", built, disputed="simulator", **options)
     assert not any(pattern.side == "manual" for pattern in patterns.read(built).patterns)
+    isamine.build(counting / "count.toml", built, only=["add"], **options)
     isamine.review(built, "ctzw", "approve", side="manual")
     assert compile_kernel(built, COUNT)(8) == 3
+    isamine.review(built, "ctzw", "exclude")
+    assert not any("ctzw" in path.read_text() for path in (built / "backend").glob("*.*"))
 
 
 @pytest.mark.parametrize(
