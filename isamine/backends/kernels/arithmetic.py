@@ -39,11 +39,14 @@ class Arithmetic:
     def instruction(self, key: str) -> Pattern | None:
         return instruction(self.builder.selector, key)
 
+    def fuses(self, type: str) -> bool:
+        return bool(self.instruction(f"fma({type}, {type}, {type}) -> {type}"))
+
     def multiply_add(self, a: Node, b: Node | float, c: Node | float) -> Node:
         """Rounded once or twice, whichever the target does faster."""
         if a.type not in FRACTIONS:
             return self("addi", self("muli", a, b), c)
-        if self.instruction(f"fma({a.type}, {a.type}, {a.type}) -> {a.type}"):
+        if self.fuses(a.type):
             return self("fma", a, b, c)
         return self("addf", self("mulf", a, b), c)
 

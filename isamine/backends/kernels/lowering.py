@@ -232,10 +232,13 @@ class Lowering:
             return do.apply("sitofp" if type.signed else "uitofp", format.name, self.whole(args[0], type.bits))
         if op is floats.CONVERT:
             return do.converted(self.real(args[0]), format)
+        if op is floats.FADD and build.term(1.0, F32) in args:
+            for power in (arg for arg in args if arg.op.name == "exp2"):
+                return do("addf", functions.falling(do, do("lesser", 129, self.real(power.args[0]))), 1)
         if op in _REAL:
             return do(_REAL[op], *map(self.real, args))
         if op.name in functions.FUNCTIONS and format.bits <= 32:
-            return do.converted(functions.FUNCTIONS[op.name](do, do.converted(self.real(args[0]), F32)), format)
+            return functions.apply(do, op.name, self.real(args[0]))
         raise _refusal(term)
 
     def _rounded(self, term: Term, bits: int) -> Node:

@@ -4,6 +4,7 @@ Each is written once for `f32` and `f64`, and takes no branch and no table, so i
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from isamine.backends.compiler.building import Builder
 from isamine.backends.compiler.graph import BITS, FRACTIONS, Node, number, real
@@ -24,10 +25,10 @@ FUNCTIONS: dict[str, Callable[..., Lanes]] = {
 """By their names in MLIR."""
 
 
-def apply(builder: Builder, name: str, *args: Node) -> Node:
+def apply(builder: Builder, name: str, *args: Node, fused: bool = True) -> Node:
     """A narrow float is computed in `f32`, and rounded once. Raises NoPattern."""
     type = args[0].type
-    result = FUNCTIONS[name](*(_widened(Lanes(builder, arg)) for arg in args))
+    result = FUNCTIONS[name](*(_widened(Lanes(builder, arg, fused)) for arg in args))
     return result.node if result.node.type == type else result.apply("truncf", type=type).node
 
 
@@ -45,4 +46,4 @@ def _widened(value: Lanes) -> Lanes:
         return value
     if node.value is None:
         return value.apply("extf", type="f32")
-    return Lanes(value.builder, number(real(node.value, node.type), "f32", node.lanes))
+    return replace(value, node=number(real(node.value, node.type), "f32", node.lanes))

@@ -19,16 +19,16 @@ class Power:
     biased: Lanes
 
     @classmethod
-    def near(cls, x: Lanes, factor: float = 1) -> tuple["Power", Lanes]:
-        """2 to the whole number nearest to a product, and that number."""
-        magic = 1.5 * 2**x.fraction + 2 * x.bias
+    def near(cls, x: Lanes, factor: float = 1, bias: int | None = None) -> tuple["Power", Lanes]:
+        """2 to the whole number nearest to a product, and that number. `times` needs twice a float's own bias."""
+        magic = 1.5 * 2**x.fraction + (2 * x.bias if bias is None else bias)
         biased = x + magic if factor == 1 else x.fma(factor, magic)
         return cls(biased), biased - magic
 
-    def single(self, shift: int = 0) -> Lanes:
-        """Times 2**shift, which must make a normal number."""
-        like = self.biased
-        return (like.bits + (shift - like.bias) << like.fraction).recast(like.node.type)
+    @property
+    def single(self) -> Lanes:
+        """As one float, in which the bias that it was made with is the exponent of 1."""
+        return (self.biased.bits << self.biased.fraction).recast(self.biased.node.type)
 
     def times(self, value: Lanes, shift: int = 0) -> Lanes:
         """In two halves, so that only the last product overflows or rounds."""
@@ -47,6 +47,10 @@ def _chord(r: mpfr) -> mpfr:
     return (gmpy2.exp2(r) - 1) / r
 
 
+def _double_chord(r: mpfr) -> mpfr:
+    return 2 * _chord(r)
+
+
 def _odd_part(square: mpfr) -> mpfr:
     return (gmpy2.sinh(root := gmpy2.sqrt(square)) / root - 1) / square
 
@@ -56,8 +60,8 @@ def _clamped(x: Lanes, unit: float = float(LN2)) -> Lanes:
     return x.at_most((x.bias + 3) * unit).at_least(-(x.bias + x.fraction + 2) * unit)
 
 
-def _reduced(x: Lanes) -> tuple[Power, Lanes]:
-    power, count = Power.near(x, float(1 / LN2))
+def _reduced(x: Lanes, bias: int | None = None) -> tuple[Power, Lanes]:
+    power, count = Power.near(x, float(1 / LN2), bias)
     high, low = x.parts(-LN2, 2)
     return power, count.fma(low, count.fma(high, x))
 
@@ -88,12 +92,19 @@ def exp2(x: Lanes) -> Lanes:
     return power.times(r.fma(approximate(_chord, r, -0.5, 0.5, 2), 1))
 
 
+def quick_exp2(x: Lanes) -> Lanes:
+    """Up to the bias plus 2, it is within 4 units, but gives 0 below twice the least normal number."""
+    power, count = Power.near(x := x.at_least(1 - x.bias), bias=x.bias - 1)
+    r = x - count
+    return r.fma(approximate(_double_chord, r, -0.5, 0.5, -5), 2) * power.single
+
+
 def expm1(x: Lanes) -> Lanes:
     # Half the result is made first, since the power of two may overflow where the result does not.
     clamped = x.at_most((x.bias + 1.25) * float(LN2)).at_least(-(x.fraction + 4.0))
-    power, count = Power.near(clamped, float(1 / LN2))
+    power, count = Power.near(clamped, float(1 / LN2), x.bias - 1)
     high, low = x.parts(-LN2, 2)
-    r, half = count.fma(high, clamped), power.single(-1)
+    r, half = count.fma(high, clamped), power.single
     tail = r * r * approximate(_curve, r, -_REACH, _REACH, 3)
     grown = Pair.sum(r, (count * low).fma(r + tail + 1, tail))
     result = half.fma(grown.low, half.fma(grown.high, half - 0.5)) * 2
@@ -102,8 +113,8 @@ def expm1(x: Lanes) -> Lanes:
 
 def tanh(x: Lanes) -> Lanes:
     size = abs(x)
-    power, r = _reduced((size + size).at_most(x.fraction))
-    scale = power.single()
+    power, r = _reduced((size + size).at_most(x.fraction), x.bias)
+    scale = power.single
     grown = scale.fma((r * r).fma(approximate(_curve, r, -_REACH, _REACH, 0), r), scale - 1)
     return (grown / (grown + 2)).flipped(x.sign)
 

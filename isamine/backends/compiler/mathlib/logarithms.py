@@ -9,6 +9,9 @@ from gmpy2 import mpfr
 from isamine.backends.compiler.mathlib.polynomials import LN2, LN10, approximate
 from isamine.backends.compiler.mathlib.values import Lanes, Pair
 
+REST = sqrt(0.5) - 1, sqrt(2) - 1
+"""The limits of the `f` of `split`."""
+
 
 def _cubic_part(f: mpfr) -> mpfr:
     return (gmpy2.log1p(f) - f + f**2 / 2) / f**3
@@ -22,11 +25,11 @@ def split(x: Lanes) -> tuple[Lanes, Lanes]:
     return count.where(is_subnormal, count - x.fraction), ((shifted & (1 << x.fraction) - 1) + least).recast(type) - 1
 
 
-def of_parts(count: Lanes, f: Lanes, unit: Fraction = Fraction(1)) -> Pair:
+def _of_parts(count: Lanes, f: Lanes, unit: Fraction = Fraction(1)) -> Pair:
     """The natural logarithm of what `split` has split, divided by `unit`."""
     slope = f * -0.5
     high = slope.fma(f, f)
-    tail = approximate(_cubic_part, f, sqrt(0.5) - 1, sqrt(2) - 1, 1)
+    tail = approximate(_cubic_part, f, *REST, 1)
     near = Pair(high, (f * f * f).fma(tail, slope.fma(f, f - high)))
     if unit != 1:
         near = Pair.sum(near.high, near.low) * Pair.constant(1 / unit, f)
@@ -39,7 +42,7 @@ def _beyond(x: Lanes, value: Lanes) -> Lanes:
 
 
 def log(x: Lanes, unit: Fraction = Fraction(1)) -> Lanes:
-    return _beyond(x, of_parts(*split(x), unit).rounded)
+    return _beyond(x, _of_parts(*split(x), unit).rounded)
 
 
 def log2(x: Lanes) -> Lanes:
@@ -55,7 +58,7 @@ def log1p(x: Lanes, doubled: Lanes | None = None) -> Lanes:
     total = x + 1
     count, f = split(total)
     is_near = count.equals(0)
-    value = of_parts(count.where(doubled, count + 1) if doubled else count, f.where(is_near, x))
+    value = _of_parts(count.where(doubled, count + 1) if doubled else count, f.where(is_near, x))
     lost = ((x - (total - 1)) / total).where(is_near, 0)
     return _beyond(total, value.high + (value.low + lost)).where(x.equals(0), x)
 

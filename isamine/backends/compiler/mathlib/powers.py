@@ -1,4 +1,4 @@
-"""Powers and cube roots, as exponentials of logarithms that have twice the precision."""
+"""Powers, as exponentials of logarithms that have twice the precision, and cube roots."""
 
 from fractions import Fraction
 from functools import cache
@@ -84,8 +84,18 @@ def ipowi(x: Lanes, n: Lanes) -> Lanes:
     return result.where((n < 0) & ~(x.equals(1) | x.equals(-1)), 0)
 
 
+def _cube_root(f: mpfr) -> mpfr:
+    return gmpy2.cbrt(1 + f)
+
+
 def cbrt(x: Lanes) -> Lanes:
+    """A polynomial gives over half of the bits, and one step of Newton's method the rest."""
     size = abs(x)
-    logarithm = logarithms.of_parts(*logarithms.split(size))
-    power, value = exponential.precise(Pair.sum(logarithm.high, logarithm.low) * Pair.constant(Fraction(1, 3), x))
-    return x.where((size > 0) & (size < inf), (value * power.single()).flipped(x.sign))
+    count, f = logarithms.split(size)
+    power, third = exponential.Power.near(count, 1 / 3, x.bias)
+    left = third.fma(-3, count)
+    scale, root = (x.like(1).where(left < 0, 1 / by).where(left > 0, by) for by in (2, 2 ** (1 / 3)))
+    root = root * approximate(_cube_root, f, *logarithms.REST, 4 - x.fraction // 2)
+    square = root * root
+    short = (-root).fma(root.fma(root, -square), (-root).fma(square, (f + 1) * scale))
+    return x.where((size > 0) & (size < inf), ((root + short / (square * 3)) * power.single).flipped(x.sign))

@@ -18,6 +18,11 @@ class Lanes:
 
     builder: Builder
     node: Node
+    fused: bool = True
+    """Whether `fma` rounds once. The error bounds rest on that."""
+
+    def _with(self, node: Node) -> Lanes:
+        return Lanes(self.builder, node, self.fused)
 
     @property
     def fraction(self) -> int:
@@ -34,12 +39,12 @@ class Lanes:
         return self.recast(graph.integer(self.node.type))
 
     def recast(self, type: str) -> Lanes:
-        return Lanes(self.builder, graph.make("bitcast", type, self.node))
+        return self._with(graph.make("bitcast", type, self.node))
 
     def like(self, value: Operand) -> Lanes:
         if isinstance(value, Lanes):
             return value
-        return Lanes(self.builder, graph.number(value, self.node.type, self.node.lanes))
+        return self._with(graph.number(value, self.node.type, self.node.lanes))
 
     def parts(self, value: Fraction, count: int) -> list[Lanes]:
         """Constants whose sum is a number, the largest first."""
@@ -54,24 +59,24 @@ class Lanes:
         type = type or ("i1" if op in COMPARISONS else self.node.type)
         nodes = (self.like(other).node for other in others)
         flags = _STRICT if op in ("addf", "subf", "mulf") else None
-        return Lanes(self.builder, self.builder.apply(op, type, self.node, *nodes, flags=flags))
+        return self._with(self.builder.apply(op, type, self.node, *nodes, flags=flags))
 
     def _either(self, real: str, whole: str, other: Operand) -> Lanes:
         return self.apply(real if self.node.type in FRACTIONS else whole, other)
 
     def fma(self, factor: Operand, addend: Operand) -> Lanes:
-        return self.apply("fma", factor, addend)
+        return self.apply("fma", factor, addend) if self.fused else self * factor + addend
 
     def where(self, condition: Lanes, other: Operand) -> Lanes:
         """`other` where the condition holds, and this elsewhere."""
         chosen = self.builder.apply("select", self.node.type, condition.node, self.like(other).node, self.node)
-        return Lanes(self.builder, chosen)
+        return self._with(chosen)
 
     def rarely(self, condition: Lanes, other: Lanes) -> Lanes:
         """As `where`, but a processor works `other` out only if some lane needs it."""
         type, flags = graph.integer(self.node.type), frozenset({graph.UNLIKELY})
         chosen = self.builder.apply("select", type, condition.node, other.bits.node, self.bits.node, flags=flags)
-        return Lanes(self.builder, chosen).recast(self.node.type)
+        return self._with(chosen).recast(self.node.type)
 
     def at_most(self, limit: float) -> Lanes:
         """A NaN stays."""
@@ -112,7 +117,7 @@ class Lanes:
 
     def __neg__(self) -> Lanes:
         if (value := self.node.value) is not None:
-            return Lanes(self.builder, graph.const(value ^ 1 << self.node.bits - 1, self.node.type, self.node.lanes))
+            return self._with(graph.const(value ^ 1 << self.node.bits - 1, self.node.type, self.node.lanes))
         return self.apply("negf")
 
     def __abs__(self) -> Lanes:

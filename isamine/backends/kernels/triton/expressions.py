@@ -28,7 +28,10 @@ _CALLS = {
     floats.FMA: "tl.fma({0}, {1}, {2})",
     floats.LDEXP: "libdevice.ldexp({0}, {1})",
     **{op: f"libdevice.{name}({{0}})" for name, op in floats.FUNCTIONS.items()},
-    floats.FUNCTIONS["exp2"]: "tl.exp2({0})",
+    # Triton's own flushes a subnormal result.
+    floats.FUNCTIONS[
+        "exp2"
+    ]: f"tl.exp2(tl.where({{0}} < -126, {{0}} + 64, {{0}})) * tl.where({{0}} < -126, {2.0**-64}, 1.0)",
 }
 _EXACT = {floats.FDIV: ("tl.div_rn({0}, {1})", "{0} / {1}"), floats.SQRT: ("tl.sqrt_rn({0})", "tl.sqrt({0})")}
 """In single and in double precision. In single precision, Triton's plain forms only approximate."""

@@ -9,7 +9,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 
-from isamine.backends.kernels.problems import Attention, Contraction, Map, Problem, Reduction, Rows, Sparse, Tensor
+from isamine.backends.kernels.problems import (
+    BAD_COLUMN,
+    BAD_STARTS,
+    Attention,
+    Contraction,
+    Map,
+    Problem,
+    Reduction,
+    Rows,
+    Sparse,
+    Tensor,
+)
 from isamine.backends.kernels.triton import streams, tiles
 from isamine.backends.kernels.triton.plans import Card, Filled, Plan
 from isamine.errors import InputError, install_line
@@ -61,6 +72,7 @@ def source(problem: Problem, template: str, filled: Filled, heading: str, option
         # With no results there is nothing to do, and a launch may not be empty.
         blocks=filled.blocks if problem.output.bytes else (),
         options=dict(options),
+        refusals=(BAD_STARTS, BAD_COLUMN),
     )
 
 

@@ -175,3 +175,12 @@ def test_a_kernel_that_writes_past_its_output_faults(emulated, tmp_path):
     (tmp_path / "k.py").write_text(text.replace("j < 5", "j < 6").replace("value = value0", "value = value0 * 0"))
     with pytest.raises(DeviceFault, match="outside its output"):
         emulated.load(asked, tmp_path / "k.py")([np.zeros(5, np.uint8), np.zeros(5, np.uint8)])
+
+
+@pytest.mark.parametrize(("starts", "column", "words"), [([0, 9], 0, "row starts"), ([0, 2], 3, "column index")])
+def test_a_sparse_module_checks_its_indices_before_it_launches(maker_for, tmp_path, starts, column, words):
+    torch = pytest.importorskip("torch")
+    written(maker_for("nvidia"), ask("spmv", "2", "2", "2", "3"), tmp_path / "k.py")
+    indices = (torch.tensor(values, dtype=torch.int32) for values in (starts, [0, column]))
+    with pytest.raises(ValueError, match=words):
+        programs.imported(tmp_path / "k.py").run(*indices, torch.ones(2), torch.ones(3), torch.ones(1))
