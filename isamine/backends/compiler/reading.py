@@ -72,6 +72,8 @@ class _Reader:
             function.result = self.buffer(definition, types[0])
             self.builder.store(result, function.result, [Run(index(0))])
         function.body, function.outputs = tuple(self.builder.block), len(given) - written[self.name].arity
+        if any(buffer.contents is not None for buffer in function.written):
+            raise refusal(definition, "it writes to a constant global")
         return function
 
     def buffer(self, operation: ir.Operation, type: ir.Type) -> Buffer:

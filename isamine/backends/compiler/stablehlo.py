@@ -14,6 +14,8 @@ SPECIAL = ("lgamma", "digamma", "erf_inv", "bessel_i1e")
 """The functions of CHLO that upstream expands. Its formulas lose bits, so they run in `f64`."""
 _DIVERGENT = ("chlo.zeta", "chlo.polygamma", "chlo.broadcast_zeta", "chlo.broadcast_polygamma")
 """Upstream's series for these is far off for a negative argument."""
+_NAIVE = tuple(f"stablehlo.{name}" for name in ("abs", "divide", "sine", "cosine", "exponential_minus_one"))
+"""On complex numbers upstream takes the textbook's formulas for these, which overflow or cancel."""
 _NARROW = ("f16", "bf16")
 _BARRIER = "stablehlo.optimization_barrier"
 _ACCUMULATES = ("stablehlo.add", "stablehlo.subtract", "stablehlo.multiply")
@@ -30,6 +32,7 @@ def lower(module: ir.Module) -> None:
     _rewrite(module, _CHLO)
     passes.run(module, "func.func(chlo-legalize-to-stablehlo)")
     _rewrite(module, _RULES)
+    _rewrite(module, dict.fromkeys(_NAIVE, _complex), _is_complex)
     _rewrite(module, {"stablehlo.multiply": _product})
     passes.run(module, "iree-stablehlo-input-transformation-pipeline")
     passes.drop_fences(module)
@@ -37,20 +40,27 @@ def lower(module: ir.Module) -> None:
         conversion.attributes[SATURATES] = ir.UnitAttr.get(module.context)
 
 
-def _rewrite(module: ir.Module, rules: Mapping[str, Rule]) -> None:
-    for operation in passes.named(module, *rules):
-        types = [value.type for value in (*operation.operands, *operation.results)]
-        # What has another type is refused later.
-        if all(isinstance(t, ir.RankedTensorType) and t.has_static_shape and _is_plain(t) for t in types):
-            with module.context, operation.location, ir.InsertionPoint(operation):
-                replacement = rules[operation.name](operation)
-            if replacement is not None:
-                operation.result.replace_all_uses_with(replacement)
-                operation.erase()
+def _is_plain(operation: ir.Operation) -> bool:
+    """What has another type is refused later."""
+    return all(
+        isinstance(value.type, ir.RankedTensorType)
+        and value.type.has_static_shape
+        and _element(value).removeprefix("u") in BITS
+        for value in (*operation.operands, *operation.results)
+    )
 
 
-def _is_plain(type: ir.RankedTensorType) -> bool:
-    return str(type.element_type).removeprefix("u") in BITS
+def _is_complex(operation: ir.Operation) -> bool:
+    return _element(operation.operands[0]).startswith("complex")
+
+
+def _rewrite(module: ir.Module, rules: Mapping[str, Rule], applies: Callable[[ir.Operation], bool] = _is_plain) -> None:
+    for operation in filter(applies, passes.named(module, *rules)):
+        with module.context, operation.location, ir.InsertionPoint(operation):
+            replacement = rules[operation.name](operation)
+        if replacement is not None:
+            operation.result.replace_all_uses_with(replacement)
+            operation.erase()
 
 
 def _element(value: ir.Value) -> str:
@@ -155,6 +165,22 @@ def _special(operation: ir.Operation) -> ir.Value:
     return _converted(value, own)
 
 
+def _complex(operation: ir.Operation) -> ir.Value:
+    """No square of an `f32` overflows or underflows in `f64`."""
+    if operation.name not in _NAIVE[:2] or _element(operation.operands[0]) != "complex<f32>":
+        raise passes.refusal(operation, f"it is not supported for {_element(operation.operands[0])}")
+    shape = operation.result.type.shape
+
+    def recast(value: ir.Value, old: str, new: str) -> ir.Value:
+        parts = (_converted(_op(part, value, type=_tensor(shape, old)), new) for part in ("real", "imag"))
+        return _op("complex", *parts, type=_tensor(shape, f"complex<{new}>"))
+
+    wide = [recast(operand, "f32", "f64") for operand in operation.operands]
+    if operation.name == "stablehlo.abs":
+        return _converted(_op("abs", *wide, type=_tensor(shape, "f64")), "f32")
+    return recast(_op("divide", *wide), "f64", "f32")
+
+
 def _logistic(operation: ir.Operation) -> ir.Value:
     """The exponential of a positive number would overflow where the result is still above 0."""
     own = _element(operation.result)
@@ -216,6 +242,11 @@ def _product(operation: ir.Operation) -> None:
 
 def _reduction(operation: ir.Operation) -> None:
     """Upstream rounds a narrow total at each step, so that a long sum stops growing."""
+    if "dimensions" in operation.attributes and not len(operation.attributes["dimensions"]):  # It would skip the body.
+        shape = operation.operands[0].type.shape
+        for number, operand in enumerate(list(operation.operands)[: len(operation.results)]):
+            operation.operands[number] = _op("reshape", operand, type=_tensor([*shape, 1], _element(operand)))
+        operation.attributes["dimensions"] = _array([len(shape)])
     body = operation.regions[0].blocks[0]
     steps = [step.operation for step in body.operations]
     own = {*body.arguments, *(result for step in steps for result in step.results)}
@@ -245,11 +276,22 @@ def _clamped(indices: ir.Value, axis: int, lows: Sequence[int], highs: Sequence[
     return _op("maximum", indices, _along(indices, axis, lows))
 
 
+def _vector_axis(numbers: ir.Attribute) -> int:
+    return next(iter(_field(numbers, "index_vector_dim")), 0)
+
+
+def _window(rank: int, single: Sequence[int], slices: ir.Value, axes: Sequence[int]) -> list[int]:
+    """Its size along each axis of an operand. Those that are not `single` are `axes` of the slices, in order."""
+    sizes = iter(slices.type.shape[axis] for axis in axes)
+    return [1 if axis in single else next(sizes) for axis in range(rank)]
+
+
 def _gather(operation: ir.Operation) -> None:
     """Upstream's short cut for a lookup of rows does not clamp, and batching axes can crash it, so they are indexed."""
     numbers, shape = operation.attributes["dimension_numbers"], operation.operands[0].type.shape
     indexed, batching = _field(numbers, "start_index_map"), _field(numbers, "operand_batching_dims")
-    sizes, axis = list(operation.attributes["slice_sizes"]), next(iter(_field(numbers, "index_vector_dim")), 0)
+    single, axis = sorted(_field(numbers, "collapsed_slice_dims") + batching), _vector_axis(numbers)
+    sizes = _window(len(shape), single, operation.result, _field(numbers, "offset_dims"))
     highs = [max(shape[n] - max(sizes[n], 1), 0) for n in indexed]
     indices = _clamped(operation.operands[1], axis, [0] * len(highs), highs)
     if batching:
@@ -259,9 +301,8 @@ def _gather(operation: ir.Operation) -> None:
             _op("iota", type=one, iota_dimension=_integer(n)) for n in _field(numbers, "start_indices_batching_dims")
         ]
         indices = _op("concatenate", _op("reshape", indices, type=given), *along, type=every, dimension=_integer(axis))
-        collapsed = sorted(_field(numbers, "collapsed_slice_dims") + batching)
         operation.attributes["dimension_numbers"] = ir.Attribute.parse(
-            f"#stablehlo.gather<offset_dims = {_field(numbers, 'offset_dims')}, collapsed_slice_dims = {collapsed}, "
+            f"#stablehlo.gather<offset_dims = {_field(numbers, 'offset_dims')}, collapsed_slice_dims = {single}, "
             f"start_index_map = {indexed + batching}, index_vector_dim = {axis}>"
         )
     operation.operands[1] = indices
@@ -284,9 +325,9 @@ def _scatter(operation: ir.Operation) -> None:
     numbers, shape = operation.attributes["scatter_dimension_numbers"], operand.type.shape
     indexed = _field(numbers, "scatter_dims_to_operand_dims")
     single = (*_field(numbers, "inserted_window_dims"), *_field(numbers, "input_batching_dims"))
-    window = iter(updates.type.shape[axis] for axis in _field(numbers, "update_window_dims"))
-    margins = [(1 if axis in single else next(window)) * (axis in indexed) for axis in range(len(shape))]
-    axis, lows = next(iter(_field(numbers, "index_vector_dim")), 0), [-margins[axis] for axis in indexed]
+    window = _window(len(shape), single, updates, _field(numbers, "update_window_dims"))
+    margins = [size * (axis in indexed) for axis, size in enumerate(window)]
+    axis, lows = _vector_axis(numbers), [-margins[axis] for axis in indexed]
     indices = _clamped(indices, axis, lows, [shape[axis] for axis in indexed])
     operation.operands[1] = _op("subtract", indices, _along(indices, axis, lows))
     padded = _tensor([size + 2 * margin for size, margin in zip(shape, margins, strict=True)], _element(operand))
@@ -309,8 +350,8 @@ _RULES: dict[str, Rule] = {
         ("dot dot_general einsum convolution dynamic_conv", _contraction),
         ("reduce reduce_window", _reduction),
         ("batch_norm_training batch_norm_inference batch_norm_grad", _widen),
-        ("broadcast_in_dim", _broadcast),
-        ("gather", _gather),
+        ("broadcast_in_dim dynamic_broadcast_in_dim", _broadcast),
+        ("gather dynamic_gather", _gather),
         ("dynamic_slice dynamic_update_slice", _dynamic_slice),
         ("scatter", _scatter),
     )

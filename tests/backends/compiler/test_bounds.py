@@ -153,6 +153,12 @@ def test_each_kind_of_access_is_refused_just_where_it_is_outside(accesses, name)
     assert [refuses(accesses, name, *scalars) for scalars in good + bad] == [False] * len(good) + [True] * len(bad)
 
 
+def test_a_store_to_a_constant_is_refused(host):
+    text = function(f"%g = memref.get_global @g : {M} memref.copy %a, %g : {M} to {M}")
+    with pytest.raises(InputError, match="writes to a constant global"):
+        compile_kernel(host, f'memref.global "private" constant @g : {M} = dense<{list(range(20))}> {text}')
+
+
 def test_tensors_are_checked_and_results_still_come_back(host):
     text = """func.func @f(%t: tensor<2x3xi32>, %p: index, %q: index) -> (tensor<2x3xi32>, i32) {
       %x = tensor.extract %t[%p, %q] : tensor<2x3xi32>
@@ -255,10 +261,7 @@ def test_random_nests_are_refused_just_where_an_interpreter_finds_a_fault(host):
             p, q = (rng.choice([*range(-4, 24), LEAST, MOST, 2**62, -(2**62), 2**32]) for _ in range(2))
             try:
                 safe = is_safe(constants | {"%p": p, "%q": q})
-            except ZeroDivisionError:  # A quotient that nothing uses is not checked.
-                refuses(kernel, f"f{number}", p, q)
-                continue
-            except TimeoutError:
+            except (ZeroDivisionError, TimeoutError):  # A quotient that nothing uses is not checked.
                 continue
             outcomes.add(safe)
             assert refuses(kernel, f"f{number}", p, q) != safe, (text, p, q)

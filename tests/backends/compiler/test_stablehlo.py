@@ -118,6 +118,17 @@ def test_a_product_with_a_truth_value_keeps_a_nan(gives):
     gives(body, np.float32([np.inf, np.nan, 2]), np.array([False, False, True]), np.float32([np.nan, np.nan, 2]))
 
 
+def test_the_size_of_a_complex_number_does_not_overflow(gives):
+    body = """%c = stablehlo.complex %a0, %a1 : tensor<2xcomplex<f32>>
+      %r = stablehlo.abs %c : (tensor<2xcomplex<f32>>) -> $first"""
+    gives(body, *np.float32([[3], [4], [5]]) * np.float32([2.0**100, 2.0**-100]))
+
+
+def test_a_reduction_over_no_axis_takes_in_its_start(gives):
+    body = "%r = stablehlo.reduce(%a0 init: %a1) applies stablehlo.maximum across dimensions = [] $types"
+    gives(body, np.int32([1, 3]), np.int32(2), np.int32([2, 3]))
+
+
 def test_a_broadcast_may_permute_axes(gives):
     x = np.arange(8, dtype="i4").reshape(2, 2, 2)
     gives("%r = stablehlo.broadcast_in_dim %a0, dims = [1, 2, 0] $types", x, x.transpose(2, 0, 1))

@@ -115,3 +115,17 @@ def test_arrays_that_the_device_has_no_room_for_are_refused(written, mapping, tm
     with pytest.raises(InputError, match=r"f needs 16,0[\d,]+ bytes or more, and the device has 1,048,576"):
         written(mapping(CUBE, "i32", 1_000_000), ".o")
     assert not (tmp_path / "kernel.o").exists()
+
+
+def test_the_core_checks_an_index_and_the_unit_computes_math_functions(written, simulate):
+    text = """func.func @f(%at: memref<3xi32>, %a: memref<3xf32>, %out: memref<3xf32>) {
+      affine.for %i = 0 to 3 {
+        %j = affine.load %at[%i] : memref<3xi32> %k = arith.index_cast %j : i32 to index
+        %x = memref.load %a[%k] : memref<3xf32> %r = math.sin %x : f32
+        affine.store %r, %out[%i] : memref<3xf32> }
+      return }"""
+    call, a, out = simulate(written(text)), np.float32([32767, 1e8, 0]), np.ones(3, "f4")
+    call([np.int32([1, 0, 2]), a, out, status := np.zeros((), "i4")])
+    assert (status, out.tolist()) == (0, np.float32([0.93163903, 0.18750655, 0]).tolist())
+    call([np.int32([1, 1 << 28, 2]), a, out, status])
+    assert status == 1

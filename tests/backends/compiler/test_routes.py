@@ -1,0 +1,46 @@
+"""A route that extends another has its code generator and its kernels."""
+
+import numpy as np
+import pytest
+
+import isamine
+from isamine.backends import isa
+from isamine.knowledge.documents import Source
+from isamine.knowledge.results import Operand
+
+
+@pytest.fixture(scope="module")
+def reference(avx2, backend):
+    """Two forms whose encoding reaches only 16 registers."""
+    first, second = (Operand(name=name, bits=128) for name in ("xmm1", "xmm2"))
+    fields = {"source": Source(file="manual.html"), "verdict": "accepted", "evidence": "silicon", "limits": ()}
+    forms = [
+        isa.Definition(
+            name=name,
+            syntax=f"{name} xmm1, xmm2",
+            inputs=[first, second],
+            outputs=[first],
+            term=f"xmm1.i32[i] = xmm1.i32[i] {sign} xmm2.i32[i]",
+            **fields,
+        )
+        for name, sign in (("PADDD", "+"), ("PSUBD", "-"))
+    ]
+    return backend("x86-sdm", forms)
+
+
+def test_the_operation_route_compiles_with_more_values_than_registers(reference):
+    v = "vector<160xi32>"
+    text = f"""func.func @f(%a: memref<160xi32>, %n: index) {{
+      %c0 = arith.constant 0 : index
+      %start = vector.load %a[%c0] : memref<160xi32>, {v}
+      %r = affine.for %i = 0 to %n iter_args(%x = %start) -> {v} {{
+        %y = arith.addi %x, %x : {v} affine.yield %y : {v} }}
+      vector.store %r, %a[%c0] : memref<160xi32>, {v}
+      return }}"""
+    isamine.compile_kernel(reference, text)(a := np.arange(160, dtype="i4"), 3)
+    assert a.tolist() == list(range(0, 1280, 8))
+
+
+def test_the_operation_route_makes_kernels(reference):
+    a, b = np.arange(74, dtype="i4").reshape(2, 37)
+    assert (isamine.kernel(reference, "elementwise", a, b, formula="i32(a - b)")(a, b) == -37).all()
