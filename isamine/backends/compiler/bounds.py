@@ -79,7 +79,8 @@ class Checker:
         for at in dict.fromkeys(ends):
             self.below(at, limit, problem, guard)
 
-    def loop(self, start: Node, stop: Node, step: Node, unsigned: bool = False) -> None:
+    def loop(self, limits: Sequence[Node], unsigned: bool = False) -> None:
+        start, stop, step = limits
         for bound in (start, stop) if unsigned else ():
             self.below(bound, LARGEST, "a bound is too large")
         self.below(plus(step, -1), LARGEST, "the step is not positive")

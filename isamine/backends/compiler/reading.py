@@ -169,7 +169,7 @@ class _Reader:
         if name == "for":
             cast = "index_castui" if "unsignedCmp" in operation.attributes else "index_cast"
             limits = [make(cast, "index", each) for each in args[:3]]
-            Checker(builder, operation).loop(*limits, unsigned=cast == "index_castui")
+            Checker(builder, operation).loop(limits, unsigned=cast == "index_castui")
             return builder.loop(limits, args[3:], lambda at, rest: body(make("index_cast", args[0].type, at), *rest))
         if name == "if":
             return self.branch(operation, args[0], (lambda: body(), lambda: body(number=1)))
@@ -178,7 +178,7 @@ class _Reader:
         if name == "parallel" and not operation.results:
             rank = len(args) // 3
             for axis in range(rank):
-                Checker(builder, operation).loop(*args[axis::rank], unsigned=False)
+                Checker(builder, operation).loop(args[axis::rank])
 
             def nest(point: list[Node]) -> Sequence[Node]:
                 if len(point) == rank:

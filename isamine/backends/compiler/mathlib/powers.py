@@ -1,5 +1,6 @@
 """Powers, as exponentials of logarithms that have twice the precision, and cube roots."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
 from math import inf, nan
@@ -48,7 +49,7 @@ def _raised(x: Lanes, y: Pair | Lanes, is_odd: Lanes) -> Lanes:
 
 def _by_constant(x: Lanes, y: Lanes) -> Lanes | None:
     """The powers that programs write for a product, a quotient or a root."""
-    ways = {
+    ways: dict[float, Callable[[], Lanes]] = {
         1: lambda: x,
         2: lambda: x * x,
         3: lambda: x * x * x,
