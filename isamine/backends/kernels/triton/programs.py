@@ -101,9 +101,11 @@ def compiled(text: str, architecture: str, lanes: int) -> tuple[Sequence[Compile
     stages = []
     for function, blocks in module.LAUNCHES:
         try:
-            made = triton.compile(
-                triton.compiler.ASTSource(function, module.POINTERS, {}, aligned), target, module.OPTIONS
-            )
+            with triton.knobs.compilation.scope():
+                triton.knobs.compilation.disable_line_info = True  # It would name the scratch folder.
+                made = triton.compile(
+                    triton.compiler.ASTSource(function, module.POINTERS, {}, aligned), target, module.OPTIONS
+                )
         except (triton.TritonError, RuntimeError) as error:
             reason = str(error.__cause__ or error).strip().splitlines()[-1][:200]
             raise InputError(f"Triton cannot compile this kernel for {architecture}: {reason}") from error

@@ -86,6 +86,11 @@ def test_a_part_that_shows_on_one_input_is_not_lost_to_an_inlined_instruction(ma
     assert "sad.u32" in text and "123456789" in text
 
 
+@pytest.mark.parametrize("target", ["r9700", "nvidia"])
+def test_the_assembly_names_no_file_of_this_machine(maker_for, tmp_path, target):
+    assert "kernel.py" not in written(maker_for(target), ask("elementwise", "64", formula="exp(a)"), tmp_path / "k.s")
+
+
 def test_a_rounding_that_triton_lacks_needs_a_mined_instruction(maker_for, tmp_path):
     asked = ask("elementwise", "64", "64", "64", formula="fma(a, b, c, mode=zero)")
     assert "fma.rz.f32" in written(maker_for("nvidia"), asked, tmp_path / "k.s")
