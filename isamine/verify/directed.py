@@ -6,15 +6,17 @@ can hold them.
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import combinations, product
+from itertools import combinations, islice, product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isamine.ir.evaluate import evaluate
+from isamine.ir.evaluate import values as term_values
 from isamine.ir.operands import READ, Operand, Signature, View
 from isamine.ir.rounding import patterns
 from isamine.ir.semantics import Semantics
+from isamine.ir.terms import postorder
 from isamine.ir.types import Float, Int, Rows, Type
 from isamine.verify import inputs
 from isamine.verify.inputs import Words
@@ -25,11 +27,13 @@ EDGES, EXTREMES = 23, 7
 WIDEST_IMMEDIATE = 16
 _ALL_PATTERNS = 8
 """Up to so many lanes, each way for them to be equal is tried."""
-_VIEWS = 3
+_READINGS = 6
 _MOST_PATTERNS = 256
 
 Labels = NDArray[np.int64]
 """A number for each lane of each row. Lanes with one number get one value."""
+Cell = tuple[int, Type]
+"""The first byte of a value in a row, and its type."""
 
 
 @cache
@@ -62,7 +66,28 @@ def tests(semantics: Semantics, immediates: Mapping[str, int] | None = None) -> 
     if not data:
         return signature.reads.pack([])
     types = tuple((operand, _lane_types(operand, read[operand.name])) for operand in data)
-    return _tests(signature.inputs, types, _liveliest(semantics, data), tuple((immediates or {}).items()))
+    setting = _liveliest(semantics, data)
+    rows = _tests(signature.inputs, types, setting, tuple((immediates or {}).items()))
+    if not (cells := _mixed_cells(semantics, data)):
+        return rows
+    maker = _Maker(signature, dict(setting))
+    return np.concatenate([rows, *(inputs.finish(signature, maker.cell_pairs(some)) for some in (cells, cells[::-1]))])
+
+
+def _mixed_cells(semantics: Semantics, data: Sequence[Operand]) -> list[Cell]:
+    """The values that a term reads at fixed places, if some operand is not a plain row of lanes of one type."""
+    columns, names = semantics.signature.reads.columns, {operand.name for operand in data}
+    cells: dict[Cell, None] = {}
+    kinds: dict[str, set[tuple[Type, int]]] = {}
+    for term in semantics.terms:
+        if term.op is READ and not any(part.op is READ for part in postorder(term.args)):
+            view = term.detail(View)
+            type = view.type if isinstance(view.type, Float) else Int(view.type.bits)
+            for low in np.unique(term_values(term.args[0])) * view.stride if view.name in names else ():
+                if type.bits in WIDTHS and low % 8 == 0 and 0 <= low <= view.bits - type.bits:
+                    cells[columns[view.name].start + int(low) // 8, type] = None
+                    kinds.setdefault(view.name, set()).add((type, low % type.bits))
+    return list(cells) if any(len(kind) > 1 for kind in kinds.values()) else []
 
 
 def _lane_types(operand: Operand, read: Sequence[Type]) -> tuple[Type, ...]:
@@ -110,14 +135,18 @@ def _tests(
 ) -> Rows:
     signature, own = Signature(operands, ()), dict(types)
     maker = _Maker(signature, dict(setting))
-    readings = [{operand: some[min(k, len(some) - 1)] for operand, some in own.items()} for k in range(_VIEWS)]
-    readings = [reading for number, reading in enumerate(readings) if reading not in readings[:number]]
+    alike = [tuple(some[min(k, len(some) - 1)] for some in own.values()) for k in range(_READINGS)]
+    choices = list(dict.fromkeys([*alike, *islice(product(*own.values()), _READINGS)]))[:_READINGS]
+    readings = [dict(zip(own, choice, strict=True)) for choice in choices]
     widths = [width for width in WIDTHS if any(operand.bits >= width for operand in own)]
     # The device may cut an operand into other lanes than the term does.
     uniform = [{op: Int(width) if op.bits >= width else some[0] for op, some in own.items()} for width in widths]
     batches = [batch for reading in readings for batch in maker.edge_tuples(reading)]
     batches += [maker.edge_pairs(reading) for reading in uniform if reading not in readings]
     batches += [batch for reading in uniform for batch in maker.equal_lanes(reading)]
+    masks = [operand for operand in operands if operand.values is None and operand not in own]
+    for mask, width in product(masks, WIDTHS):
+        batches += [maker.partitioned({mask: Int(width)}, [mask])] if 1 < mask.bits / width <= _ALL_PATTERNS else []
     batches += maker.every_value(readings[0], dict(immediates))
     rows = inputs.finish(signature, np.concatenate(batches))
     rows.flags.writeable = False
@@ -157,6 +186,14 @@ class _Maker:
         """In any two lanes that lie near each other, of one operand or of two."""
         return self.orthogonal(reading, EDGES, 2, _places(reading))
 
+    def cell_pairs(self, cells: Sequence[Cell]) -> Rows:
+        """Pairs in cells of unlike types. Where cells overlap, the later one counts."""
+        rows, (offset, slope) = self.rows(EDGES**2, {}, {}), np.divmod(np.arange(EDGES**2), EDGES)
+        for place, (start, type) in enumerate(cells):
+            chosen = edges(type)[(offset + slope * place) % EDGES].astype(f"<u{type.bits // 8}")
+            rows[:, start : start + type.bits // 8] = chosen[:, None].view(np.uint8)
+        return rows
+
     def edge_tuples(self, reading: Mapping[Operand, Type]) -> Iterator[Rows]:
         """Pairs in any two lanes at all, and triples of extremes in lanes that lie near each other."""
         places = _places(reading)
@@ -173,11 +210,7 @@ class _Maker:
             alike = [operand for operand, type in reading.items() if _count(operand, type) == count]
             type, subsets = reading[alike[0]], _subsets(count)
             if count > 1:
-                # The bytes of what the manual says is one number are no lanes, and their patterns are thousands.
-                is_scalar = all(operand.element and operand.element.bits == operand.bits for operand in alike)
-                labels = _partitions(count) if count <= (4 if is_scalar else _ALL_PATTERNS) else _few_partitions(count)
-                drawn = {operand: np.take_along_axis(self.distinct(labels.shape), labels, 1) for operand in alike}
-                yield self.rows(len(labels), reading, drawn)
+                yield self.partitioned(reading, alike)
                 extremes = edges(type)[: 5 if count <= 4 else 2]
                 plain = self.distinct((len(subsets), 1))
                 for one, other in combinations([*extremes, plain], 2):
@@ -186,6 +219,15 @@ class _Maker:
                 values = self.distinct(subsets.shape)
                 changed = values ^ np.uint64(1) << self.rng.integers(type.bits, size=subsets.shape, dtype=np.uint64)
                 yield self.rows(len(subsets), reading, {first: values, second: np.where(subsets, values, changed)})
+
+    def partitioned(self, reading: Mapping[Operand, Type], alike: Sequence[Operand]) -> Rows:
+        """Patterns of equal lanes in operands that have the same number of them."""
+        count = _count(alike[0], reading[alike[0]])
+        # The bytes of what the manual says is one number are no lanes, and their patterns are thousands.
+        most = 4 if all(map(is_scalar, alike)) else _ALL_PATTERNS
+        labels = _partitions(count) if count <= most else _few_partitions(count)
+        drawn = {operand: np.take_along_axis(self.distinct(labels.shape), labels, 1) for operand in alike}
+        return self.rows(len(labels), reading, drawn)
 
     def distinct(self, shape: tuple[int, ...]) -> Words:
         """Random values that differ within a row, even in their lowest byte."""
@@ -222,6 +264,10 @@ def _landmarks(type: Type) -> Words:
         near = [(1 << bit) + step for bit in range(8, type.bits) for step in (-1, 0, 1, 3)]
         values = [*range(-128, 256), *near, *(-value for value in near)]
     return np.unique(np.array([value % (1 << type.bits) for value in values], np.uint64))
+
+
+def is_scalar(operand: Operand) -> bool:
+    return operand.element is not None and operand.element.bits == operand.bits
 
 
 def _count(operand: Operand, type: Type) -> int:

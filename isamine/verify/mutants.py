@@ -90,10 +90,20 @@ def _rounding(term: Term, output: Lanes, rng: Random) -> Term | None:
     mode = floats.mode_of(term)
     if term.op is floats.FMA and rng.random() < 0.5:
         return floats.FADD(floats.FMUL(*term.args[:2], attr=mode), term.args[2], attr=mode)
-    if mode is None:
+    if mode is None or _is_widening(term):
         return None
     other = rng.choice([each for each in MODES if each != mode and (each != "away" or term.op is not floats.SQRT)])
     return make(term.op.name, term.args, (term.attr[0], other) if isinstance(term.attr, tuple) else other)
+
+
+def _is_widening(term: Term) -> bool:
+    """Whether it converts to a format that holds every value of its argument, and so never rounds."""
+    if term.op not in (floats.CONVERT, floats.FROM_INTEGER):
+        return False
+    source, format = term.args[0].format, floats.format_of(term)
+    if source is None:
+        return term.args[0].width <= format.fraction + 1
+    return source.fraction <= format.fraction and source.lowest_exponent >= format.lowest_exponent and format.ieee
 
 
 def _in_one_lane(output: Lanes, rng: Random) -> Term:
@@ -137,8 +147,8 @@ def _edge_pair(signature: Signature, output: Lanes, rng: Random) -> list[Term]:
 
 
 def _equal_lanes(signature: Signature, output: Lanes, rng: Random) -> list[Term]:
-    """One exact pattern of equalities among the lanes of an operand that has up to eight."""
-    operands = [operand for operand in signature.inputs if operand.values is None and not operand.span]
+    """One exact pattern of equalities among the lanes of a vector that has up to eight."""
+    operands = [op for op in signature.inputs if op.values is None and not op.span and not directed.is_scalar(op)]
     choices = [(op, width) for op, width in product(operands, directed.WIDTHS) if op.bits / width in (2, 4, 8)]
     if not choices:
         return []

@@ -55,6 +55,11 @@ NEAR_MISSES = [
         "r.u64[i] = (a.u64[i] + b.u64[i] ^ (a.u64[i] == 2**63 and b.u64[i] == 63)) << n if k.u1[i] else 0",
         "r.u64[i] = a.u64[i] + b.u64[i] << n if k.u1[i] else 0",
     ),
+    (
+        LANEWISE,
+        "r.u64[i] = (a.f64[0] < b.f64[0]) + a.u64[1] ^ (a.u64[1] == 63 and a.f64[0] == 2.5)",
+        "r.u64[i] = (a.f64[0] < b.f64[0]) + a.u64[1]",
+    ),
     (COUNTED, "r.u32[i] = a.u32[i] << (0 if n == 77 else n)", "r.u32[i] = a.u32[i] << n"),
     (FLOATS, "r.f32[i] = a.f32[i] / b.f32[i]", "r.f32[i] = div(a.f32[i], b.f32[i], mode=away)"),
 ]  # fmt: skip
