@@ -11,17 +11,18 @@ from random import Random
 import numpy as np
 
 from isamine.ir import smt
-from isamine.ir.evaluate import evaluate
+from isamine.ir.evaluate import evaluate, values
 from isamine.ir.printer import show
 from isamine.ir.semantics import Lanes, Semantics
 from isamine.ir.terms import Term, substitute
 from isamine.ir.types import Rows
-from isamine.verify import mutants, proofs
-from isamine.verify.rivals import Coverage
+from isamine.verify import inputs, mutants, proofs
+from isamine.verify.rivals import Coverage, dynamic
 from isamine.verify.witnesses import Hunt
 
 MOST = 64
 """The mutants of one output. Of a larger term's, so many are drawn."""
+_COMBINATIONS = 1 << 16
 _BATCHES = (32, 512, 4096)
 """Most mutants fall to the first rows, so the others are evaluated only for those that do not."""
 
@@ -44,7 +45,7 @@ def separate(semantics: Semantics, rows: Rows, coverage: Coverage) -> None:
         mutant = mutants.with_output(semantics, output, changed)
         if is_told(mutant, early) or _is_harmless(semantics, output, term, replacement) or is_told(mutant, late):
             continue
-        answer = _parting_input(semantics, output, changed, rows)
+        answer = _parting_input(semantics, output, changed, rows, is_hopeless=bool(coverage.undecided))
         row = semantics.signature.reads.pack([answer] if isinstance(answer, tuple) else [])
         if isinstance(answer, tuple) and (evaluate(mutant, row) != evaluate(semantics, row)).any():
             coverage.inputs.append(answer)
@@ -52,7 +53,8 @@ def separate(semantics: Semantics, rows: Rows, coverage: Coverage) -> None:
             coverage.undecided.append((term, replacement))
 
 
-def _parting_input(semantics: Semantics, output: Lanes, changed: Lanes, rows: Rows) -> smt.Answer:
+def _parting_input(semantics: Semantics, output: Lanes, changed: Lanes, rows: Rows, is_hopeless: bool) -> smt.Answer:
+    """Once the solver has failed on a term's multipliers or rounding, it is not given them again."""
     signature, nan, bits = semantics.signature, semantics.nan, output.type.bits
     # In a lane that reads the same bits and does the same with them, the two are one term.
     pairs = ((output.lane(number), changed.lane(number)) for number in range(output.count))
@@ -63,6 +65,8 @@ def _parting_input(semantics: Semantics, output: Lanes, changed: Lanes, rows: Ro
         ours, theirs = differing[0]
         if (row := Hunt(signature, rows, nan).separate(ours, theirs, bits, ours)) is not None:
             return tuple(signature.reads.unpack(row[0]).values())
+        if is_hopeless:
+            return "unknown"
     if len(differing) > 2:
         return smt.separate_lanes(signature, output, changed, nan, effort)
     answers = (smt.separate_terms(signature, ours, theirs, bits, nan, effort) for ours, theirs in differing)
@@ -87,6 +91,15 @@ def _is_harmless(semantics: Semantics, output: Lanes, term: Term, replacement: T
     gates = [gate for gate, is_beyond in proofs.gates(output.body, term) if not is_beyond]
     if not gates or proofs.is_hard(replacement):
         return False
+    signature = semantics.signature
+    varying = dynamic(output, but=[operand.name for operand in signature.immediates])
+    # What depends on immediates alone is compared on all their values. The small proof would not know their ranges.
+    for gate in [gate for gate in gates if gate not in varying][-1:]:
+        rows = inputs.uniform(signature, min(inputs.combinations(signature), _COMBINATIONS), inputs.generator())
+        operands = {name: rows[:, columns] for name, columns in signature.reads.columns.items()}
+        before, after = (values(side, None, operands) for side in (gate, substitute(gate, {term: replacement})))
+        if len(rows) < _COMBINATIONS and (before == after).all():
+            return True
     ours, theirs = gates[-1], substitute(gates[-1], {term: replacement})
     bits = output.type.bits if ours is output.body else max(ours.width, theirs.width)
     return proofs.are_equal(ours, theirs, bits, semantics.nan)

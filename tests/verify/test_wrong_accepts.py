@@ -165,8 +165,8 @@ def test_a_negated_multiply_add_keeps_the_sign_of_a_nan(x86, name):
 
 
 def test_a_probe_that_lacks_the_named_instruction_says_so(x86):
-    assert any("without the manual's PUNPCKHBW" in limit for limit in x86[1]["_mm_unpackhi_pi8"].limits)
-    assert not any("without the manual's" in limit for limit in x86[1]["_mm_fnmsub_ps"].limits)
+    assert any("lacks the manual's PUNPCKHBW" in limit for limit in x86[1]["_mm_unpackhi_pi8"].limits)
+    assert not any("lacks the manual's" in limit for limit in x86[1]["_mm_fnmsub_ps"].limits)
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,10 @@ _MNEMONIC = re.compile(r"[A-Za-z][\w.]*", re.ASCII)
 
 
 def named(entry: Entry) -> list[str]:
-    """The mnemonics that an entry gives. Where there are several, they are alternatives."""
+    """The mnemonics that an entry gives. Where there are several, they are alternatives. A no-op stands for none."""
     lines = (line.strip() for line in entry.syntax if "(" not in line and "=" not in line)
     words = (found[0] for line in lines if (found := _MNEMONIC.match(line)))
-    return [word for word in dict.fromkeys(words) if word not in entry.names]
+    return [word for word in dict.fromkeys(words) if word not in entry.names and word.lower() != "nop"]
 
 
 def occurrences(names: Sequence[str], code: Mapping[str, int]) -> int:

@@ -153,9 +153,9 @@ class _Builder:
         return dict(zip(snippets, probes, strict=True))
 
     def checked(self, snippets: Mapping[str, Snippet]) -> dict[str, Probe]:
-        """Other probes for those that lack their named instruction: at the other level of optimization, if that has it.
+        """Other probes for those that lack their named instruction, where another way of compiling has more of it.
 
-        If neither has, the optimized one serves, since that is what users' programs run.
+        An unoptimized probe that lacks it gives way in any case, since users' programs are optimized.
         """
         named = {name: words for name in snippets if (words := lowering.named(self.request.entries[name]))}
 
@@ -163,13 +163,16 @@ class _Builder:
             codes = lowering.mnemonics(list(some.values()), self.survey.prelude, self.compiler)
             return {name: lowering.occurrences(named[name], code or {}) for name, code in zip(some, codes, strict=True)}
 
-        counts = counted({name: snippets[name] for name in named})
-        absent = [name for name in named if not counts[name]]
-        others = {name: _snippet(self.calls[name], not self.settings.optimize, in_registers=True) for name in absent}
-        recounts = counted(others)
-        rebuilt = self.built({name: others[name] for name in absent if recounts[name] or not self.settings.optimize})
-        probes = {name: probe for name, probe in rebuilt.items() if isinstance(probe, Probe)}
-        for name, count in (counts | {name: recounts[name] for name in probes}).items():
+        counts, probes = counted({name: snippets[name] for name in named}), dict[str, Probe]()
+        for optimize in (True, False)[: 1 + self.settings.optimize]:
+            lacking = [name for name in named if counts[name] < len(self.calls[name].cases)]
+            others = {name: _snippet(self.calls[name], optimize, in_registers=True) for name in lacking}
+            recounts = counted(others)
+            better = [n for n in lacking if recounts[n] > counts[n] or not (counts[n] or self.settings.optimize)]
+            for name, probe in self.built({name: others[name] for name in better}).items():
+                if isinstance(probe, Probe):
+                    probes[name], counts[name] = probe, recounts[name]
+        for name, count in counts.items():
             if count < len(self.calls[name].cases):
                 self.substitutions[name] = _substitution(named[name], count)
         return probes
@@ -204,7 +207,7 @@ def _snippet(call: Call, optimize: bool, in_registers: bool = False) -> Snippet:
 
 def _substitution(named: Sequence[str], count: int) -> str:
     when = "For some values of its immediates, the" if count else "The"
-    return f"{when} compiler writes the call without the manual's {named[0]}. {SUBSTITUTED}"
+    return f"{when} probe's assembly lacks the manual's {named[0]}. {SUBSTITUTED}"
 
 
 def _avoided(entry: Entry, labels: tuple[str, ...]) -> str | None:
