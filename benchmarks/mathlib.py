@@ -7,7 +7,8 @@ import argparse
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import product
+from itertools import accumulate, product
+from operator import mul
 from pathlib import Path
 
 import gmpy2
@@ -41,9 +42,18 @@ _MPFR: dict[str, Callable[..., object]] = {
     "powf": pow,
     "fpowi": pow,
     "rsqrt": gmpy2.rec_sqrt,
+    "bessel_i1e": lambda x: gmpy2.copy_sign(_bessel(abs(x)), x),
     "logistic": lambda x: 1 / (1 + gmpy2.exp(-x)),
 }
 _CHLO = ("lgamma", "digamma", "erf_inv", "bessel_i1e")
+
+
+def _bessel(x: gmpy2.mpfr) -> gmpy2.mpfr:
+    """MPFR has no such function, so it is summed from its power series, or for a large argument its asymptotic one."""
+    if x > 50:
+        ratios = (((2 * k - 1) ** 2 - 4) / (8 * k * x) for k in range(1, 40))
+        return sum(accumulate(ratios, mul, initial=1 / gmpy2.sqrt(2 * gmpy2.const_pi() * x)))
+    return sum(accumulate((x * x / (4 * k * (k + 1)) for k in range(1, 90)), mul, initial=x / 2 * gmpy2.exp(-x)))
 
 
 @cache

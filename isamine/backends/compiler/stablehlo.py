@@ -155,7 +155,7 @@ def _function(operation: ir.Operation) -> ir.Value:
 
 
 def _special(operation: ir.Operation) -> ir.Value:
-    if (own := _element(operation.result)) == "f64":
+    if (own := _element(operation.result)) == "f64" and operation.name != "chlo.bessel_i1e":
         raise passes.refusal(operation, "it is supported for f16, bf16 and f32")
     value = _op(operation.name, x := _converted(operation.operands[0], "f64"))
     if operation.name == "chlo.digamma":  # Its pole at 0 has two sides.
