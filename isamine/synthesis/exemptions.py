@@ -41,6 +41,9 @@ class _Sample:
     answers: Rows
     failing: Flags
 
+    def part(self, chosen: Flags) -> "_Sample":
+        return _Sample(self.rows[chosen], self.answers[chosen], self.failing[chosen])
+
 
 class Exemptions:
     """What the prose covers of the difference between one reading and the device."""
@@ -119,34 +122,37 @@ class Exemptions:
         before, tried = self.sample, []
         for move in self._moves(clause):
             moved = move(before.rows)
-            inside = np.asarray((moved != before.rows).any(axis=1))
-            if (inside & before.failing).any():
-                after = self._observed(moved, inside)
-                if clause.excludes or self._is_supplied(clause, inside, after):
-                    tried.append((move, after))
+            inside, valid = np.asarray((moved != before.rows).any(axis=1)), self._has_valid_immediates(moved)
+            if (inside & before.failing).any() and valid.any():
+                after = self._observed(moved[valid])
+                if clause.excludes or self._is_supplied(clause, inside, valid, after):
+                    # A record of answers has only the rows that were outside to begin with.
+                    tried.append((move, after or before.part(~inside)))
         clearing = [(move, after) for move, after in tried if not after.failing.any()]
         # The last move is the widest, so no counterexample is left that the sentence might exclude.
         for move, self.sample in clearing[:1] or tried[-1:]:
             self.moves.append(move)
 
-    def _observed(self, moved: Rows, inside: Flags) -> _Sample:
-        valid = np.ones(len(moved), bool)
+    def _has_valid_immediates(self, rows: Rows) -> Flags:
+        valid = np.ones(len(rows), bool)
         for operand in self.trial.signature.immediates:
-            column = moved[:, self.trial.signature.reads.columns[operand.name]]
+            column = rows[:, self.trial.signature.reads.columns[operand.name]]
             valid &= np.isin([int.from_bytes(value.tobytes(), "little") for value in column], operand.values or ())
-        try:
-            if valid.any():
-                return self._sampled(moved[valid], self.trial.observe(moved[valid]))
-        except (Unanswered, DeviceFault):
-            pass  # A record of answers has only the rows that were outside to begin with.
-        return _Sample(self.sample.rows[~inside], self.sample.answers[~inside], self.sample.failing[~inside])
+        return valid
 
-    def _is_supplied(self, clause: Clause, inside: Flags, after: _Sample) -> bool:
+    def _observed(self, rows: Rows) -> _Sample | None:
+        try:
+            return self._sampled(rows, self.trial.observe(rows))
+        except (Unanswered, DeviceFault):
+            return None
+
+    def _is_supplied(self, clause: Clause, inside: Flags, valid: Flags, after: _Sample | None) -> bool:
         """Whether the device does follow a rule for that region, and the text does not."""
         before = self.sample
-        if clause.topic == "low part" and len(after.rows) == len(before.rows):
-            ours, moved = (evaluate(self.semantics, sample.rows) for sample in (before, after))
-            return bool((after.answers == before.answers).all() and (ours != moved).any())
+        if after and clause.topic == "low part":
+            ours, moved = (evaluate(self.semantics, rows) for rows in (before.rows[valid], after.rows))
+            return bool((after.answers == before.answers[valid]).all() and (ours != moved).any())
+        after = after or before.part(~inside)
         drawn = before.failing[-EXAMPLES:][inside[-EXAMPLES:]]  # Counterexamples come first, and are no fair sample.
         narrow = clause.topic in ("value", "most negative", "equal")
         return bool((narrow or drawn.sum() > _COMMON * len(drawn)) and 2 * after.failing.sum() <= before.failing.sum())

@@ -152,7 +152,7 @@ def _refutation(trial: Trial, tried: Sequence[Execution], general: Sequence[str]
             found[found] = wrong_bits(trial, execution, rows[found], answers[found], written_only).any(axis=1)
         return found
 
-    explicit = all(refuting(trial.inputs, trial.answers, [execution], True).any() for execution in distinct)
+    explicit = all(wrong_bits(trial, execution, trial.inputs, trial.answers, True).any() for execution in distinct)
     if not explicit:
         doubts.append("it is wrong only in bits that it does not write")
     refutes = partial(refuting, written_only=explicit or best.has_gap)

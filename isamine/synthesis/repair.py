@@ -97,9 +97,10 @@ def _by_small_edits(
                     better, error = (edited, execution), left or error
                 fits = not left and _reads_whole_indices(execution) and trial.fits(execution.semantics)
                 if fits and _is_needed(passage.text, trial, execution):
-                    yield Proposal(
-                        execution.semantics, reading=execution.reading.answers, edits=_edits(passage, edited)
-                    )
+                    for wording, meant in dict(
+                        [_least(passage, edited, trial, execution), (edited, execution)]
+                    ).items():
+                        yield Proposal(meant.semantics, reading=meant.reading.answers, edits=_edits(passage, wording))
         if better is None or error > start * _NEARLY:
             return
         text, best = better
@@ -110,6 +111,17 @@ def _executions(text: str, trial: Trial, answers: Mapping[str, str], count: int)
         return list(islice(trial.instruction.understand(text).readings(trial.signature, answers), count))
     except NotUnderstood:
         return []
+
+
+def _least(passage: Passage, edited: str, trial: Trial, execution: Execution) -> tuple[str, Execution]:
+    """An edited text with each line put back that need not change. One edit may have swept along its neighbours."""
+    lines = edited.split("\n")
+    for number, old in enumerate(passage.text.split("\n")):
+        fewer = [*lines[:number], old, *lines[number + 1 :]]
+        for other in _executions("\n".join(fewer), trial, execution.reading.answers, 1) if fewer != lines else ():
+            if _reads_whole_indices(other) and trial.fits(other.semantics):
+                lines, execution = fewer, other
+    return "\n".join(lines), execution
 
 
 def _is_printable(edited: Execution, original: Execution) -> bool:

@@ -306,6 +306,21 @@ def test_prose_that_does_not_account_for_the_difference_excuses_nothing(built, c
     assert standings(built({"wrong": entry(code, truth, description=description)})) == {"wrong": "contradicted"}
 
 
+def test_a_clause_that_leaves_an_immediate_no_value_excuses_nothing(built):
+    said, signature, _ = entry(ADD, lanewise("+"), SCALARS, "Bits 1:0 of the control pick nothing.")
+    signature = Signature((*signature.inputs, Operand("control", 8, values=(4, 8))), signature.outputs)
+
+    assert standings(built({"add": (said, signature, parse(lanewise("-"), signature))})) == {"add": "contradicted"}
+
+
+def test_an_edit_leaves_alone_the_lines_that_are_right(built):
+    code = "t[7:0] := b.byte[0]\ndst[31:0] := a[7:0] + t"
+
+    result = built({"add": entry(code, "dst.u32[i] = a.u32[i] + b.u8[0]", SCALARS)})["add"]
+
+    assert [edit.new for edit in result.edits] == ["dst[31:0] := a[31:0] + t"]
+
+
 def test_a_counterexample_keeps_to_the_inputs_that_the_prose_allows(built):
     said = entry(SHIFT.replace("<<", ">>"), MASKED_SHIFT, description="For counts above 31 the result is undefined.")
 
