@@ -23,7 +23,7 @@ from isamine.knowledge import files, folder
 from isamine.knowledge.embeddings import Vectors
 from isamine.knowledge.entries import Entry, Findings
 from isamine.knowledge.files import Place
-from isamine.knowledge.machines import Facts
+from isamine.knowledge.machines import Facts, Side
 from isamine.knowledge.results import Audit, Result
 from isamine.knowledge.rewriting import without_paths
 from isamine.knowledge.store import Store
@@ -67,7 +67,7 @@ def build(
     answers: Sequence[Place] = (),
     bundle: Place | None = None,
     record: Place | None = None,
-    disputed: isa.Side | None = None,
+    disputed: Side | None = None,
     progress: Progress = silent,
 ) -> Report:
     """Mines and verifies a target's instructions, and writes the backend and the report into `out`.
@@ -84,8 +84,8 @@ def build(
         raise InputError(f"--skip takes {' and '.join(STAGES)}, not {unknown[0]}.")
     if scheduler and (answers or bundle or record):
         raise InputError("--scheduler does not go with --answers, --bundle or --record.")
-    if disputed and disputed not in get_args(isa.Side):
-        raise InputError(f"--disputed takes {' or '.join(get_args(isa.Side))}, not {disputed}.")
+    if disputed and disputed not in get_args(Side):
+        raise InputError(f"--disputed takes {' or '.join(get_args(Side))}, not {disputed}.")
     order = Order(
         target=load(target if isinstance(target, str) else Path(target)),
         manuals=tuple(map(Path, manuals)),
@@ -118,7 +118,7 @@ class Order:
     answers: tuple[Path, ...]
     bundle: Path | None = None
     record: Path | None = None
-    disputed: isa.Side | None = None
+    disputed: Side | None = None
     terms: Mapping[str, str] = field(default_factory=dict)
     """A person's new terms, by key. The build then works from the folder's store, and only adds to its records."""
 

@@ -10,15 +10,13 @@ from isamine.ir import operands
 from isamine.knowledge import files
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Declaration, Encoding, Record
-from isamine.knowledge.machines import Binding, Facts, Hazard, Latency
+from isamine.knowledge.machines import Binding, Facts, Hazard, Latency, Side
 from isamine.knowledge.results import Evidence, Layout, Operand, Result, key, signature
 
 if TYPE_CHECKING:  # It brings in the pseudocode machines, which a compiler that starts cold can do without.
     from isamine.verify.instructions import Instruction
 
 PATH = Path("backend", "isa.json")
-Side = Literal["manual", "simulator"]
-"""Whom compiled code believes where the two disagree on an instruction."""
 
 
 class Definition(Record):

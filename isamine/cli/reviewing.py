@@ -14,7 +14,7 @@ from isamine.cli.terminal import progress_bars, say
 from isamine.errors import InputError
 
 if TYPE_CHECKING:
-    from isamine.backends.isa import Side
+    from isamine.knowledge.machines import Side
     from isamine.reports.differences import Diff
     from isamine.reports.exports import Format
     from isamine.reports.report import Decision, Review

@@ -5,6 +5,9 @@ from typing import Literal
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Encoding, Record
 
+Side = Literal["manual", "simulator"]
+"""Whom compiled code believes where the two disagree on an instruction."""
+
 
 class Binding(Record):
     """The piece of the machine's state that an operand is. An operand that has none is a field of the word."""

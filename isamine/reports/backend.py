@@ -12,7 +12,7 @@ from isamine.backends.timing.model import TimingModel
 from isamine.corpora.target import Target
 from isamine.errors import IsamineError
 from isamine.knowledge import files
-from isamine.knowledge.machines import Hazard
+from isamine.knowledge.machines import Hazard, Side
 from isamine.paths import scrubbed
 from isamine.progress import Progress
 from isamine.reports.report import Report
@@ -111,7 +111,7 @@ def _excluded(report: Report) -> set[str]:
     return keys | {form.key for each in report.instructions if each.name in keys for form in each.forms}
 
 
-def _sides(report: Report) -> dict[str, isa.Side]:
+def _sides(report: Report) -> dict[str, Side]:
     return {key: review.side for key, review in report.reviews.items() if review.side and not review.stale}
 
 

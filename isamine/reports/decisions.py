@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from isamine.backends.isa import Side
 from isamine.corpora import toml
 from isamine.errors import InputError
 from isamine.ir.operands import Operand, Signature
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
+from isamine.knowledge.machines import Side
 from isamine.knowledge.results import Result
 from isamine.reports.meaning import Meaning, Witness, compare
 from isamine.reports.report import Decision, Report, Review, variants

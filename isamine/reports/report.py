@@ -6,9 +6,9 @@ from typing import Literal, Protocol
 
 from pydantic import Field
 
-from isamine.backends.isa import Side
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
+from isamine.knowledge.machines import Side
 from isamine.knowledge.results import REFUTED, Audit, Evidence, Result, Verdict
 
 PATH = Path("report.json")

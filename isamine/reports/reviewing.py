@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import get_args
 
-from isamine.backends.isa import Side
 from isamine.errors import InputError, did_you_mean
 from isamine.knowledge import folder
+from isamine.knowledge.machines import Side
 from isamine.knowledge.results import Result
 from isamine.reports import decisions, publishing, report
 from isamine.reports.decisions import Decided

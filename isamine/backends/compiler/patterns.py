@@ -11,12 +11,12 @@ from isamine.backends.compiler.batches import Line
 from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.identities import Identity
 from isamine.backends.compiler.registers import room
-from isamine.backends.isa import Side
 from isamine.corpora import receipts
 from isamine.corpora.target import Target
 from isamine.errors import InputError
 from isamine.knowledge import files
 from isamine.knowledge.entries import Record
+from isamine.knowledge.machines import Side
 
 PATH = Path("backend", "patterns.json")
 ISA = PATH.with_name("isa.json")

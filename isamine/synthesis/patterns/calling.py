@@ -6,10 +6,11 @@ from functools import partial
 from typing import ClassVar
 
 from isamine.backends.compiler.patterns import Pattern, Patterns, Role, Slot, Withheld
-from isamine.backends.isa import Definition, Side
+from isamine.backends.isa import Definition
 from isamine.ir.parser import parse
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import TermError
+from isamine.knowledge.machines import Side
 from isamine.progress import Progress
 from isamine.synthesis.journal import digest
 from isamine.synthesis.patterns import disputes, matching, remembering, shuffles

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from isamine.backends.isa import Definition, Side
+from isamine.backends.isa import Definition
+from isamine.knowledge.machines import Side
 from isamine.synthesis.patterns.matching import Match
 
 
