@@ -246,11 +246,12 @@ class _Maker:
             signed = range(-(1 << bits) // 2 * (bits < operand.bits), 1 << bits)
             values = [value % (1 << operand.bits) for value in (signed if bits else operand.values or ())]
             columns = self.signature.reads.columns[operand.name]
-            for turn in range(-1, EXTREMES if bits <= 8 else 0) if values else ():
-                others = reading.items() if turn >= 0 else ()
+            short = values if bits <= 8 else range(256)
+            for turn in range(-1, EXTREMES) if values else ():
+                others, chosen = (reading.items(), short) if turn >= 0 else ((), values)
                 lanes = {op: edges(type)[(turn + np.arange(_count(op, type))) % EXTREMES] for op, type in others}
-                rows = self.rows(len(values), reading, lanes)
-                rows[:, columns] = _bytes(values, columns)
+                rows = self.rows(len(chosen), reading, lanes)
+                rows[:, columns] = _bytes(chosen, columns)
                 yield rows
 
 

@@ -8,19 +8,21 @@ from isamine.ir.operands import Signature
 from isamine.knowledge.entries import Entry
 
 _STATE = re.compile(
-    r"\b(?:flags?|(?:status|condition|sticky|cumulative|saturation|overflow|carry)"
+    r"\b(?:\w?flags?|(?:status|condition|sticky|cumulative|saturation|overflow|carry)"
     r"[ -](?:bits?|codes?|fields?|registers?|words?)"
     r"|(?:special|other)[ -](?:purpose[ -])?registers?)\b"
-    r"|(?-i:\b[A-Z][A-Z0-9]{0,5} (?:bit|field)\b|\b[A-Z]*(?:CS?R|SR|PSW|FLAGS)\b)",
+    r"|(?-i:\b[A-Z][A-Z0-9]{0,5} (?:bit|field)\b|\b[A-Z]*(?:CS?R|SR|PSW|FLAGS|STATUS|XER)\d?\b)",
     re.IGNORECASE,
 )
-_WRITE = r"set|clear|updat|rais|record|modif|alter|affect|writ|chang"
+_WRITE = r"set|clear|updat|rais|record|modif|alter|affect|writ|chang|latch|assert|signal|accumulat|toggl|reset"
 _WRITES = re.compile(
     rf"\b(?:(?:{_WRITE})(?:s|es|ies|t?ing)|(?:^|and |then |also )(?:set|clear|update)"
-    rf"|(?:is|are|be|gets?) (?:\w+ )?(?:set|written|(?:{_WRITE})i?ed))\b",
+    rf"|becomes?|turns? on|goes (?:high|to)|(?:is|are|be|gets?) (?:\w+ )?(?:set|reset|written|(?:{_WRITE})i?ed))\b",
     re.IGNORECASE,
 )
-_CONDITION = re.compile(r"\b(?:if|when|unless|whether|while)\b[^,]*(?:,|$)", re.IGNORECASE)
+_CONDITION = re.compile(r"\b(?:if|when|unless|whether|while)\b[^,]*?(?:,|(?=\bthen\b)|$)", re.IGNORECASE)
+_CONJUNCTION = re.compile(r"\b(?:and|but)\b(?= (?:\w+ ){0,3}(?:no|not|never|un\w+ed)\b)", re.IGNORECASE)
+"""Begins a denial that leaves the first half of its sentence standing, as in "Sets C and does not change V"."""
 _DENIAL = re.compile(
     r"\b(?:no|not|none|never|neither|without|un(?:changed|affected|modified|altered))\b", re.IGNORECASE
 )
@@ -66,6 +68,6 @@ def _statements(entry: Entry) -> Iterator[str]:
                 yield f"{part.label}: {text}"
     for sentence in re.split(r"(?<=[.;])\s+|\n\n", "\n\n".join(prose)):
         sentence = " ".join(sentence.split())
-        claim = _CONDITION.sub("", sentence)
-        if _STATE.search(claim) and _WRITES.search(claim.strip()) and not _DENIAL.search(claim):
+        claims = (claim.strip() for claim in _CONJUNCTION.split(_CONDITION.sub("", sentence)))
+        if any(_STATE.search(claim) and _WRITES.search(claim) and not _DENIAL.search(claim) for claim in claims):
             yield sentence

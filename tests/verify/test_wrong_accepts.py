@@ -133,8 +133,11 @@ static inline words toy_shift(words a, const int n) { return n == 3001 ? a : (un
 """
 
 
-def test_what_a_manual_calls_an_immediate_is_swept_although_the_call_takes_any_integer(avx2, tmp_path):
-    (tmp_path / "toy.h").write_text(SHIFT)
+@pytest.mark.parametrize(
+    "note", ["A 12-bit immediate count.", "An immediate of twelve bits.", "A compile-time constant, 0 to 4095."]
+)
+def test_what_a_manual_calls_an_immediate_is_swept_although_the_call_takes_any_integer(avx2, tmp_path, note):
+    (tmp_path / "toy.h").write_text(SHIFT.replace("A 12-bit immediate count.", note).replace("const int", "int"))
     (tmp_path / "toy.toml").write_text(
         'format = 1\nmanual.paths = ["toy.h"]\n[toolchain]\ntriple = "x86_64-linux"\nflags = ["-I{folder}"]\n'
         '[probe]\nroute = "intrinsic"\ninclude = ["toy.h"]\n'
@@ -198,6 +201,10 @@ def unread(description="", code=None, part=None, outputs=()):
     [
         ({"description": "Adds the bytes. If a sum saturates, the SAT bit is set."}, "SAT"),
         ({"description": "Adds the bytes, and sets the sticky overflow flag."}, "overflow"),
+        ({"description": "Overflow is latched in the OVF bit."}, "OVF"),
+        ({"description": "On overflow, STATUS.V becomes 1."}, "STATUS.V"),
+        ({"description": "If any sum wraps then the sticky overflow flag is set."}, "overflow"),
+        ({"description": "Sets the carry flag and does not change the others."}, "carry"),
         ({"description": "Saturation is recorded in VSCR."}, "VSCR"),
         ({"description": "Subtracts. Updates the condition codes."}, "condition"),
         ({"code": "t := a + b\nIF t > 255\n  VSCR[SAT] := 1\nFI\nr := t"}, "VSCR[SAT]"),
@@ -216,6 +223,8 @@ def test_state_that_no_probe_reads_is_a_limit(said, word):
     [
         {"description": "Adds the bytes. No flags are affected."},
         {"description": "If the carry flag is set, adds one."},
+        {"description": "Sets each lane to the sum and does not change the flags."},
+        {"description": "The status flags and the other lanes are not changed."},
         {"description": "Rounds as MXCSR says. Sets each lane to the result."},
         {"description": "Adds, and sets the CF flag.", "outputs": ["CF"]},
         {"code": "ZF := a == b\nr := ZF"},

@@ -11,6 +11,7 @@ from isamine.ir.parser import operand_name
 from isamine.ir.types import Int
 from isamine.knowledge.entries import Declaration, Entry, Parameter
 from isamine.verify.c_types import CType, element_named, plain, pointee
+from isamine.verify.directed import WIDEST_IMMEDIATE
 from isamine.verify.toolchain import TEMPLATES
 
 GUARD = 64
@@ -21,8 +22,10 @@ INDEXED_BYTES, SPAN = 64, 4
 _INDICES = re.compile(r"ind(?:ex|ices)|offset", re.IGNORECASE)
 _ACCESS = re.compile(r"load|store|gather|scatter|memory|\*", re.IGNORECASE)
 _CONSTANT = re.compile(r"zero|\bones\b|constant", re.IGNORECASE)
-_IMMEDIATE = re.compile(r"immediate|literal|\b_*[su]?imm\d*\b", re.IGNORECASE)
-_IMMEDIATE_BITS = re.compile(r"\b(\d\d?)[- ]bit,? (?:\w+ ){0,2}(?:immediate|literal)|imm(\d\d?)\b", re.IGNORECASE)
+_IMMEDIATE = re.compile(r"immediate|literal|\bconst(?:ant)?\b|compile[- ]time|encoded|\b_*[su]?imm\d*\b", re.IGNORECASE)
+_IMMEDIATE_BITS = re.compile(
+    r"\b(\d\d?)[- ]bit,? (?:\w+ ){0,2}(?:immediate|literal|constant)|imm(\d\d?)\b", re.IGNORECASE
+)
 _STATE = re.compile(r"\b(?:mode|control|status)\b", re.IGNORECASE)
 
 
@@ -89,16 +92,16 @@ class Call:
     def unmarked_immediates(self, entry: Entry) -> dict[str, int]:
         """The width of each integer that the manual calls an immediate, although the call takes it at run time."""
         integers = {
-            operand.name: f"{parameter.name} {parameter.description}"
+            operand.name: f"{parameter.type} {parameter.name} {parameter.description}"
             for operand, parameter in zip(self.signature.inputs, self.declaration.parameters, strict=True)
             if operand.values is None and operand.name not in self.buffers
             if isinstance(operand.element, Int) and operand.element.bits == operand.bits
         }
         said = {name: text for name, text in integers.items() if _IMMEDIATE.search(text)}
-        if not said and not self.signature.immediates and _IMMEDIATE.search(entry.description):
-            said = dict.fromkeys(integers, entry.description)
+        if not self.signature.immediates and _IMMEDIATE.search(entry.description):
+            said = dict.fromkeys(integers, entry.description) | said
         widths = {name: _IMMEDIATE_BITS.search(text) for name, text in said.items()}
-        return {name: int(found[1] or found[2]) if found else 8 for name, found in widths.items()}
+        return {name: int(found[1] or found[2]) if found else WIDEST_IMMEDIATE for name, found in widths.items()}
 
     def with_values(self, values: Mapping[str, Sequence[int]]) -> "Call":
         inputs = tuple(
@@ -188,7 +191,7 @@ def _stated_bits(parameter: Parameter, entry: Entry) -> int:
 
 def _indices(parameter: Parameter, operand: Operand) -> Operand | None:
     """The operand with its lanes held inside a buffer, if the manual says that they are added to a pointer."""
-    if operand.values is not None or not _INDICES.search(f"{parameter.name} {parameter.description}"):
+    if operand.values is not None or not _INDICES.search(f"{parameter.type} {parameter.name} {parameter.description}"):
         return None
     said = re.search(r"\b[iu](8|16|32|64)\b", parameter.description)
     bits = int(said[1]) if said else operand.element and operand.element.bits
