@@ -5,13 +5,15 @@ a target names commands and flags, so a target is used only if the user has a re
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import StringConstraints
 
 from isamine import cache
 from isamine.corpora.target import BUILT_IN, Target, built_in, load
@@ -20,7 +22,10 @@ from isamine.errors import InputError, IsamineError
 Key = Annotated[str, StringConstraints(pattern="^[0-9a-f]*$")]
 
 
-class Receipt(BaseModel):
+@dataclass(frozen=True)
+class Receipt:
+    """It is written by `json`, since Pydantic refuses a path that is not UTF-8."""
+
     path: Path
     text: str
     """That of a target file, as it was built with."""
@@ -35,7 +40,7 @@ def write(path: Path, text: str = "") -> Key:
     path = path.absolute()
     key, receipt = _key(path, text), Receipt(path=path, text=text, inode=_inode(path.parent))
     if _read(key) != receipt:
-        cache.write(_file(key), receipt.model_dump_json())
+        _write(key, receipt)
     return key
 
 
@@ -50,7 +55,7 @@ def follow(key: Key, name: str, out: Path) -> Path | None:
         found = _moved(receipt, out) or receipt
     if found and found != receipt:
         with suppress(IsamineError):
-            cache.write(_file(key), found.model_dump_json())
+            _write(key, found)
     return found.path if found else None
 
 
@@ -115,9 +120,14 @@ def _inode(folder: Path) -> int:
 
 
 def _read(key: Key) -> Receipt | None:
-    with suppress(ValidationError):
-        return Receipt.model_validate_json((cache.read(_file(key)) if key else None) or b"")
+    with suppress(ValueError):
+        fields = json.loads((cache.read(_file(key)) if key else None) or b"")
+        return Receipt(Path(fields["path"]), fields["text"], fields["inode"])
     return None
+
+
+def _write(key: Key, receipt: Receipt) -> None:
+    cache.write(_file(key), json.dumps(vars(receipt), default=str))
 
 
 def _key(path: Path, text: str) -> Key:

@@ -34,4 +34,9 @@ def rewritten(value: T, change: Callable[[object], object], but: frozenset[str] 
 
 def without_paths(record: T) -> T:
     """A record whose messages hold no absolute path, as a compiler's error or a runner's name may."""
-    return rewritten(record, lambda part: paths.scrubbed(part) if isinstance(part, str) else part, _VERBATIM)
+    return rewritten(record, lambda part: _shareable(part) if isinstance(part, str) else part, _VERBATIM)
+
+
+def _shareable(text: str) -> str:
+    """A folder's name need not be UTF-8, as JSON must be."""
+    return paths.scrubbed(text).encode(errors="replace").decode()

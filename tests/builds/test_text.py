@@ -1,10 +1,12 @@
 """People's files are read however their editor saved them."""
 
 import io
+import os
 import sys
 
 import pytest
 
+import isamine
 from isamine.corpora import target
 from isamine.errors import InputError
 from isamine.text import read_text
@@ -38,3 +40,10 @@ def test_the_preprocessors_lines_are_human_lines():
         "# It's free.\n  #define free too\na = '''\n#define A 1\n\n#include <b.h>\n''' # \"\"\"\nb = \"#\"\n# Free.\n"
     )
     assert target.count_lines(text) == 5
+
+
+def test_a_folders_name_need_not_be_utf_8(chip, monkeypatch):
+    monkeypatch.chdir(chip.folder.parent)
+    folder = chip.folder.rename(os.fsdecode(b"caf\xe9"))
+    isamine.build(folder / "chip.toml", folder / "out", model="none", skip=["timing", "kernels"])
+    assert isamine.compile_kernel(folder / "out", chip.program)
