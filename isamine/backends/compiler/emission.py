@@ -8,7 +8,7 @@ from isamine.backends.compiler.flow import Flow
 from isamine.backends.compiler.graph import BITS, Node
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
 from isamine.backends.compiler.program import Buffer, Function, Load, Run, Store
-from isamine.backends.compiler.registers import Held, Piece, Writer, room
+from isamine.backends.compiler.registers import Held, Piece, Writer, byte_vector, room
 from isamine.backends.compiler.selection import Routine
 
 _LINE = 16
@@ -49,7 +49,8 @@ class Unit:
             emitter.out.line(f"return {emitter.take(result, 0, result.lanes, _size(result))};")
             self.routines[routine] = name = f"isamine_routine{len(self.routines)}"
             self.sizes.update(map(_size, (result, *routine.parameters)))
-            head = f"v{_size(result)} {name}({', '.join(f'v{each.size} {each.name}' for each in pieces)})"
+            parameters = ", ".join(f"{byte_vector(piece.size)} {piece.name}" for piece in pieces)
+            head = f"{byte_vector(_size(result))} {name}({parameters})"
             self.definitions.append("\n".join([f"__attribute__((noinline)) static {head} {{", *emitter.out.lines, "}"]))
         return self.routines[routine]
 
@@ -123,7 +124,7 @@ class _Emitter(Flow[Held]):
             pieces = self.copied(node.args[0])
             return tuple(replace(each, lanes=each.lanes * node.args[0].bits // node.bits) for each in pieces)
         if node.op.startswith("index_cast"):
-            cast = f"__builtin_bit_cast(v{node.bits // 8}, (uint{node.bits}_t){self.held[node.args[0]]})"
+            cast = f"__builtin_bit_cast({byte_vector(node.bits // 8)}, (uint{node.bits}_t){self.held[node.args[0]]})"
             return (self._native(self.out.piece(node.bits // 8, 1, cast), node.bits),)
         if isinstance(node.attr, Routine):
             return tuple(self._enter(node.attr, node, first) for first in range(0, node.lanes, node.attr.result.lanes))
@@ -192,15 +193,16 @@ class _Emitter(Flow[Held]):
         if isinstance(access, Store):
             self.out.line(f"__builtin_masked_store({mask}, {value}, {memory});")
         else:
-            self.out.line(f"{piece.name} = (v{size})__builtin_masked_load({mask}, {memory}, {value});")
+            self.out.line(f"{piece.name} = ({byte_vector(size)})__builtin_masked_load({mask}, {memory}, {value});")
 
     def _stream(self, store: Store, run: Run, type: str, local: str, skip: int) -> None:
         """It ends in `else`, so that the plain copy which follows serves any other address."""
         memory, size = self._address(store.buffer, run, skip), run.count * BITS[type] // 8
         for step in dict.fromkeys((size, _LINE) if store.streams <= _LINE else (size,)):
             self.out.sizes.add(step)
+            cast = f"({byte_vector(step)} *)"
             moves = (
-                f"__builtin_nontemporal_store(*(v{step} *)({local} + {at}), (v{step} *)({memory} + {at}));"
+                f"__builtin_nontemporal_store(*{cast}({local} + {at}), {cast}({memory} + {at}));"
                 for at in range(0, size, step)
             )
             self.out.line(f"if ((uintptr_t)({memory}) % {step} == 0) {{ {' '.join(moves)} }} else")

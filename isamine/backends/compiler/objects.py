@@ -12,6 +12,7 @@ from isamine.backends.compiler import emission
 from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.patterns import Patterns
 from isamine.backends.compiler.program import Function
+from isamine.backends.compiler.registers import byte_vector
 from isamine.errors import InputError, IsamineError
 from isamine.knowledge.entries import Record
 from isamine.verify.toolchain import Compiler, first_error, headers, zig
@@ -112,6 +113,7 @@ def source(functions: Sequence[Function], patterns: Patterns, manifest: Manifest
         functions=emitted,
         routines=unit.definitions,
         sizes=sorted(unit.sizes),
+        byte_vector=byte_vector,
         manifest=manifest and manifest.mark,
         packed=PACKED,
         shortcut=SHORTCUT * (patterns.target.device.get("driver") == "host"),

@@ -1,16 +1,17 @@
 """`backend/patterns.json`: how each generic operation is done on a target. It is all that `compile` reads."""
 
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from isamine.backends.compiler.batches import Line
 from isamine.backends.compiler.graph import BITS
 from isamine.backends.compiler.identities import Identity
-from isamine.backends.compiler.registers import room
+from isamine.backends.compiler.registers import byte_vector, room
 from isamine.corpora import receipts
 from isamine.corpora.target import Target
 from isamine.errors import InputError
@@ -25,6 +26,12 @@ Proof = Literal["proved", "tested"]
 Role = Literal["lanes", "count", "immediate"]
 """A count is one number for all lanes."""
 DEVICE_FLAG = r"^-m(arch|cpu)=[\w.+-]+$"
+_FORMAT_1_VECTOR = re.compile(r"(?<=^\$result = __builtin_bit_cast\()v(\d+)\b|\bv(\d+)(?= m\d+\[|\)\{0\})")
+
+
+def _migrated(code: str) -> str:
+    """Format 1 calls a vector of 16 bytes `v16`."""
+    return _FORMAT_1_VECTOR.sub(lambda found: byte_vector(int(found[1] or found[2])), code)
 
 
 class Slot(Record):
@@ -62,7 +69,7 @@ class Pattern(Record):
     """How many lanes one instruction does."""
     slots: tuple[Slot, ...] = ()
     result: Slot | None = None
-    code: str = ""
+    code: Annotated[str, AfterValidator(_migrated)] = ""
     """C that sets `$result` from `$0`, `$1`, ..., one for each slot. It is empty where no code can be generated."""
     line: Line | None = None
     """It stands in the place of `code`."""

@@ -27,6 +27,11 @@ def room(bits: int) -> int:
     return 1 << ((bits + 7) // 8 - 1).bit_length()
 
 
+def byte_vector(size: int) -> str:
+    """The name of the C type. It shares a file with the vendor's headers, which may have a `v16` of their own."""
+    return f"isamine_v{size}"
+
+
 class Writer(Lines):
     def __init__(self, register: int, sizes: set[int], in_memory: bool = False) -> None:
         super().__init__()
@@ -53,14 +58,16 @@ class Writer(Lines):
             self.line("")
         self.sizes.add(sizes[-1])
         piece = Piece(self.fresh(), sizes[-1], lanes)
-        super().line(f"v{piece.size} {piece.name}{'' if line.tied is None else f' = {operands[line.tied]}'};")
+        super().line(
+            f"{byte_vector(piece.size)} {piece.name}{'' if line.tied is None else f' = {operands[line.tied]}'};"
+        )
         self._batch.add(line, piece.name, operands, sizes)
         return piece
 
     def piece(self, size: int, lanes: int, value: str = "{0}") -> Piece:
         self.sizes.add(size)
         piece = Piece(self.fresh(), size, lanes)
-        self.line(f"v{size} {piece.name}{f' = {value}' if value else ''};")
+        self.line(f"{byte_vector(size)} {piece.name}{f' = {value}' if value else ''};")
         return piece
 
     def layout(self, type: str, lanes: int) -> list[tuple[int, int, int]]:
@@ -75,7 +82,7 @@ class Writer(Lines):
             self.constants[key] = name = self.fresh("c")
             data = sum(value << lane * bits for lane, value in enumerate(values)).to_bytes(size, "little")
             listed = ", ".join(map(str, data.rstrip(bytes(1)) or [0]))
-            self.lines.insert(0, f"  {self._storage} v{size} {name} = {{{listed}}};")
+            self.lines.insert(0, f"  {self._storage} {byte_vector(size)} {name} = {{{listed}}};")
         return self.constants[key]
 
     def swapped(self, value: str, size: int, width: int) -> str:

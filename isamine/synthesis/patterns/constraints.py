@@ -13,6 +13,7 @@ import numpy as np
 
 from isamine.backends.compiler import objects
 from isamine.backends.compiler.patterns import Patterns
+from isamine.backends.compiler.registers import byte_vector
 from isamine.backends.exports import operands
 from isamine.synthesis.patterns import toolchain
 from isamine.synthesis.patterns.toolchain import LETTERS, vector
@@ -43,7 +44,7 @@ class Constraint:
         return value if self.is_plain else f"__builtin_bit_cast({self.type}, {_shuffled(value, self.order)})"
 
     def returned(self, value: str) -> str:
-        return _shuffled(f"__builtin_bit_cast(v{self.size}, {value})", np.argsort(self.order).tolist())
+        return _shuffled(f"__builtin_bit_cast({byte_vector(self.size)}, {value})", np.argsort(self.order).tolist())
 
 
 def _shuffled(value: str, order: Sequence[int]) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from isamine.backends.compiler.batches import Line
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
-from isamine.backends.compiler.registers import room
+from isamine.backends.compiler.registers import byte_vector, room
 from isamine.backends.exports import operands
 from isamine.backends.isa import Isa
 from isamine.progress import Progress
@@ -128,7 +128,9 @@ def _assembly(statement: Statement, pattern: Pattern, passing: Constraints) -> s
             continue
         if is_given or is_result:
             start = text if slot else "0"
-            before.append(f"_Alignas({max(size, 16)}) v{size} m{n}[{-(-place.operand.size // size)}] = {{{start}}};")
+            before.append(
+                f"_Alignas({max(size, 16)}) {byte_vector(size)} m{n}[{-(-place.operand.size // size)}] = {{{start}}};"
+            )
         else:
             data = (slot.value if slot else place.rest or 0).to_bytes(size if slot else place.operand.size, order)
             before.append(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from isamine.backends.compiler.patterns import Pattern, Patterns, Slot
-from isamine.backends.compiler.registers import room
+from isamine.backends.compiler.registers import byte_vector, room
 from isamine.backends.isa import Isa
 from isamine.progress import Progress
 from isamine.synthesis.patterns import calling, toolchain
@@ -35,4 +35,5 @@ class _Intrinsic(calling.VectorCaller):
             for n, slot in enumerate(slots)
         ]
         call = f"({plain(declaration.result.type)})" * bool(WORDS.fullmatch(plain(declaration.result.type)))
-        return f"$result = __builtin_bit_cast(v{room(result.bits)}, {call}{declaration.name}({', '.join(arguments)}));"
+        call += f"{declaration.name}({', '.join(arguments)})"
+        return f"$result = __builtin_bit_cast({byte_vector(room(result.bits))}, {call});"
