@@ -101,9 +101,10 @@ class Writer(Lines):
             return _shuffled(sources[0].name, sources[1].name, places)
         parts = []
         for source in sources:
-            places = [at if piece is source else source.size for piece, at in wanted]
-            padding = [source.size] * (size - len(places))
-            parts.append(_shuffled(source.name, self.constant((), 8, source.size), [*places, *padding]))
+            # Each zero comes from its own place. With one place for all, LLVM's Hexagon backend can crash.
+            zeros = [source.size + n % source.size for n in range(size)]
+            places = [at if piece is source else zeros[n] for n, (piece, at) in enumerate(wanted)]
+            parts.append(_shuffled(source.name, self.constant((), 8, source.size), [*places, *zeros[len(places) :]]))
         return f"({' | '.join(parts)})"
 
     def flags(self, held: Held, first: int, lanes: int, size: int) -> str:

@@ -1,0 +1,16 @@
+"""The moves of bytes that we leave to LLVM are ones that it can compile."""
+
+from isamine.backends.compiler.registers import Piece, Writer, byte_vector
+from isamine.corpora import target
+from isamine.verify.toolchain import Compiler
+
+
+def test_odd_blocks_of_two_registers_compile_for_hexagon():
+    pieces = Piece("a", 128, 128), Piece("b", 128, 128)
+    writer = Writer(128, set())
+    moved = writer.moved([(piece, at) for piece in pieces for at in range(128) if at & 32], 256)
+    types = "".join(f"typedef char {byte_vector(n)} __attribute__((vector_size({n})));" for n in (128, 256))
+    head = f"void f({byte_vector(128)} a, {byte_vector(128)} b, {byte_vector(256)} *r)"
+    toolchain = target.load("hexagon").toolchain
+    source = f"{types} {head} {{ {' '.join(writer.lines)} *r = {moved}; }}"
+    assert Compiler(toolchain.triple, toolchain.flags).run(source, "-O2", "-S", "-o", "-").failure is None
