@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import TypeVar
@@ -16,6 +17,8 @@ T = TypeVar("T")
 FEW = 12
 """Fewer tasks than this are over before workers could start."""
 _DEATHS = 3
+# The pool replaces a worker whose memory has grown, as the solver's does. Nothing is lost by that.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
 
 
 def run(
