@@ -26,7 +26,8 @@ _EXCLUDES = re.compile(
     r"\b(undefined|unspecified|unpredictable|indeterminate|not (defined|specified|allowed|permitted|supported|valid)"
     r"|(implementation|machine)[- ](defined|dependent|specific)|reserved|illegal|unsupported|meaningless|must|shall"
     r"|should|may not|cannot|(assumed|expected|required|restricted|limited) to|assumes"
-    r"|(valid|legal|allowed) (range|values)"
+    r"|(valid|legal|allowed) (range|values)|(left to|up to|depends? on|var(y|ies) with) the implementation"
+    r"|not guaranteed|no guarantee|(is|are) (arbitrary|unknown|garbage|invalid)|may (vary|be anything)"
     r"|(valid|defined|correct|meaningful) only|only (valid|defined|correct|meaningful)|provided that|in the range)\b"
 )
 _NOT_OF_VALUES = re.compile(
@@ -46,13 +47,14 @@ _MENTIONS: dict[Topic, str] = {
     "special float": r"\b[qs]?nans?\b|not a number|infinit|denorm|subnormal|(signed|negative) zero|-0\.0",
     "saturation": r"saturat|clamp|clip|overflow|underflow|limited to|capped|negative (result|difference|sum)",
     "rounding": r"\bround(?!s? (key|constant))",
-    "upper bits": r"sign[- ]extend|\b(upper|high\w*|top|remaining|other|unused|rest)\b.{0,60}"
+    "upper bits": r"sign[- ]extend|\b(upper|high\w*|top|remaining|other|unused|rest)\b"
+    r"(?! (registers|flags|state|status)\b).{0,60}"
     r"(undefined|unspecified|preserv|unchanged|unmodified|unaffected|copied|kept)",
 }
 _CODE_SAYS: dict[Topic, str] = {
     "saturation": r"sat|clamp|clip|\bmin\b|\bmax\b",
     "negative": r"\babs",
-    "rounding": r"round|rnd",
+    "rounding": r"round|rnd|\+[ (]*\d\w*(?![^\[\n]*\])[^\n]*\) *(>>|/)",  # A constant is added before a division.
     "upper bits": r"sign_?ext|sext",
 }
 _COMPOSITE = re.compile(
@@ -165,7 +167,9 @@ def _low_parts(text: str) -> Iterator[tuple[Topic, tuple[int, ...]]]:
     widths = [
         _number("".join(found))
         for found in re.findall(
-            rf"{_LOW} {_N}[- ]bits?|{_N} (?:{_LOW} bits|lsbs?)|(?:masked|truncated|cut|reduced) to {_N}[- ]bits", text
+            rf"{_LOW} {_N}[- ]bits?|{_N} (?:{_LOW} bits|lsbs?|bits of)"
+            rf"|(?:masked|truncated|cut|reduced) to {_N}[- ]bits",
+            text,
         )
     ]
     widths += [_number(found) + 1 for found in re.findall(rf"(?:bits \[?|\[){_N} ?(?::|\.\.|to|-) ?0\b", text)]
@@ -186,7 +190,7 @@ def _bounds(text: str) -> Iterator[tuple[Topic, tuple[int, ...]]]:
     for *first, last in spans:
         yield "range", (_number("".join(first)), _number(last) - bool(re.search(rf"\[.*, ?{re.escape(last)}\)", text)))
     limits = rf"(?:{_OVER}|{_UNDER}|at most|at least|up to|maximum (?:\w+ ){{0,3}}(?:is|of)){_OR_EQUAL} ?{_N}"
-    limits += rf"|{_N} (?:or|and) (?:more|greater|larger|higher|above|less)"
+    limits += rf"|{_N} (?:or|and) (?:more|greater|larger|higher|above|over|beyond|up|less)"
     for limit in (_number("".join(found)) for found in re.findall(limits, text)):
         if limit > 1:
             yield "range", (0, limit - 1)

@@ -239,6 +239,9 @@ PROSE = [
             "Each element of b holds a 5-bit count.",
             "The count runs from 0 to 31.",
             "The maximum shift count is 31.",
+            "The hardware looks at just five bits of each count.",
+            "Behaviour for a count of 32 and up is left to the implementation.",
+            "With larger counts the result is not guaranteed.",
         )
     ),
     (SHIFT, "dst.u32[i] = a.u32[i] << u8(b.u32[i])", "The count is the least significant byte of each element."),
@@ -290,6 +293,12 @@ def test_a_parameters_note_a_comment_and_a_general_chapter_are_prose_too(built):
         (SHIFT, MASKED_SHIFT, "Shifts each 32-bit element left. The flags are undefined."),
         (SHIFT, "dst.u32[i] = a.u32[i] << (b.u32[i] & 63)", "Shift counts are taken modulo 32."),
         (SHIFT.replace("<<", ">>"), MASKED_SHIFT, "Shift counts are taken modulo 32."),
+        (f"dst[63:32] := 0\n{ADD}", lanewise("+"), "The other registers are unchanged."),
+        (
+            SHIFT.replace("a[i+31:i] << b[i+31:i]", "(a[i+31:i] + b[i+31:i] + 2) >> 1"),
+            "dst.u32[i] = a.u32[i] + b.u32[i] + 1 >> 1",
+            "Averages the unsigned elements, rounding up.",
+        ),
         (
             SHIFT.replace("a[i+31:i] <<", "b[i+31:i] > 30 ? a[i+31:i] : a[i+31:i] <<"),
             "dst.u32[i] = a.u32[i] if b.u32[i] > 31 else a.u32[i] << b.u32[i]",
@@ -378,3 +387,9 @@ def test_an_operation_too_many_is_deleted_and_not_made_idle(built, wrong, truth,
     result = built({"only": entry(f"dst[31:0] := {wrong}", f"dst.u32[i] = {truth}", SCALARS)})["only"]
 
     assert [edit.new for edit in result.edits] == [f"dst[31:0] := {right}"]
+
+
+def test_a_write_far_out_of_range_is_not_understood(built):
+    result = built({"far": entry(f"{ADD}\ndst[(a[0] << 28) + 5] := 1", lanewise("+"), SCALARS)})["far"]
+
+    assert result.manual == "unchecked" and "far out of range" in result.remarks[0]

@@ -22,10 +22,12 @@ from isamine.ir.rolling import linear
 from isamine.ir.rounding import reals
 from isamine.ir.simplify import linear_form, spacing
 from isamine.ir.terms import CONST, Term, const, literal
-from isamine.ir.types import F64, FLOATS, Float, Int, Type
+from isamine.ir.types import F64, FLOATS, MAX_BITS, Float, Int, Type
 
 MAX_PLACES = 1024
 """The positions that an index which depends on the operands may take."""
+MAX_WIDTH = MAX_BITS * MAX_PLACES
+"""No text means to write so far out. Reading a string of any width could take all the memory."""
 
 _WIDTH = attrgetter("width")
 
@@ -37,6 +39,8 @@ class Bits:
     """Some bits. Those past `width` are unset."""
 
     def __init__(self, width: int) -> None:
+        if width > MAX_WIDTH:
+            raise NotUnderstood("it writes at a position that is far out of range")
         self.width = width
         self._slices: dict[tuple[int, int], Bits] = {}
         self._terms: dict[Typing | Type, Term] = {}
