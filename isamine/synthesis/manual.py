@@ -147,7 +147,8 @@ def _refutation(trial: Trial, tried: Sequence[Execution], general: Sequence[str]
         trial.kept = np.concatenate([rows, trial.inputs]), np.concatenate([answers, trial.answers])
 
     def refuting(rows: Rows, answers: Rows, executions: Sequence[Execution], written_only: bool) -> NDArray[np.bool_]:
-        found = exemptions[0].refute(rows, answers)
+        own = (covered for covered in exemptions if covered.semantics == executions[0].semantics)
+        found = next(own, exemptions[0]).refute(rows, answers)
         for execution in executions:
             found[found] = wrong_bits(trial, execution, rows[found], answers[found], written_only).any(axis=1)
         return found
@@ -157,10 +158,27 @@ def _refutation(trial: Trial, tried: Sequence[Execution], general: Sequence[str]
         doubts.append("it is wrong only in bits that it does not write")
     refutes = partial(refuting, written_only=explicit or best.has_gap)
     if not (example := trial.minimal(best.semantics, partial(refutes, executions=distinct))):
-        # A text may take one operand as signed here and as unsigned there, which no one reading does.
-        doubts.append("no one input refutes all of its readings")
+        if _may_mix_signedness(entry.pseudocode.text if entry.pseudocode else "", distinct):
+            # An accepted edit would only spell out which signedness is meant where.
+            return replace(found, excuses=("no one input refutes all of its readings",))
         example = trial.minimal(best.semantics, partial(refutes, executions=[best]))
     return replace(found, counterexample=example, doubts=tuple(dict.fromkeys([*doubts, *vague])))
+
+
+def _may_mix_signedness(text: str, executions: Sequence[Execution]) -> bool:
+    """Whether a text may take one value as signed here and as unsigned there, which no one reading does.
+
+    It cannot if it names the value once, beside an operator. A copy or an argument could be used twice.
+    """
+    questions = {question for execution in executions for question in execution.reading.asked}
+    names = {found[1] for question in questions if (found := re.match(r"\d+ bits of ([^,]+)", question))}
+
+    def is_used_once(name: str) -> bool:
+        word = rf"\b_*{re.escape(name)}\b"
+        is_operand = re.search(rf"{word}(\[[^\]]*\]|\.\w+)* *[-+*/%<>]|[+*/%<>]=? *{word}", text)
+        return bool(is_operand) and len(re.findall(word, text)) == 1
+
+    return not all(map(is_used_once, names))
 
 
 def _is_ordinary(trial: Trial, execution: Execution) -> bool:

@@ -351,9 +351,15 @@ def test_the_corner_cases_of_a_sequence_are_the_toolchains(built):
 
 def test_text_that_some_reading_gets_right_on_every_input_is_not_blamed(built):
     truth = "dst.u32[i] = (a.i32[i] < b.i32[i]) if a.u32[i] & 1 else (a.u32[i] < b.u32[i])"
-    result = built({"less": entry("dst := a[31:0] < b[31:0]", truth, SCALARS)})["less"]
+    result = built({"less": entry("dst := a[0] ? a[31:0] < b[31:0] : b[31:0] > a[31:0]", truth, SCALARS)})["less"]
 
     assert result.manual == "unchecked" and "no one input refutes" in result.remarks[-1]
+
+
+def test_a_value_that_is_used_once_and_is_wrong_with_either_signedness_is_blamed(built):
+    said = entry("dst := (b <= 15)", "dst.u32[i] = abs(b.i32[i]) <= 15", "b:32:i32 dst:32")
+
+    assert standings(built({"short": said})) == {"short": "contradicted"}
 
 
 @pytest.mark.parametrize(("evidence", "standing"), [("simulator", "disputed"), ("silicon", "contradicted")])
