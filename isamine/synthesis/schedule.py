@@ -150,7 +150,8 @@ class Schedule:
         """Runs the pseudocode, and again wherever the entries vote for another meaning of the manual's symbols."""
         self.manual = Manual(rules=rules)
         self.by_family(self.manual)
-        self.consulted = Rounds({}, self.rounds.progress, runner=self.rounds.runner)
+        progress = self.rounds.progress
+        self.consulted = Rounds({}, lambda _, *count: progress("Consulting entries", *count), runner=self.rounds.runner)
         if request and (others := blame.others(request, self.rounds.cases.values())):
             instructions = hinted(routes.reach(replace(request, entries=others)), request.target)
             seed = next(case.trial.seed for case in self.rounds.cases.values() if case.trial)

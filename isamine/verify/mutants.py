@@ -1,6 +1,6 @@
 """Makes small changes to semantics, of the kinds that manuals and proposers get wrong."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -209,11 +209,11 @@ def changes(output: Lanes, rng: Random) -> Iterator[tuple[Term, Term]]:
                 yield term, replacement
 
 
-def mutant(semantics: Semantics, rng: Random) -> tuple[str, Semantics] | None:
+def mutant(semantics: Semantics, rng: Random, kinds: Sequence[str] = KINDS) -> tuple[str, Semantics] | None:
     """A kind of mutation, each that applies being as likely as another, and the semantics after one of that kind."""
     output = rng.choice(semantics.outputs)
     terms = postorder([output.body])
-    for kind in rng.sample(KINDS, len(KINDS)):
+    for kind in rng.sample(kinds, len(kinds)):
         for term in rng.sample(terms, len(terms)) if kind in MUTATIONS else [output.body]:
             with suppress(TermError):
                 if kind in MUTATIONS:

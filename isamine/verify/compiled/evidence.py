@@ -143,8 +143,8 @@ def _is_pinned(
     if isinstance(element, Float) and output.operand.bits % element.bits == 0:
         shape = Lanes(output.operand, element, build.number(0, element))
     results = evaluate(alone, rows)[:, columns]
-    found = [each for _ in range(2 * MUTANTS) if (each := mutants.mutant(alone, rng))]
-    for changed in list(dict.fromkeys(each for kind, each in found if kind != "rare branch"))[:MUTANTS]:
+    found = [each for _ in range(2 * MUTANTS) if (each := mutants.mutant(alone, rng, tuple(mutants.MUTATIONS)))]
+    for changed in list(dict.fromkeys(each for _, each in found))[:MUTANTS]:
         if _differing(shape, evaluate(changed, rows)[:, columns], results).sum() >= _RARE:
             outputs = tuple(changed.outputs[0] if each is output else each for each in semantics.outputs)
             trial = {**drafts, key: replace(semantics, outputs=outputs)}
