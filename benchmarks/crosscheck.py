@@ -2,7 +2,8 @@
 
     python benchmarks/crosscheck.py DIR [--every N] [--calls N]
 
-Each accepted term with no limits must agree bit for bit with the intrinsic, and each erratum's C file must reproduce.
+Each accepted term with no limits on its values must agree bit for bit with the intrinsic, and each erratum's
+C file must reproduce.
 """
 
 import argparse
@@ -97,7 +98,12 @@ def semantics(out, every, calls, scratch):
     """Prints the tally, and returns the names that disagree."""
     rng = random.Random(1)
     definitions = json.loads((out / "backend" / "isa.json").read_text())["instructions"]
-    exact = [each for each in definitions if each["verdict"] == "accepted" and not each["limits"]][::every]
+    # A verdict on the intrinsic, and not on the instruction that it names, is just what gcc can check.
+    exact = [
+        each
+        for each in definitions
+        if each["verdict"] == "accepted" and all("is then on the intrinsic" in limit for limit in each["limits"])
+    ][::every]
     cases = [combinations(rng, each) for each in exact]
     functions = {number: function(number, each, cases[number]) for number, each in enumerate(exact)}
     compiled = library(functions, scratch / "intrinsics.so")

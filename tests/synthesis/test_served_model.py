@@ -52,5 +52,5 @@ def test_a_served_model_s_answer_reaches_the_report(served, avx2, monkeypatch, t
     report = isamine.build("x86", tmp_path / "out", manuals=[manual], skip=agent.STAGES, model=model, effort=effort)
     (record,) = report.instructions
     said = [*(attempt.note for attempt in record.attempts if attempt.origin == "llm"), *record.remarks]
-    assert (report.model, record.verdict) == (model, "accepted")
+    assert (report.model, record.verdict) == (model.rpartition("/")[2], "accepted")
     assert any("model" in each and "``" not in each for each in said)

@@ -136,12 +136,12 @@ def test_loops_that_run_too_fast_lower_an_overstated_use(built):
     assert narrow not in fitting.lowered(wrong, [body] * 20, np.ones(20)).classes[number].uses
 
 
-def test_a_second_build_measures_nothing_and_skipping_leaves_no_stale_model(built, tmp_path):
+def test_a_second_build_measures_nothing_and_skipping_keeps_the_model(built, tmp_path):
     out, timed = built
     before = len(timed)
     build(tmp_path, skip=["kernels"])
     assert len(timed) == before
     assert model.read(tmp_path) == model.read(out)
     build(tmp_path, skip=["timing", "kernels"])
-    assert model.find(tmp_path) is None
-    assert not (tmp_path / mdl.PATH).exists()
+    assert model.read(tmp_path) == model.read(out)
+    assert (tmp_path / mdl.PATH).exists()
