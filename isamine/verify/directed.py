@@ -28,6 +28,8 @@ WIDEST_IMMEDIATE = 16
 _ALL_PATTERNS = 8
 """Up to so many lanes, each way for them to be equal is tried."""
 _READINGS = 6
+_SMALL = range(-128, 256)
+_WIDEST_NUMBER = 128
 _MOST_PATTERNS = 256
 
 Labels = NDArray[np.int64]
@@ -67,11 +69,16 @@ def tests(semantics: Semantics, immediates: Mapping[str, int] | None = None) -> 
         return signature.reads.pack([])
     types = tuple((operand, _lane_types(operand, read[operand.name])) for operand in data)
     setting = _liveliest(semantics, data)
-    rows = _tests(signature.inputs, types, setting, tuple((immediates or {}).items()))
-    if not (cells := _mixed_cells(semantics, data)):
-        return rows
-    maker = _Maker(signature, dict(setting))
-    return np.concatenate([rows, *(inputs.finish(signature, maker.cell_pairs(some)) for some in (cells, cells[::-1]))])
+    batches = [_tests(signature.inputs, types, setting, tuple((immediates or {}).items()))]
+    if cells := _mixed_cells(semantics, data):
+        batches += [_Maker(signature, dict(setting)).cell_pairs(some) for some in (cells, cells[::-1])]
+    # Most edge values point outside a table, so its entries meet the other lanes while the indices are all 0.
+    positions = postorder(term.args[0] for term in semantics.terms if term.op is READ)
+    indices = {term.detail(View).name: 0 for term in positions if term.op is READ}
+    looked_up = {operand: some[0] for operand, some in types if operand.name not in indices}
+    if 0 < len(looked_up) < len(data):
+        batches += _Maker(signature, indices | dict(setting)).edge_tuples(looked_up)
+    return batches[0] if len(batches) == 1 else inputs.finish(signature, np.concatenate(batches))
 
 
 def _mixed_cells(semantics: Semantics, data: Sequence[Operand]) -> list[Cell]:
@@ -147,6 +154,7 @@ def _tests(
     masks = [operand for operand in operands if operand.values is None and operand not in own]
     for mask, width in product(masks, WIDTHS):
         batches += [maker.partitioned({mask: Int(width)}, [mask])] if 1 < mask.bits / width <= _ALL_PATTERNS else []
+    batches += [batch for operand, some in own.items() for batch in maker.landmarks(operand, some)]
     batches += maker.every_value(readings[0], dict(immediates))
     rows = inputs.finish(signature, np.concatenate(batches))
     rows.flags.writeable = False
@@ -235,12 +243,19 @@ class _Maker:
         high = self.rng.integers(1 << 56, size=shape, dtype=np.uint64)
         return np.asarray(high << np.uint64(8) | (low % 256).astype(np.uint64))
 
-    def every_value(self, reading: Mapping[Operand, Type], immediates: Mapping[str, int]) -> Iterator[Rows]:
-        """Each landmark in every lane, and each value of an immediate beside each extreme."""
-        for operand, type in reading.items():
+    def landmarks(self, operand: Operand, types: Sequence[Type]) -> Iterator[Rows]:
+        """Each landmark in every lane of each type, and each small number in the operand as a whole."""
+        for type in types:
             marks = _landmarks(type)
             turns = np.arange(len(marks))[:, None] + np.arange(_count(operand, type))
-            yield self.rows(len(marks), reading, {operand: marks[turns % len(marks)]})
+            yield self.rows(len(marks), {operand: type}, {operand: marks[turns % len(marks)]})
+        if Int(operand.bits) not in types and operand.bits <= _WIDEST_NUMBER:
+            rows, columns = self.rows(len(_SMALL), {}, {}), self.signature.reads.columns[operand.name]
+            rows[:, columns] = _bytes([Int(operand.bits).wrap(value) for value in _SMALL], columns)
+            yield rows
+
+    def every_value(self, reading: Mapping[Operand, Type], immediates: Mapping[str, int]) -> Iterator[Rows]:
+        """Each value of an immediate, beside random lanes and beside each extreme."""
         for operand in self.signature.inputs:
             bits = min(immediates.get(operand.name, 0), operand.bits, WIDEST_IMMEDIATE)
             signed = range(-(1 << bits) // 2 * (bits < operand.bits), 1 << bits)
@@ -263,7 +278,7 @@ def _landmarks(type: Type) -> Words:
         values = [base + step for base in (0, one) for step in steps]
     else:
         near = [(1 << bit) + step for bit in range(8, type.bits) for step in (-1, 0, 1, 3)]
-        values = [*range(-128, 256), *near, *(-value for value in near)]
+        values = [*_SMALL, *near, *(-value for value in near)]
     return np.unique(np.array([value % (1 << type.bits) for value in values], np.uint64))
 
 

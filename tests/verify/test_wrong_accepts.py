@@ -25,6 +25,7 @@ LANEWISE = Signature(VECTORS, (Operand("r", 128),))
 PREDICATE = Signature(VECTORS, (Operand("r", 32),))
 FLOATS = Signature((Operand("a", 32, F32), Operand("b", 32, F32)), (Operand("r", 32, F32),))
 MASKED = Signature((*VECTORS, Operand("k", 8), Operand("n", 8, values=tuple(range(256)))), (Operand("r", 128),))
+TABLE = Signature((*VECTORS, Operand("k", 128)), (Operand("r", 128),))
 COUNTED = Signature((Operand("a", 128), Operand("n", 32, Int(32, signed=True))), (Operand("r", 128),))
 
 
@@ -59,6 +60,13 @@ NEAR_MISSES = [
         LANEWISE,
         "r.u64[i] = (a.f64[0] < b.f64[0]) + a.u64[1] ^ (a.u64[1] == 63 and a.f64[0] == 2.5)",
         "r.u64[i] = (a.f64[0] < b.f64[0]) + a.u64[1]",
+    ),
+    (COUNTED, "r.u32[i] = a.u32[i] << n.u8[0] ^ (n == 218)", "r.u32[i] = a.u32[i] << n.u8[0]"),
+    (LANEWISE, "r.u64[i] = a.u64[i] ^ (a == 214)", "r.u64[i] = a.u64[i]"),
+    (
+        TABLE,
+        "r.u8[i] = a.u8[k.u8[i]] + b.u8[i] ^ (i == 0 and a.u8[k.u8[i]] == 127 and b.u8[i] == 7)",
+        "r.u8[i] = a.u8[k.u8[i]] + b.u8[i]",
     ),
     (COUNTED, "r.u32[i] = a.u32[i] << (0 if n == 77 else n)", "r.u32[i] = a.u32[i] << n"),
     (FLOATS, "r.f32[i] = a.f32[i] / b.f32[i]", "r.f32[i] = div(a.f32[i], b.f32[i], mode=away)"),
