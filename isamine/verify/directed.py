@@ -124,7 +124,9 @@ def _liveliest(semantics: Semantics, data: Sequence[Operand]) -> tuple[tuple[str
             column = values if name == operand.name else [value] * len(values)
             rows[:, layout.columns[name]] = np.repeat(_bytes(column, layout.columns[name]), samples[..., 0].size, 0)
         results = evaluate(semantics, rows).reshape(len(values), len(data) + 1, -1)
-        setting[operand.name] = values[int(((results[:, 1:] != results[:, :1]).sum(axis=2) @ weights).argmax())]
+        # By the square root, a little of each operand counts for more than all of one.
+        reach = np.sqrt((results[:, 1:] != results[:, :1]).sum(axis=2))
+        setting[operand.name] = values[int((reach @ weights).argmax())]
     return tuple(setting.items())
 
 
@@ -255,16 +257,16 @@ class _Maker:
             yield rows
 
     def every_value(self, reading: Mapping[Operand, Type], immediates: Mapping[str, int]) -> Iterator[Rows]:
-        """Each value of an immediate, beside random lanes and beside each extreme."""
+        """Each value of an immediate, beside random lanes and beside each edge value."""
         for operand in self.signature.inputs:
             bits = min(immediates.get(operand.name, 0), operand.bits, WIDEST_IMMEDIATE)
             signed = range(-(1 << bits) // 2 * (bits < operand.bits), 1 << bits)
             values = [value % (1 << operand.bits) for value in (signed if bits else operand.values or ())]
             columns = self.signature.reads.columns[operand.name]
             short = values if bits <= 8 else range(256)
-            for turn in range(-1, EXTREMES) if values else ():
+            for turn in range(-1, EDGES) if values else ():
                 others, chosen = (reading.items(), short) if turn >= 0 else ((), values)
-                lanes = {op: edges(type)[(turn + np.arange(_count(op, type))) % EXTREMES] for op, type in others}
+                lanes = {op: edges(type)[(turn + np.arange(_count(op, type))) % EDGES] for op, type in others}
                 rows = self.rows(len(chosen), reading, lanes)
                 rows[:, columns] = _bytes(chosen, columns)
                 yield rows

@@ -68,6 +68,11 @@ NEAR_MISSES = [
         "r.u8[i] = a.u8[k.u8[i]] + b.u8[i] ^ (i == 0 and a.u8[k.u8[i]] == 127 and b.u8[i] == 7)",
         "r.u8[i] = a.u8[k.u8[i]] + b.u8[i]",
     ),
+    (
+        MASKED,
+        "r.u8[i] = a.u8[i + n] + b.u8[i + n - 16] ^ (i == 14 and a.u8[i + n] == 126 and n == 1)",
+        "r.u8[i] = a.u8[i + n] + b.u8[i + n - 16]",
+    ),
     (COUNTED, "r.u32[i] = a.u32[i] << (0 if n == 77 else n)", "r.u32[i] = a.u32[i] << n"),
     (FLOATS, "r.f32[i] = a.f32[i] / b.f32[i]", "r.f32[i] = div(a.f32[i], b.f32[i], mode=away)"),
 ]  # fmt: skip
