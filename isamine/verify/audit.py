@@ -7,12 +7,13 @@ from functools import partial
 from itertools import chain
 from random import Random
 
-from isamine.ir import equivalence
+from isamine.ir import build, equivalence, floats
 from isamine.ir.evaluate import evaluate
 from isamine.ir.operands import Signature
 from isamine.ir.parser import parse
 from isamine.ir.printer import show
 from isamine.ir.semantics import Semantics
+from isamine.ir.terms import Term, const
 from isamine.ir.types import Rows
 from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Entry
@@ -83,8 +84,16 @@ def _fate(trial: Trial, device: Semantics, proposal: Semantics) -> Fate:
     judgement = trial.judge(proposal)
     if judgement.verdict == "rejected":
         return "caught"
-    if OTHER_NANS in judgement.limits:
-        return "disclosed"
-    if (verdict := equivalence.compare(device, proposal).verdict) != "different":
-        return "equivalent" if verdict == "same" else "undecided"
+    if is_limited := OTHER_NANS in judgement.limits:
+        device, proposal = device.mapped(_with_one_nan), proposal.mapped(_with_one_nan)
+    verdict = equivalence.compare(device, proposal).verdict
+    if verdict == "same":
+        return "disclosed" if is_limited else "equivalent"
+    if verdict == "undecided":
+        return "undecided"
     return "survived" if judgement.verdict == "accepted" else "caught"
+
+
+def _with_one_nan(body: Term) -> Term:
+    """A lane that gives the same bits for every NaN."""
+    return build.select(floats.IS_NAN(body), const(-1, body.format), body) if body.format else body

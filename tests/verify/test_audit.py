@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from isamine.knowledge.documents import Source
 from isamine.knowledge.entries import Entry
 from isamine.progress import silent
 from isamine.verify import branch_coverage, exhaustive, inputs, mutants, plans, trial
-from isamine.verify.audit import Oracle, audit
+from isamine.verify.audit import Oracle, _fate, audit
 from isamine.verify.instructions import Instruction
 
 PAIR = Signature((Operand("a", 128), Operand("b", 128)), (Operand("r", 128),))
@@ -43,6 +44,16 @@ def test_without_the_solvers_inputs_rare_branches_survive(monkeypatch):
 def test_without_directed_tests_the_corners_of_a_device_survive(monkeypatch):
     monkeypatch.setattr(plans.TestPlan, "directed", lambda plan: plan.none)
     assert survivors() >= {"edge pair", "equal lanes"}
+
+
+@pytest.mark.parametrize(
+    ("proposed", "fate"),
+    [("b.f32[i] + a.f32[i]", "disclosed"), ("b.f32[i] + a.f32[i] if a.u32[i] != 0x1234567 else 2.0", "survived")],
+)
+def test_a_limit_about_nans_excuses_no_other_difference(proposed, fate):
+    device, proposal = (parse(f"r.f32[i] = {term}", PAIR) for term in ("a.f32[i] + b.f32[i]", proposed))
+    lenient = SimpleNamespace(judge=lambda _: trial.Judgement("accepted", limits=(trial.OTHER_NANS,)))
+    assert _fate(lenient, device, proposal) == fate
 
 
 def test_every_term_gets_a_mutant_however_few_are_wanted():
