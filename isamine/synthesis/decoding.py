@@ -2,17 +2,42 @@
 
 import copy
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import llguidance
 import llguidance.hf
 import torch
 import transformers
+from torch.nn.functional import linear
 
 from isamine.knowledge.hub import snapshot
 from isamine.synthesis.language_model import Question
 
 MAX_TOKENS = 32
 _BATCH = 16
+_WIDENED_ROWS = 512
+_FEW_TOKENS = 3
+
+
+def compute_in_float32(model: torch.nn.Module) -> None:
+    """Without bfloat16 instructions, torch's products in that format are slow. Its weights take half the memory."""
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.forward = partial(_linear, module)  # type: ignore[method-assign]
+        elif isinstance(module, torch.nn.Embedding):
+            module.register_forward_hook(lambda _module, _tokens, rows: rows.float())
+        else:
+            for weights in module.parameters(recurse=False):
+                weights.data = weights.data.float()
+
+
+def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
+    """Widens a few rows at a time, which stay in the processor's cache. For a few tokens that does not pay."""
+    if inputs.numel() <= _FEW_TOKENS * layer.in_features:
+        product = linear(inputs.bfloat16(), layer.weight).float()
+    else:
+        product = torch.cat([linear(inputs, rows.float()) for rows in layer.weight.split(_WIDENED_ROWS)], -1)
+    return product if layer.bias is None else product + layer.bias
 
 
 class Decoder:
@@ -20,10 +45,12 @@ class Decoder:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         folder = snapshot(name)
-        # Without bfloat16 instructions, torch emulates the format at a small fraction of float32's speed.
-        dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True)
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(
+            folder, dtype=torch.bfloat16, use_safetensors=True
+        )
+        if not torch.cpu._is_avx512_bf16_supported():
+            compute_in_float32(self.model)
         self.vocabulary = llguidance.hf.from_tokenizer(self.tokenizer, n_vocab=self.model.config.vocab_size, slices=[])
         self.start: list[int] = []
         """The tokens that the last prompts had in common."""

@@ -23,8 +23,10 @@ LOCAL_TOKENS, ENDPOINT_TOKENS = 60_000, 2_000_000
 """The default budgets."""
 LOCAL_MINUTES = 10
 """How long a local model may work when no budget is given. Answers from the cache take none of it."""
+LOCAL_PATIENCE = 16
+"""With no budget given, a local model is given up on when the device has refuted so many answers in a row."""
 MALFORMED = "The language model's answer is not a term"
-_BATCH = 16
+BATCH = 16
 _LONGEST = 4000
 """Characters of an answer that are read."""
 
@@ -41,6 +43,9 @@ class Llm:
         self.spent = 0
         self.seconds = 60 * LOCAL_MINUTES if tokens is None and not self.whole else math.inf
         """What is left of its own time."""
+        self.patience = LOCAL_PATIENCE if tokens is None and not self.whole else math.inf
+        self.refuted = 0
+        """Its answers since the last that was accepted."""
         self.deadline = math.inf
         self.chapters: Sequence[Chapter] = ()
         self.answers: dict[Question, str] = {}
@@ -61,6 +66,11 @@ class Llm:
     def is_stopped(self) -> bool:
         return self.failure is not None or self.timed_out or self.spent >= self.budget
 
+    @property
+    def is_given_up(self) -> bool:
+        """It then only drafts what no device can judge."""
+        return self.refuted >= self.patience
+
     def said(self, questions: Sequence[Question]) -> list[str]:
         """The model's answers, or none if it fails."""
         try:
@@ -74,13 +84,17 @@ class Llm:
         """Why some cases were not put to it."""
         if self.failure:
             return "it failed"
-        return "its time was spent" if self.timed_out else f"its budget of {self.budget:,} tokens was spent"
+        if self.timed_out:
+            return "its time was spent"
+        if self.spent >= self.budget:
+            return f"its budget of {self.budget:,} tokens was spent"
+        return f"none of its last {self.refuted} answers was accepted, and no --tokens were given"
 
     def plan(self, cases: Sequence[MiningCase], library: AcceptedLibrary) -> list[Plan | None]:
         asking: dict[str, Question] = {}
         waiting: dict[Question, None] = {}
         for case in cases:
-            stopped = self.is_stopped
+            stopped = self.is_stopped or (self.is_given_up and bool(case.trial))
             # A question about a device's lanes costs observations, so none is made in vain.
             question = None if stopped and case.trial else self._question(case, library)
             if question:
@@ -90,7 +104,7 @@ class Llm:
             elif question and question not in self.answers and question not in waiting:
                 waiting[question] = None
                 self.spent += question.tokens
-            if len(waiting) == _BATCH:
+            if len(waiting) == BATCH:
                 self._ask(waiting)
         self._ask(waiting)
         self.unasked |= {name for name, question in asking.items() if question not in self.answers}

@@ -35,7 +35,7 @@ from isamine.synthesis.case import MiningCase, Plan
 from isamine.synthesis.endpoint import ENDPOINT_VARIABLE, Endpoint
 from isamine.synthesis.frames import in_default_state
 from isamine.synthesis.language_model import MODEL_VARIABLE, LanguageModel, chosen_model
-from isamine.synthesis.llm_proposer import MALFORMED, Llm
+from isamine.synthesis.llm_proposer import BATCH, MALFORMED, Llm
 from isamine.synthesis.local_model import LocalModel
 from isamine.synthesis.proposer import PerCase, Proposer
 from isamine.synthesis.prose import GeneralRules
@@ -53,8 +53,6 @@ _VOTES = 64
 """Each adopts one change of meaning, and may let further entries run."""
 _UNDECIDED = 2
 """After so many terms that fit and that the solver could not verify, another guess would only cost as much."""
-_FIRST_QUESTIONS = 16
-"""The largest families go to the model before search does, since one answer serves all their members."""
 _INTRICATE = 400
 """Characters of pseudocode. More shows an instruction to be beyond a small model and a plain enumeration."""
 
@@ -148,10 +146,6 @@ class Strategy:
         self.repair()
         self.round(MOVES)
         self.round(SIBLING)
-        if llm:
-            llm.chapters = chapters
-            self.run(llm, [case for case in self.firsts() if case.trial][:_FIRST_QUESTIONS])
-            self.round(SIBLING)
         if "idioms" not in self.effort.without:
             self.by_family(DATAPATH, then=SIBLING)
         self.round(LOOKUPS)
@@ -160,13 +154,15 @@ class Strategy:
         self.round(PerCase("precedents", "analogy", self.precedents.plan))
         self.spread()
         if llm:
+            llm.chapters = chapters
+            self.ask(llm)
             # Instructions that no device can judge get their one answer each, and many share a question.
-            self.run(llm, [case for case in self.firsts() if case.trial and not case.sketches])
             self.round(llm, lambda case: not case.trial)
         self.by_family(ENUMERATION, then=SIBLING)
-        for _ in range(0 if llm is None else 3 if llm.whole else 1):  # Now it can be told why it was wrong.
-            self.spread()
-            self.run(llm, [case for case in self.firsts() if case.trial])
+        if llm:
+            for _ in range(3 if llm.whole else 1):  # Now it can be told why it was wrong.
+                self.spread()
+                self.ask(llm)
         self.spread()
         self.account()
 
@@ -234,6 +230,15 @@ class Strategy:
         sizes = Counter(case.family for case in cases)
         firsts = {case.family: case for case in reversed(cases)}
         return [firsts[family] for family, _ in sizes.most_common()]
+
+    def ask(self, llm: Llm) -> None:
+        """Puts to the model one member of each open family that the device can judge, and keeps its score."""
+        cases = [case for case in self.firsts() if case.trial]
+        for start in range(0, len(cases), BATCH):
+            before = llm.asked
+            is_fruitful = self.run(llm, cases[start : start + BATCH])
+            llm.refuted = 0 if is_fruitful else llm.refuted + llm.asked - before
+        self.round(SIBLING)
 
     def run(self, proposer: Proposer | None, cases: Sequence[MiningCase]) -> int:
         if proposer is None or proposer.origin in self.effort.without:

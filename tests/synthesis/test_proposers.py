@@ -247,6 +247,21 @@ def test_a_local_model_stops_when_its_own_time_is_spent(tmp_path, monkeypatch):
     assert schedule.late
 
 
+def test_a_local_model_is_given_up_on_unless_it_has_a_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(llm_proposer, "LOCAL_PATIENCE", 1)
+    model = Scripted("a", "(a ^ b) * 37 + 11")
+    records, schedule = settle(tmp_path, [ODD], model)
+    assert (len(model.questions), schedule.late) == (1, False)
+    assert "none of its last 1 answers was accepted" in records["odd"].remarks[-1]
+    assert settle(tmp_path, [ODD], Scripted("a", "(a ^ b) * 37 + 11"), tokens=9999)[0]["odd"].verdict == "accepted"
+
+
+def test_no_model_is_asked_what_search_finds(tmp_path):
+    model = Scripted(fluent=True)
+    assert settle(tmp_path, [PLAIN], model)[0]["plain"].origin == "search"
+    assert not model.questions
+
+
 def test_the_default_clock_stops_guesses_but_not_the_manual(tmp_path, monkeypatch):
     monkeypatch.setattr(schedule, "DEFAULT_MINUTES", 0)
     stated = hidden("stated", TWO, "r.i16[i] = a.i16[i] - b.i16[i]", code="r[i] = a[i] - b[i]")
@@ -269,10 +284,9 @@ def test_a_strong_model_is_shown_chapters_examples_and_its_counterexample(tmp_pa
 
 def test_an_answer_is_never_executed(tmp_path):
     order = f"__import__('pathlib').Path({str(tmp_path / 'ran')!r}).touch()"
-    records, _ = settle(tmp_path, [PLAIN], Scripted(order, fluent=True))
+    records, _ = settle(tmp_path, [ODD], Scripted(order, fluent=True))
     assert not (tmp_path / "ran").exists()
-    assert records["plain"].origin == "search"
-    assert "is not a term" in records["plain"].remarks[0]
+    assert "is not a term" in records["odd"].remarks[0]
 
 
 @pytest.mark.parametrize(("effort", "cause"), [({}, "it failed"), ({"tokens": 0}, "budget of 0 tokens")])
