@@ -104,6 +104,9 @@ def _assembly(statement: AsmStatement, pattern: Pattern, passing: Constraints) -
         return None  # Its value would lie at the far end of a C vector that is longer than the operand.
     before, after, loads, stores, inputs, outputs, texts = (list[str]() for _ in range(7))
     clobbers = dict.fromkeys(statement.clobbers)
+    # The loads of flags may gather them in one register, which the last then writes. So all run, or none.
+    flags = {place.operand.name for place in statement.places if not place.texts and place.operand.bits == 1}
+    loaded = flags if flags & given.keys() else set()
     for n, place in enumerate(statement.places):
         name = place.operand.name
         text, slot = given.get(name, ("", None))
@@ -126,7 +129,7 @@ def _assembly(statement: AsmStatement, pattern: Pattern, passing: Constraints) -
         # All else goes through memory, by the target file's own loads and stores.
         texts += (escaped(operands.unmarked(spelling)) for spelling in place.texts.values())
         is_vector = size in passing.patterns.constraints and place.operand.values is None
-        is_read = is_given or place.rest is not None or (slot is not None and not is_vector)
+        is_read = is_given or name in loaded or place.rest is not None or (slot is not None and not is_vector)
         if is_result and not place.store:
             return None
         if not is_read and not is_result:
