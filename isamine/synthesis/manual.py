@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from isamine.ingest.pseudocode.conventions import UNKNOWN
+from isamine.ingest.pseudocode.conventions import INDEX, UNKNOWN
 from isamine.ingest.pseudocode.model import bound
 from isamine.ingest.pseudocode.program import Execution, Program
 from isamine.ingest.pseudocode.tree import NotUnderstood
@@ -69,6 +69,9 @@ def propose(case: MiningCase, preferred: Mapping[str, str], general: Sequence[st
     try:
         program = case.instruction.understand(case.instruction.entry.code)
         for execution in program.readings(case.signature, preferred):
+            if not case.trial and _indexes_elements(execution):
+                yield from propose(case, {**preferred, INDEX.question: "an element"})
+                return
             case.remarks += [remark for remark in execution.remarks if remark not in case.remarks]
             case.conventions = case.conventions | execution.reading.followed
             tried.append(execution)
@@ -97,6 +100,14 @@ def propose(case: MiningCase, preferred: Mapping[str, str], general: Sequence[st
         yield Proposal(best.semantics, f"The closest of {len(tried)} readings.", best.reading.answers)
 
 
+def _indexes_elements(execution: Execution) -> bool:
+    """Whether it took indices for those of bits, and so wrote no more bits of a result than that has elements."""
+    return execution.reading.followed.get(INDEX.question) == "a bit" and any(
+        output.element and 0 < execution.written[output.name].bit_count() <= output.bits // output.element.bits
+        for output in execution.semantics.signature.outputs
+    )
+
+
 def _is_draft(case: MiningCase, execution: Execution) -> bool:
     """Whether a reading is worth stating where no device can judge it."""
     if isinstance(case.instruction.understand, bound.Form):  # Its operands are what its own text touches.
@@ -112,6 +123,9 @@ def _is_draft(case: MiningCase, execution: Execution) -> bool:
         if (is_idle and not says_so) or UNKNOWN in execution.reading.followed.values():
             raise NotUnderstood(f"as we read it, its result does not depend on {', '.join(unread)}")
         case.remarks.append(f"The draft does not read {', '.join(unread)}.")
+    for output in case.signature.outputs:
+        if 0 < (count := execution.written[output.name].bit_count()) < output.bits and output.name not in read:
+            case.remarks.append(f"The pseudocode gives only {count} of the {output.bits} bits of {output.name}.")
     return not execution.guessed or not execution.holes
 
 

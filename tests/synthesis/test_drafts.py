@@ -42,6 +42,39 @@ def test_every_instruction_is_listed_and_every_draft_is_marked(tmp_path):
         assert all(re.search(rf"// {name}\b.*untested", text) for name in drafts)
 
 
+LANES = """# Lanes
+
+## {name}
+
+### Syntax
+
+    {syntax} (<exec_size>) <dst> <src0>
+
+### Operation
+
+```
+for (i = 0; i < exec_size; i += {step}) {{
+    dst[i] = -src0[i];
+}}
+```
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "syntax", "step", "remarks"),
+    [
+        ("LANE_NEG", "LANE_NEG", 1, ()),
+        ("NEG", "(<P>) NEG", 1, ()),
+        ("NEG", "NEG", 2, ("The pseudocode gives only 128 of the 256 bits of dst.",)),
+    ],
+)
+def test_a_draft_needs_no_plain_syntax_line_and_says_what_its_text_leaves_out(name, syntax, step, remarks, tmp_path):
+    (manual := tmp_path / "lanes.md").write_text(LANES.format(name=name, syntax=syntax, step=step))
+    (record,) = isamine.build("xe", tmp_path / "out", manuals=[manual], skip=SKIPPABLE).instructions
+    assert record.term.startswith("dst.i32[i] = -src0.i32[")
+    assert record.remarks == remarks
+
+
 @pytest.mark.parametrize(
     ("name", "instruction", "term"),
     [

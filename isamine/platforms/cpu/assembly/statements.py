@@ -128,8 +128,8 @@ class AsmStatement:
 
 
 def spellings(name: str, line: str) -> list[str] | None:
-    """The operands of a syntax line as the manual spells them, if the line is this name's."""
-    found = re.match(rf"(?:\[.*?\])?\s*{re.escape(name)}(?![\w.])\S*(.*)", line, re.IGNORECASE)
+    """The operands of a syntax line as the manual spells them, if the line is this name's. A guard may come first."""
+    found = re.match(rf"(?:\[.*?\]|\(.*?\))?\s*{re.escape(name)}(?![\w.])\S*(.*)", line, re.IGNORECASE)
     if not found or not MNEMONIC.fullmatch(name):
         return None
     # Commas part the operands. Where there are none, spaces do.

@@ -9,7 +9,7 @@ from isamine.knowledge.entries import Entry
 from isamine.platforms.cpu.assembly.statements import spellings
 from isamine.verify.routes import Request
 
-_PROTOTYPE = re.compile(r"_\w+\s*\(")
+_PROTOTYPE = re.compile(r"\b_\w+\s*\(")
 """A manual may list C intrinsics under the same mnemonic."""
 
 
