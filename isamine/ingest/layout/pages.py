@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from isamine.grouping import grouped
 from isamine.ingest.layout.boxes import unboxed
-from isamine.ingest.layout.labels import key_of, known_role
+from isamine.ingest.layout.labels import is_naming, key_of, known_role
 from isamine.ingest.layout.names import read_title
 from isamine.ingest.layout.synopses import invocation
 from isamine.ingest.listings import is_code, tidy
@@ -88,9 +88,23 @@ def arrange(blocks: Sequence[Block]) -> Pages:
 
 
 def _stem(file: str, own: list[Block]) -> str:
-    """A page that has no title of its own is known by its file."""
+    """A page that has no title of its own is known by the instructions that it opens with, or else by its file."""
     first = next((block for block in own if block.kind == "heading"), None)
+    if names := _summed_up(own):
+        return ", ".join(names)
     return PurePosixPath(file).stem if first is None or known_role(first.text) else ""
+
+
+def _summed_up(own: list[Block]) -> list[str]:
+    """The names in a table at the head of a page that has sections of one rank, and among them one encoding."""
+    headings = [block for block in own if block.kind == "heading"]
+    table = next((block for block in own[:2] if block.kind == "table"), None)
+    if not table or not is_naming(table.rows[0][0]) or any(block.level < 2 for block in headings):
+        return []
+    if [known_role(block.text) for block in headings].count("encoding") != 1:
+        return []
+    lines = (line for row in table.rows[1:] for line in row[0].splitlines())
+    return list(dict.fromkeys(found[1] for line in lines if (found := re.match(r"[`\s]*([A-Za-z][\w.]*)", line))))
 
 
 def _with_tables_whole(blocks: list[Block]) -> list[Block]:

@@ -27,12 +27,40 @@ def page(encoding):
         "| 0-3 | 4-7 | 8-15 |\n|--|--|--|\n| 1010 | rd | imm |",
         "- Bits 15-12: 1010\n- Bits 11-8: rd, the destination\n- Bits 7-0: imm",
         "- `inst[15:12]` = 1010\n- rd (bits 11:8): the destination\n- `inst[7:0]` = imm",
+        "| Bit | Width | Meaning | Note |\n|-|-|-|-|\n| 12 | 4 | | Must be 10 |\n| 8 | 4 | rd | |\n| 0 | 8 | imm | |",
+        "| Field | Offset | Size (bits) |\n|--|--|--|\n| imm | 0 | 8 |\n| rd | 8 | 4 |\n| 1010 | 12 | 4 |",
+        "| MSB | LSB | Name |\n|--|--|--|\n| 15 | 12 | 1010 |\n| 11 | 8 | rd |\n| 7 | 0 | imm |",
     ],
-    ids=["rows", "columns", "art", "art-from-the-top", "wavedrom", "columns-from-the-top", "list", "mixed-list"],
+    ids=[
+        *("rows", "columns", "art", "art-from-the-top", "wavedrom", "columns-from-the-top", "list", "mixed-list"),
+        *("widths", "offsets", "ends"),
+    ],
 )
 def test_every_way_of_writing_a_layout_gives_the_same_fields(entries, encoding):
     (found,) = entries(page(encoding))["QLI"].encodings
     assert (laid_out(found), found.width) == (EXPECTED, 16)
+
+
+@pytest.mark.parametrize("remark", ["`4` for `QLD`<br/>`5` for `QLDU`", "QLD = 4, QLDU = 5", "0x4: QLD; 0x5: QLDU"])
+def test_a_fields_remark_gives_each_name_its_value(entries, remark):
+    table = f"| Bits | Field | Notes |\n|--|--|--|\n| 15:12 | 1010 | |\n| 11:8 | kind | {remark} |\n| 7:0 | imm | |"
+    text = page(table).replace("# QLI", "# QLD, QLDU").replace("QLI rd, imm", "QLD imm\n    QLDU imm")
+    assert {own.name: own.fixed_word for own in entries(text)["QLD"].encodings} == {"QLD": 0xA400, "QLDU": 0xA500}
+
+
+def test_a_page_with_no_title_defines_the_names_that_it_opens_with(entries):
+    def untitled(*names):
+        summary = "".join(f"| `{name}` (63=0) | `x = y` |\n| `{name}` (63=1) | `y = x` |\n" for name in names)
+        values = "<br/>".join(f"`{number}` for `{name}`" for number, name in enumerate(names))
+        return (
+            f"## In short\n\n| Instruction | Effect |\n|-|-|\n{summary}\n## Instruction encoding\n\n"
+            "| Bit | Width | Meaning | Notes |\n|-|-|-|-|\n| 8 | 8 | Unit | Must be `0x7300 >> 8` |\n"
+            f"| 4 | 4 | Kind | {values} |\n| 0 | 4 | reg | |\n\n## Description\n\nMoves a row.\n"
+        )
+
+    found = entries({"in.md": untitled("qget", "qgeth"), "out.md": untitled("qput", "qputh"), "z.md": untitled("qz")})
+    assert found.keys() == {"qget", "qgeth", "qput", "qputh", "qz"}
+    assert {own.name: own.fixed_word for own in found["qput"].encodings} == {"qput": 0x7300, "qputh": 0x7310}
 
 
 def test_a_string_of_bits_is_a_layout(entries):

@@ -7,6 +7,7 @@ from isamine.ingest.layout.drafts import EntryDraft, Stretch, flow
 from isamine.ingest.layout.encodings.annotations import annotated, assembly_lines, plain
 from isamine.ingest.layout.encodings.boxes import constant
 from isamine.ingest.layout.encodings.fields import (
+    OPCODE,
     drawn_word,
     is_whole,
     layout_of,
@@ -114,7 +115,8 @@ def _is_word(fields: Sequence[BitField]) -> bool:
     is_data = len(fixed) == len(fields) and all(field.high < 8 for field in fields)
     is_worded = sum(len(field.name.split()) > 3 for field in fields) > 2
     has_bits = sum(field.high - field.low + 1 for field in fixed) >= 4
-    return bool(opcode_field(fields)) or (has_bits and not is_data and not is_worded)
+    has_opcode = opcode_field(fields) or (whole and any(OPCODE.fullmatch(field.name.lower()) for field in fields))
+    return bool(has_opcode) or (has_bits and not is_data and not is_worded)
 
 
 def _own_numbers(block: Block, hexadecimal: Container[str]) -> Iterator[Encoding]:

@@ -13,6 +13,7 @@ MAX_LABEL = 200
 _CONSTANT = re.compile(
     r"(?:(?:must|shall) be(?: set to)?|always|fixed(?: to| at)?|=)?:? ?([\w'’ ]+?)\.?", re.IGNORECASE
 )
+_SHIFTED = re.compile(r"\b(0x[\da-fA-F]+) ?>> ?(\d{1,3})\b")
 _SLICE = r"\d{1,4}(?: ?(?::|\.\.|-) ?\d{1,4})?"
 _PIECE = re.compile(
     r"[ ,&‖]*(?:(?P<bits>(?:[01]|\([01]\))+)"
@@ -34,7 +35,8 @@ class Piece(NamedTuple):
 
 def constant(text: str, width: int) -> int | None:
     """The value that a label or a remark fixes a field to."""
-    match = _CONSTANT.fullmatch(text.strip()[:100])
+    text = _SHIFTED.sub(lambda found: hex(int(found[1], 16) >> int(found[2])), text[:400].strip()[:100])
+    match = _CONSTANT.fullmatch(text)
     literal = match[1].replace(" ", "").replace("_", "") if match else ""
     value = int(literal, 2) if re.fullmatch(f"[01]{{{width}}}", literal) else number(literal)
     return value if value is not None and not value >> width else None

@@ -1,7 +1,7 @@
 """Reads the bit fields of an instruction word from a diagram, a table, a list or a string of bits."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
 
 from isamine.ingest.layout.drafts import flow
@@ -17,6 +17,10 @@ OPCODE = re.compile(r"op|opc|op ?code\W*(?:n\w+)?(?: ?\(\w+\))?|(?:primary|major
 _BITS = r"(\d{1,4})(?: ?(?::|-|–|\.\.\.?|…| to ) ?(\d{1,4}))?"
 _RANGE = re.compile(rf"\[?{_BITS}\]?")
 _BITS_HEADER = re.compile(r"bits?(?: (?:range|positions?|field|numbers?|#))?|bit\(s\)|positions?|range")
+_LOW = r"bit|lsb|lo|(low|lowest|start|first|from)( bit)?|(bit )?(position|offset)|pos|shift"
+_HIGH = r"msb|hi|(high|highest|end|last|to)( bit)?"
+_WIDTH = r"(bit )?(width|length|size)( \(?(in )?bits\)?)?|len|(#|no\.?|number)( of)? ?bits"
+_MEANING = r"meaning|description|contents?|purpose|use|function"
 _ITEM = re.compile(
     rf"[\s•*-]*(?:(?P<before>\w+):? \(?)??(?:bits? \[?|(?:inst\w*|insn|word)?\[){_BITS}[\])]* ?[:=–—-]? ?(?P<after>.*)",
     re.IGNORECASE,
@@ -28,7 +32,7 @@ def layout_of(block: Block) -> list[BitField]:
     """The fields, most significant first. Empty unless the block lays out a word with no bit claimed twice."""
     if len(block.rows) < 2:
         return _spelt_row(block.rows[0]) if block.rows else []
-    return tidied(_by_rows(block) or _by_columns(block))
+    return tidied(_by_ends(block) or _by_rows(block) or _by_columns(block))
 
 
 def tidied(found: Iterable[BitField]) -> list[BitField]:
@@ -132,6 +136,30 @@ def _by_rows(block: Block) -> list[BitField]:
                 ends = int(match[1]), int(match[2] or match[1])
                 fields += fields_in(label, max(ends), min(ends), remark)
     return list({(field.name, field.high, field.low): field for field in fields}.values())
+
+
+def _by_ends(block: Block) -> list[BitField]:
+    """A row for each field, with its two ends in two columns, or else its lowest bit and its width."""
+    headers = [key_of(cell) for cell in block.rows[0]]
+
+    def column(pattern: str, but: Container[int | None] = ()) -> int | None:
+        return next((at for at, header in enumerate(headers) if re.fullmatch(pattern, header) and at not in but), None)
+
+    low, high, width = column(_LOW), column(_HIGH), column(_WIDTH)
+    other = width if high is None else high
+    names = column(".*(field|name).*", (low, other))
+    names = column(_MEANING) if names is None else names
+    if low is None or other is None or names is None:
+        return []
+    fields: list[BitField] = []
+    for row in block.rows[1:]:
+        if not all(re.fullmatch(r"\d{1,4}", row[at].strip(), re.ASCII) for at in (low, other)):
+            return []
+        first, second = int(row[low]), int(row[other])
+        ends = first, first + second - 1 if high is None else second
+        remark = flow(" ".join(cell for at, cell in enumerate(row) if at not in (low, high, width, names)))
+        fields += fields_in(flow(row[names]), max(ends), min(ends), remark) if second or high is not None else []
+    return fields
 
 
 def _by_columns(block: Block) -> list[BitField]:

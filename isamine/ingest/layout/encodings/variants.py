@@ -56,6 +56,7 @@ def specialized(word: Encoding, draft: EntryDraft, mapped: Mapping[str, Sequence
     values = {
         name: told.get(name, {})
         | _in_tables(free, name, draft)
+        | _in_remarks(free, name)
         | _in_syntax(free, lines_of(draft, name))
         | _in_map(word, free, mapped.get(name.lower(), ()))
         for name in names
@@ -99,6 +100,18 @@ def _in_syntax(free: Sequence[BitField], lines: Sequence[str]) -> Values:
     """A line such as `addo RT,RA,RB (OE=1 Rc=0)`."""
     stated = dict(re.findall(r"(\w+) ?==? ?(\w+)", lines[0])) if len(lines) == 1 else {}
     return dict(pair for field in free for pair in _read(field, stated.get(field.name, "")))
+
+
+def _in_remarks(free: Sequence[BitField], name: str) -> Values:
+    """A field's own remark, such as "0 for ldx, 1 for ldy" or "ldx = 0, ldy = 1"."""
+    word, value = rf"(?<![\w.]){re.escape(name)}(?![\w]|\.\w)", r"\b(\d\w*)"
+    found: Values = {}
+    for field in free:
+        text = field.description.replace("`", "")
+        is_named_first = not text[:1].isdigit()
+        stated = re.findall(rf"{word} ?[=:] ?{value}" if is_named_first else rf"{value} ?(?:for|=|:) ?{word}", text)
+        found.update(_read(field, stated[0]) if len(stated) == 1 else ())
+    return found
 
 
 def _in_tables(free: Sequence[BitField], name: str, draft: EntryDraft) -> Values:
