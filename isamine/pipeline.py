@@ -106,9 +106,9 @@ class BuildJob:
 
     @property
     def model_for_patterns(self) -> Llm | None:
-        """The language model, if it is already at work. A pattern that `--only` leaves missing is meant to be."""
+        """The language model, if it has been of use. A pattern that `--only` leaves missing is meant to be."""
         llm = self.strategy.llm
-        return llm if llm and (llm.asked or llm.whole) and not self.order.only else None
+        return llm if llm and llm.is_proven and not self.order.only else None
 
     def wants_default_kernels(self, kept: Kept) -> bool:
         """An update does not make them again."""

@@ -23,7 +23,7 @@ def compute_in_float32(model: torch.nn.Module) -> None:
     """Without bfloat16 instructions, torch's products in that format are slow. Its weights take half the memory."""
     for module in model.modules():
         if isinstance(module, torch.nn.Linear):
-            module.forward = partial(_linear, module)  # type: ignore[method-assign]
+            module.forward = partial(_linear, module)
         elif isinstance(module, torch.nn.Embedding):
             module.register_forward_hook(lambda _module, _tokens, rows: rows.float())
         else:

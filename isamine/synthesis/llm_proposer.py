@@ -44,8 +44,8 @@ class Llm:
         self.seconds = 60 * LOCAL_MINUTES if tokens is None and not self.whole else math.inf
         """What is left of its own time."""
         self.patience = LOCAL_PATIENCE if tokens is None and not self.whole else math.inf
-        self.refuted = 0
-        """Its answers since the last that was accepted."""
+        self.accepted = self.refuted = 0
+        """Its answers that were accepted, and the others since the last of those."""
         self.deadline = math.inf
         self.chapters: Sequence[Chapter] = ()
         self.answers: dict[Question, str] = {}
@@ -71,13 +71,21 @@ class Llm:
         """It then only drafts what no device can judge."""
         return self.refuted >= self.patience
 
+    @property
+    def is_proven(self) -> bool:
+        """Whether it is worth questions on other things than semantics. A budget from the user says so too."""
+        return self.whole or bool(self.asked and (self.accepted or self.patience == math.inf))
+
     def said(self, questions: Sequence[Question]) -> list[str]:
         """The model's answers, or none if it fails."""
+        began = time.monotonic()
         try:
             return self.model.answer(questions) if questions else []
         except IsamineError as error:
             self.failure = error
             return []
+        finally:
+            self.seconds -= (time.monotonic() - began) * bool(questions)
 
     @property
     def hindrance(self) -> str:
@@ -122,10 +130,9 @@ class Llm:
 
     def _ask(self, waiting: dict[Question, None]) -> None:
         """Asks one small batch, so that a failure or the clock loses no answer that came before it."""
-        batch, began = list(waiting), time.monotonic()
+        batch = list(waiting)
         waiting.clear()
         said = self.said(batch)
-        self.seconds -= time.monotonic() - began
         self.answers.update((question, code(text)) for question, text in zip(batch, said, strict=False))
         self.spent += sum(len(text) // 4 for text in said)
 

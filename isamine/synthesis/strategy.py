@@ -236,8 +236,8 @@ class Strategy:
         cases = [case for case in self.firsts() if case.trial]
         for start in range(0, len(cases), BATCH):
             before = llm.asked
-            is_fruitful = self.run(llm, cases[start : start + BATCH])
-            llm.refuted = 0 if is_fruitful else llm.refuted + llm.asked - before
+            gained = self.run(llm, cases[start : start + BATCH])
+            llm.accepted, llm.refuted = llm.accepted + gained, 0 if gained else llm.refuted + llm.asked - before
         self.round(SIBLING)
 
     def run(self, proposer: Proposer | None, cases: Sequence[MiningCase]) -> int:

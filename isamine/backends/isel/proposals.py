@@ -56,7 +56,7 @@ def asked(llm: Llm, missing: Sequence[str], patterns: Sequence[Pattern]) -> Iter
     # One of each kind first, since the rules may carry it to the other types.
     firsts = {graph.of_key(key).op: key for key in reversed(missing)}
     for key in list(dict.fromkeys([*reversed(firsts.values()), *missing]))[:MAX_QUESTIONS]:
-        if llm.is_stopped or llm.is_given_up:
+        if llm.is_stopped:
             return
         node = operations()[key]
         question = _question(node, have, llm.whole)

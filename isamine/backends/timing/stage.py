@@ -37,7 +37,7 @@ def run(
     wanted = [definition for definition in definitions if definition.verdict == "accepted" or found.syntax is None]
     found = guesses.added(found, guesses.analogies(found, wanted))
     # A guess is no reason to load or to pay for a model that the build has had no other use for.
-    if llm and not llm.failure and llm.asked:
+    if llm and not llm.failure and llm.asked and llm.is_proven:
         left = [definition for definition in wanted if definition.key not in found.names]
         found = guesses.added(found, guesses.asked(llm, target.name, left))
     return without_paths(found)
