@@ -67,7 +67,7 @@ def lines():
     )
 
 
-def strided(big_endian=False):
+def strided(big_endian=False, halves=False):
     """Multiplies 2x8 by 8x4 tiles of `i16`. The weights have a buffer of their own, where they lie by columns."""
 
     def joined(at, size):
@@ -79,11 +79,12 @@ def strided(big_endian=False):
 
     block, limit = "for r, c in grid(rows, columns):\n    ", "assert rows <= 8\nassert columns <= 8\n"
     small, at = "assert rows <= 2\nassert columns <= 4\n", "base + r * pitch + c * "
+    pieces = {"upper n:12": "base = n << 8", "lower n:8": "base = base | n"}
     product = "sum(X[x + i, k] * W[w + j, k] for k in range(8))"
     return described(
         ["X i16 32 8", "W i16 32 8", "A i32 4 2 4", "base u20", "pitch u16", "shift u5", "floor u1", "M i8 1048576"],
         {
-            "aim address:20": "base = address",
+            **(pieces if halves else {"aim address:20": "base = address"}),
             "stride bytes:16": "pitch = bytes",
             "scale n:5 rectify:1": "shift = n\nfloor = rectify",
             "inputs x:5 rows:4 columns:4": limit + block + f"X[x + r, c] = {joined(at + '2', 2)}",

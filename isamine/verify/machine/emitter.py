@@ -1,6 +1,7 @@
 """Appends instructions to a program, each after the configuration that it needs and that is not yet in place."""
 
 from collections.abc import Collection, Iterator
+from itertools import islice, permutations
 from random import Random
 
 from isamine.errors import InputError
@@ -10,6 +11,9 @@ from isamine.ir.blocks.updates import FIELD, Block
 from isamine.ir.terms import Term
 from isamine.verify.machine.model import Command, MachineModel
 from isamine.verify.machine.modes import Mode
+
+_MOST_PIECES = 4
+_SEQUENCES = 64
 
 
 class Unreachable(InputError):
@@ -26,6 +30,8 @@ class Emitter:
         self.known: dict[Term, int] = {}
         self.sources: dict[Term, frozenset[str]] = {}
         """The instructions that have given each register its value."""
+        self.pieced: set[Term] = set()
+        """The registers that have once taken several instructions to set. They are then always set so."""
         configuring = (own for own in model.opcodes.values() if not all(b.array.shape for b in own.update.blocks))
         self.setters = [mode for own in configuring for mode in own.modes if mode.update.blocks and not mode.blocks]
 
@@ -63,10 +69,44 @@ class Emitter:
                 if mode.allows(values) and not (register in wrong if register else wrong):
                     best = best if best and best[0] <= len(wrong) else (len(wrong), mode, fields)
                     break
+        is_pieced = register and (not best or register in self.pieced)
+        if register and is_pieced and (pieces := self._pieces(setters, wanted, register)):
+            self.pieced.add(register)
+            self.known.setdefault(register, 0)
+            for mode, fields in pieces:
+                self._append(mode, fields, ())
+            return
         if not best:
             raise Unreachable(f"no instruction gives {register or 'its partner'!r} the value that is needed")
         blocks = [block for block in best[1].update.blocks if block.target in addresses]
         self._append(best[1], best[2], updates.parameters(*(block.value for block in blocks)))
+
+    def _pieces(self, setters: list[Mode], wanted: Parameters, register: Term) -> list[tuple[Mode, dict[Term, int]]]:
+        """Instructions that together set a register whatever it held, as by its high and then its low half."""
+        sequences = (own for count in range(2, _MOST_PIECES + 1) for own in permutations(setters, count))
+        for sequence in islice(sequences, _SEQUENCES):
+            # It is solved from zero, and must give the same from all ones and from each single bit.
+            held, pieces = [0, register.high, *(1 << bit for bit in range(register.type.bits))], []
+            for mode in sequence:
+                (block,) = (block for block in mode.update.blocks if block.target is register)
+                fields = self._piece(mode, block, held[0], wanted[register])
+                if fields is None:
+                    break
+                held = [register_value(block, {**self.known, **fields, register: one}) for one in dict.fromkeys(held)]
+                pieces.append((mode, fields))
+            else:
+                if set(held) == {wanted[register]}:
+                    return pieces
+        return []
+
+    def _piece(self, mode: Mode, block: Block, held: int, goal: int) -> dict[Term, int] | None:
+        """The fields that bring a register nearer to a value. None if the instruction needs other configuration."""
+        others = (own for own in (*mode.parameters, *mode.fixed) if own.op is not FIELD and own is not block.target)
+        if list(others) or block.target in mode.fixed:
+            return None
+        values = {**dict.fromkeys(mode.parameters, 0), **mode.fixed, block.target: held}
+        values |= self._solved(block, goal, values)
+        return {own: value for own, value in values.items() if own.op is FIELD} if mode.allows(values) else None
 
     def _choices(self, mode: Mode, wanted: Parameters) -> Iterator[dict[Term, int]]:
         """Fields that give the wanted values. Other registers keep theirs if they can, and otherwise become 0."""
@@ -88,7 +128,8 @@ class Emitter:
         """For a register that is a field, or a multiple of one and an offset. The caller checks the outcome."""
         for own in (own for own in updates.parameters(block.value) if own.op is FIELD):
             zero, one = (register_value(block, {**self.known, **fields, own: value}) for value in (0, 1))
-            return {own: (goal - zero) // (one - zero) & own.high} if one != zero else {}
+            step = one - zero
+            return {own: (goal // step - zero // step) & own.high} if step else {}
         return {}
 
     def _append(self, mode: Mode, values: Parameters, addresses: Collection[Term]) -> None:

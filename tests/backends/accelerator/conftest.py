@@ -13,6 +13,7 @@ DESIGNS = {
     "lines": accelerators.lines,
     "strided": accelerators.strided,
     "big-endian": lambda: accelerators.strided(big_endian=True),
+    "halves": lambda: accelerators.strided(halves=True),
     "flat": accelerators.flat,
     "floats": accelerators.floats,
     "systolic": accelerators.systolic,

@@ -52,7 +52,11 @@ def expected(x, v, w, half, b=0, c=0):
 
 @pytest.mark.parametrize(
     ("name", "type", "total"),
-    [("lines", "i8", "i32"), ("strided", "i16", "i32"), ("big-endian", "i16", "i32"), ("floats", "f32", "f32")],
+    [
+        ("lines", "i8", "i32"),
+        *((name, "i16", "i32") for name in ("strided", "big-endian", "halves")),
+        ("floats", "f32", "f32"),
+    ],
 )
 def test_a_product_of_an_awkward_shape_adds_to_its_output(compiled, arrays, name, type, total):
     kinds = {"i8": np.int8, "i16": np.int16, "i32": np.int32, "f32": np.float32}

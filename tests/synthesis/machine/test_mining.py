@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from random import Random
 
+import larks
 import numpy as np
 import pytest
 
@@ -26,14 +27,14 @@ TUTORIAL = HERE.parents[2] / "docs" / "tutorial"
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
 
-def mined(path, terms=None):
-    """With the few tests of `check`."""
+def mined(path, terms=None, is_thorough=False):
+    """By default with the few tests of `check`."""
     options = {"only": (), "skip": SKIPPABLE, "model": NO_MODEL, "effort": Effort(), "seed": 0, "answers": ()}
     with opened(path.parent / "out") as work:
         job = pipeline.connect(BuildOrder(target=target.load(path), **options), work)
         pipeline.read_manuals(job)
         job.strategy.terms = terms or {}
-        found = pipeline.mine_machine(job, is_thorough=False)
+        found = pipeline.mine_machine(job, is_thorough)
     return found, {result.name: result for result in found.results}
 
 
@@ -117,6 +118,39 @@ def test_configuration_in_an_array_and_choices_by_data_blame_no_one(tmp_path):
     _, results = mined(wren(tmp_path, manual, simulator))
     assert standings(results) == {}
     assert "r * pitch_1" in results["PUTA"].term
+
+
+def test_an_address_may_be_set_in_halves_and_an_opcode_may_be_zero(tmp_path):
+    halves = {
+        "ZERO": ({}, "for (int c = 0; c < 8; c++)\n  VB[0][0][c] = 0;"),
+        "SETLO": ({"lo": 12}, "base = (base & 0xFFFFF000) | lo;"),
+        "SETHI": ({"hi": 6}, "base = (base & 0xFFF) | hi << 12;"),
+    }
+    _, results = mined(larks.written(tmp_path, halves | {name: larks.INSTRUCTIONS[name] for name in ("LD", "ST")}))
+    assert (len(results), standings(results)) == (5, {})
+
+
+def test_a_setter_that_never_ran_is_not_accepted(tmp_path):
+    steps = {"STEP": ({"k": 8}, "base = base + k;")}
+    _, results = mined(larks.written(tmp_path, larks.INSTRUCTIONS | steps, {"STEP": "return 1;"}))
+    assert results["STEP"].verdict == "inconclusive"
+    assert {own.manual for own in results.values()} <= {"confirmed", "unchecked"}
+
+
+@pytest.mark.parametrize(
+    "load", [f"{larks.LOAD}\nbase += 64;", larks.LOAD.replace("base +", "(base & 0xffff) +")], ids=["steps", "wraps"]
+)
+def test_a_load_that_does_more_or_less_with_its_address_is_not_confirmed(load, tmp_path):
+    _, results = mined(larks.written(tmp_path, larks.INSTRUCTIONS, {"LD": load}), is_thorough=True)
+    assert results["LD"].manual != "confirmed"
+
+
+def test_an_alignment_that_the_manual_asks_for_is_kept(tmp_path):
+    aligned = {
+        name: (fields, "assert((base + off) % 16 == 0);\n" * ("off" in fields) + code)
+        for name, (fields, code) in larks.INSTRUCTIONS.items()
+    }
+    assert standings(mined(larks.written(tmp_path, aligned))[1]) == {}
 
 
 def test_a_wrong_update_of_a_person_is_refuted_and_changes_nothing(tmp_path):

@@ -120,6 +120,15 @@ class ProgramEncoder:
 
     def encode(self, calls: Sequence[Call], addresses: Mapping[Buffer, int] | None) -> EncodedProgram:
         """`addresses` are in bytes. With none, each buffer is at 0 and has relocations. Raises Unplaceable."""
+        while True:
+            pieced = len(self._emitter.pieced)
+            try:
+                return self._encode(calls, addresses)
+            except Unplaceable:
+                if len(self._emitter.pieced) == pieced:  # Otherwise earlier calls are now written differently.
+                    raise
+
+    def _encode(self, calls: Sequence[Call], addresses: Mapping[Buffer, int] | None) -> EncodedProgram:
         states: dict[Known, dict[CallForm, _CommandRun]] = {}
         known: Known = frozenset()
         following, order = states.setdefault(known, {}), []
@@ -159,6 +168,9 @@ class ProgramEncoder:
         for number, port in enumerate(ports):
             if offsets[:, number].max() > port.reach or (offsets[:, number] % port.step).any():
                 raise Unplaceable(f"{form.pattern.name} cannot reach so far into {port.array}")
+        if not self._emitter.pieced.isdisjoint(self._mode(form.pattern).parameters):
+            return self._each(run, offsets, addresses is None), moved
+        for number, port in enumerate(ports):
             if any(port.moves_with(other) for other in ports[:number]):
                 continue
             buffer = form.buffers[number] if addresses is None and number < len(form.buffers) else None
@@ -185,6 +197,18 @@ class ProgramEncoder:
             for place, command in enumerate(run.commands)
         )
         return np.concatenate(list(parts), axis=1), moved
+
+    def _each(self, run: _CommandRun, offsets: Array, relocates: bool) -> Image:
+        """The words of calls whose addresses are set in pieces. A carry between those rules out adding to a field."""
+        name = run.form.pattern.name
+        if relocates and any(run.form.buffers):
+            raise Unplaceable(f"the address of {name} is not in one field")
+        distinct, places = np.unique(offsets, axis=0, return_inverse=True)
+        calls = [(self.commands(run.form, row, run.before)[0], row) for row in distinct.tolist()]
+        mode = self._mode(run.form.pattern)
+        if not all(len(own) == len(run.commands) and mode.allows(self._values(run.form, row)) for own, row in calls):
+            raise Unplaceable(f"{name} does not take the operands that it would need")
+        return np.array([np.frombuffer(self.model.encode(own), np.uint8) for own, _ in calls])[places.ravel()]
 
     def _check(
         self, run: _CommandRun, offsets: Array, fields: Mapping[tuple[int, str], Array], relocates: bool
