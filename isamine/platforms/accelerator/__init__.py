@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import Encoding
 from isamine.platform import Platform
 from isamine.platforms.accelerator.settings import AcceleratorSettings
 
@@ -44,7 +46,22 @@ class Accelerator(Platform):
             raise self.target.error("needs either the driver `command`, or `issue` for a core to run", "probe", "route")
         device = Coprocessor(self.target, probe, self.device) if probe.issue else cast("ProgramDevice", self.device)
         flips = self.device.evidence == "simulator" if probe.flip_reserved is None else probe.flip_reserved
-        return ProgramRoute(device, probe.state, probe.memory, probe.byte_order == "big", probe.registers, flips)
+        is_big, given = probe.byte_order == "big", {name: self._encoding(name) for name in probe.encodings}
+        return ProgramRoute(device, probe.state, probe.memory, is_big, probe.registers, flips, given)
+
+    def _encoding(self, name: str) -> Encoding:
+        from isamine.ingest.layout.encodings.fields import listed
+
+        given, source = self.probe.encodings[name], Source(self.target.path.name)
+        if isinstance(given, int) and self.probe.registers:
+            return Encoding(source=source, name=name, opcode=given)
+        fields = [] if isinstance(given, int) or self.probe.registers else listed(given)
+        if not any(field.value is not None for field in fields):
+            example = (
+                "its number" if self.probe.registers else 'fields for all its bits: ["[15:8] = 0x21", "[7:0] = row"]'
+            )
+            raise self.target.error(f"must give {name} {example}", "probe", "encodings")
+        return Encoding(source=source, name=name, width=fields[0].high + 1, fields=tuple(fields))
 
     def patterns(self, mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:
         from isamine.platforms.accelerator.codegen.derivation import offer

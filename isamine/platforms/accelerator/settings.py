@@ -15,6 +15,8 @@ class AcceleratorSettings(Table):
     """C declarations of the arrays that the manual does not declare."""
     memory: str = ""
     """The array that the host shares, if that is not the largest."""
+    encodings: dict[str, Annotated[int, Field(ge=0, lt=1 << 32)] | tuple[str, ...]] = Field(default_factory=dict)
+    """Those that the manual lacks, by name: a line for each field, or with `registers` the instruction's number."""
     byte_order: Literal["little", "big"] = "little"
     """Of instruction words, and of memory whose elements are wider than a byte."""
     issue: str = ""

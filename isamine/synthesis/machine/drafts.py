@@ -30,7 +30,7 @@ from isamine.verify.machine.route import ProgramRoute
 MEMORY = StateArray("Memory", Int(8, signed=True), (1 << 64,))
 """Where the manual declares none."""
 _MEMORY_NAME = re.compile(r"(?i)\w*(dram|ddr|hbm)\w*|(main|host|ext|sys|global)_?mem\w*|mem(ory)?")
-NO_WORD = "The manual gives it no complete encoding, so no word can be built."
+NO_WORD = "The manual gives it no complete encoding, so no word can be built. Give one under `encodings`."
 _UNSKETCHED = "It has no pseudocode that isamine understands, and its words suggest no block move or product."
 Questions = Mapping[str, tuple[str, ...]]
 
@@ -65,6 +65,10 @@ class _Lifted(NamedTuple):
 
 class Drafter:
     def __init__(self, entries: Mapping[str, Entry], findings: Findings, route: ProgramRoute, origin: int) -> None:
+        if unknown := sorted(route.encodings.keys() - entries.keys()):
+            raise InputError(f"The target file gives an encoding for {unknown[0]}, which the manual does not define.")
+        given = {name: entries[name].model_copy(update={"encodings": (own,)}) for name, own in route.encodings.items()}
+        entries = {**entries, **given}
         self.entries, self.findings, self.route, self.origin = entries, findings, route, origin
         self.notation = Notation(findings)
         listings = [*self.notation.listings, route.state]

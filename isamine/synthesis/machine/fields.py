@@ -76,7 +76,7 @@ def places(registers: Sequence[str]) -> dict[int, str]:
 
 
 def is_reserved(field: BitField) -> bool:
-    return bool(_RESERVED.fullmatch(field.name))
+    return not field.value and bool(_RESERVED.fullmatch(field.name))
 
 
 def bit_name(bit: int, registers: Sequence[str], high: int | None = None) -> str:

@@ -222,11 +222,12 @@ class _Verdicts:
             name in self.start.operations and self.fit.hypothesis.operations.get(name) == self.start.operations[name]
         )
         is_coded, findings = name in self.stated.coded, self._findings(name)
-        faults = (
-            [own for own in findings if own.repair and own.repair.kind != "reading"] if verdict == "accepted" else []
-        )
+        # The manual is not to blame for a word that a person wrote.
+        has_own_word = name not in self.drafter.route.encodings
+        blameless = ("reading",) if has_own_word else ("reading", "word")
+        faults = [own for own in findings if verdict == "accepted" and own.repair and own.repair.kind not in blameless]
         has_floats = stated and any(term.format for term in postorder(stated.update.terms))
-        faults += findings[-1:] if verdict == "rejected" and is_coded and not has_floats else []
+        faults += findings[-1:] if verdict == "rejected" and is_coded and has_own_word and not has_floats else []
         origin: Origin = "user" if is_given else "repair" if faults else "manual" if is_coded else "search"
         standing: Standing = "confirmed" if origin == "manual" and verdict == "accepted" else "unchecked"
         standing = self.refuted if faults else standing if entry.pseudocode else "absent"

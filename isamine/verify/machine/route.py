@@ -1,10 +1,13 @@
 """What a platform supplies so that an accelerator can be tested: a way to run whole programs on it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from isamine.knowledge.entries import Encoding
 
 
 class ProgramDevice(Protocol):
@@ -31,3 +34,5 @@ class ProgramRoute:
     registers: tuple[str, ...] = ()
     """For a coprocessor, the operands that are registers of its core."""
     flips_reserved: bool = False
+    encodings: Mapping[str, Encoding] = field(default_factory=dict)
+    """Those that a person gives, in place of the manual's."""

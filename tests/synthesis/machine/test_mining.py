@@ -1,6 +1,7 @@
 """An accelerator's description is mined from its manual, and errors planted on either side are found."""
 
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -128,6 +129,25 @@ def test_an_address_may_be_set_in_halves_and_an_opcode_may_be_zero(tmp_path):
     }
     _, results = mined(larks.written(tmp_path, halves | {name: larks.INSTRUCTIONS[name] for name in ("LD", "ST")}))
     assert (len(results), standings(results)) == (5, {})
+
+
+def test_a_target_file_gives_encodings_that_the_manual_lacks_and_takes_the_blame_for_them(tmp_path):
+    path, manual = larks.written(tmp_path, larks.INSTRUCTIONS), tmp_path / "lark.md"
+    manual.write_text(re.sub(r"(\|.*\n)+", "", manual.read_text(), count=1))
+    assert "under `encodings`" in mined(path)[1]["SETBASE"].reason
+    plain = path.read_text()
+
+    def given(text):
+        path.write_text(plain.replace('"accelerator"', f'"accelerator", encodings = {{ {text} }}'))
+        return mined(path)[1]
+
+    results = given('SETBASE = ["[31:24] = 0x04", "[23:18] = 000000", "[17:0] = addr"]')
+    assert standings(results) == {}
+    assert "opcode 0x0, not 0x4" in results["SETBASE"].remarks[0]
+    with pytest.raises(InputError, match="fields for all its bits"):
+        given('SETBASE = ["[31:24] = 0x00", "[17:0] = addr"]')
+    with pytest.raises(InputError, match="SETBAS, which the manual does not define"):
+        given('SETBAS = ["[31:18] = 0x00", "[17:0] = addr"]')
 
 
 def test_a_setter_that_never_ran_is_not_accepted(tmp_path):
