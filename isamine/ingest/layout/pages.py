@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from isamine.grouping import grouped
 from isamine.ingest.layout.boxes import unboxed
-from isamine.ingest.layout.labels import is_naming, key_of, known_role
+from isamine.ingest.layout.labels import key_of, known_role
 from isamine.ingest.layout.names import read_title
 from isamine.ingest.layout.synopses import invocation
 from isamine.ingest.listings import is_code, tidy
@@ -96,10 +96,14 @@ def _stem(file: str, own: list[Block]) -> str:
 
 
 def _summed_up(own: list[Block]) -> list[str]:
-    """The names in a table at the head of a page that has sections of one rank, and among them one encoding."""
+    """The names in a table at the head of a page that has sections and no title, and one encoding."""
     headings = [block for block in own if block.kind == "heading"]
     table = next((block for block in own[:2] if block.kind == "table"), None)
-    if not table or not is_naming(table.rows[0][0]) or any(block.level < 2 for block in headings):
+    if not table or not re.fullmatch("(instruction|mnemonic|intrinsic)s?", key_of(table.rows[0][0])):
+        return []
+    if not headings or headings[0].level < 2 or sum(block.level <= headings[0].level for block in headings) < 2:
+        return []
+    if (title := read_title(headings[0].text)).shape == "alone upper" and not known_role(title.names[0]):
         return []
     if [known_role(block.text) for block in headings].count("encoding") != 1:
         return []

@@ -61,6 +61,8 @@ class Accelerator(Platform):
                 "its number" if self.probe.registers else 'fields for all its bits: ["[15:8] = 0x21", "[7:0] = row"]'
             )
             raise self.target.error(f"must give {name} {example}", "probe", "encodings")
+        if wide := [field.name for field in fields if field.value is None and field.name[:1].isdigit()]:
+            raise self.target.error(f"gives {name} the constant {wide[0]}, too wide for its bits", "probe", "encodings")
         return Encoding(source=source, name=name, width=fields[0].high + 1, fields=tuple(fields))
 
     def patterns(self, mined: Isa, empty: Patterns, costs: Mapping[str, float], progress: Progress) -> Patterns:

@@ -29,11 +29,12 @@ def page(encoding):
         "- `inst[15:12]` = 1010\n- rd (bits 11:8): the destination\n- `inst[7:0]` = imm",
         "| Bit | Width | Meaning | Note |\n|-|-|-|-|\n| 12 | 4 | | Must be 10 |\n| 8 | 4 | rd | |\n| 0 | 8 | imm | |",
         "| Field | Offset | Size (bits) |\n|--|--|--|\n| imm | 0 | 8 |\n| rd | 8 | 4 |\n| 1010 | 12 | 4 |",
+        "| Bit | Width | Field |\n|--|--|--|\n| 15 | 4 | 1010 |\n| 11 | 4 | rd |\n| 7 | 8 | imm |",
         "| MSB | LSB | Name |\n|--|--|--|\n| 15 | 12 | 1010 |\n| 11 | 8 | rd |\n| 7 | 0 | imm |",
     ],
     ids=[
         *("rows", "columns", "art", "art-from-the-top", "wavedrom", "columns-from-the-top", "list", "mixed-list"),
-        *("widths", "offsets", "ends"),
+        *("widths", "offsets", "tops", "ends"),
     ],
 )
 def test_every_way_of_writing_a_layout_gives_the_same_fields(entries, encoding):
@@ -46,6 +47,20 @@ def test_a_fields_remark_gives_each_name_its_value(entries, remark):
     table = f"| Bits | Field | Notes |\n|--|--|--|\n| 15:12 | 1010 | |\n| 11:8 | kind | {remark} |\n| 7:0 | imm | |"
     text = page(table).replace("# QLI", "# QLD, QLDU").replace("QLI rd, imm", "QLD imm\n    QLDU imm")
     assert {own.name: own.fixed_word for own in entries(text)["QLD"].encodings} == {"QLD": 0xA400, "QLDU": 0xA500}
+
+
+def test_a_remark_on_an_operand_fixes_nothing_and_a_layout_in_bytes_is_no_word(entries):
+    table = "| Bits | Field | Notes |\n|--|--|--|\n| 15:12 | 1010 | |\n| 11:8 | rd | QLI: 8-bit data |\n| 7:0 | imm | |"
+    assert laid_out(entries(page(table))["QLI"].encodings[0]) == EXPECTED
+    in_bytes = "| Offset | Size | Field |\n|-|-|-|\n| 0 | 1 | opcode |\n| 1 | 3 | rd |\n| 4 | 4 | imm |"
+    assert not any(own.fields for own in entries({"bytes.md": page(in_bytes)})["QLI"].encodings)
+
+
+def test_a_page_is_not_named_after_its_operands(entries):
+    body = page("`1010 dddd kkkk kkkk`").partition("\n")[2]
+    table = "| Name | Description |\n|-|-|\n| rd | the result |\n| imm | a number |\n"
+    names = {"QLI", "QLO", "QLU"}
+    assert entries({f"{name}.md": table + body.replace("QLI", name) for name in names}).keys() == names
 
 
 def test_a_page_with_no_title_defines_the_names_that_it_opens_with(entries):

@@ -146,6 +146,8 @@ def test_a_target_file_gives_encodings_that_the_manual_lacks_and_takes_the_blame
     assert "opcode 0x0, not 0x4" in results["SETBASE"].remarks[0]
     with pytest.raises(InputError, match="fields for all its bits"):
         given('SETBASE = ["[31:24] = 0x00", "[17:0] = addr"]')
+    with pytest.raises(InputError, match="0x7F, too wide"):
+        given('SETBASE = ["[31:24] = 0x00", "[23:18] = 0x7F", "[17:0] = addr"]')
     with pytest.raises(InputError, match="SETBAS, which the manual does not define"):
         given('SETBAS = ["[31:18] = 0x00", "[17:0] = addr"]')
 

@@ -139,7 +139,7 @@ def _by_rows(block: Block) -> list[BitField]:
 
 
 def _by_ends(block: Block) -> list[BitField]:
-    """A row for each field, with its two ends in two columns, or else its lowest bit and its width."""
+    """A row for each field, with its two ends in two columns, or else one end and its width."""
     headers = [key_of(cell) for cell in block.rows[0]]
 
     def column(pattern: str, but: Container[int | None] = ()) -> int | None:
@@ -151,15 +151,20 @@ def _by_ends(block: Block) -> list[BitField]:
     names = column(_MEANING) if names is None else names
     if low is None or other is None or names is None:
         return []
+    if not all(re.fullmatch(r"\d{1,4}", row[at].strip(), re.ASCII) for row in block.rows[1:] for at in (low, other)):
+        return []
+    spans = [(int(row[low]), int(row[other])) for row in block.rows[1:]]
+    if high is None:
+        is_top = all(start for start, _ in spans) and any(start + 1 == count for start, count in spans)
+        spans = [(start, start + (1 - count if is_top else count - 1)) for start, count in spans]
     fields: list[BitField] = []
-    for row in block.rows[1:]:
-        if not all(re.fullmatch(r"\d{1,4}", row[at].strip(), re.ASCII) for at in (low, other)):
-            return []
-        first, second = int(row[low]), int(row[other])
-        ends = first, first + second - 1 if high is None else second
+    for row, ends in zip(block.rows[1:], spans, strict=True):
         remark = flow(" ".join(cell for at, cell in enumerate(row) if at not in (low, high, width, names)))
-        fields += fields_in(flow(row[names]), max(ends), min(ends), remark) if second or high is not None else []
-    return fields
+        is_empty = min(ends) < 0 or (high is None and not int(row[other]))
+        fields += [] if is_empty else fields_in(flow(row[names]), max(ends), min(ends), remark)
+    has_tiny_opcode = any(OPCODE.fullmatch(field.name.lower()) and field.high - field.low < 2 for field in fields)
+    counts_bytes = has_tiny_opcode and not any(re.search("bit|[lm]sb", header) for header in headers)
+    return [] if counts_bytes else fields
 
 
 def _by_columns(block: Block) -> list[BitField]:

@@ -109,7 +109,8 @@ def _in_remarks(free: Sequence[BitField], name: str) -> Values:
     for field in free:
         text = field.description.replace("`", "")
         is_named_first = not text[:1].isdigit()
-        stated = re.findall(rf"{word} ?[=:] ?{value}" if is_named_first else rf"{value} ?(?:for|=|:) ?{word}", text)
+        pair = rf"{word} ?[=:] ?{value}" if is_named_first else rf"{value} ?(?:for|=|:) ?{word}"
+        stated = re.findall(rf"{pair}(?= ?(?:[,;.)]|$)| \d| [\w.]+ ?[=:])", text)
         found.update(_read(field, stated[0]) if len(stated) == 1 else ())
     return found
 

@@ -120,12 +120,14 @@ class ProgramEncoder:
 
     def encode(self, calls: Sequence[Call], addresses: Mapping[Buffer, int] | None) -> EncodedProgram:
         """`addresses` are in bytes. With none, each buffer is at 0 and has relocations. Raises Unplaceable."""
-        while True:
+        while True:  # A register that comes to be set in pieces changes how the calls before were to be written.
             pieced = len(self._emitter.pieced)
             try:
-                return self._encode(calls, addresses)
+                encoded = self._encode(calls, addresses)
+                if len(self._emitter.pieced) == pieced:
+                    return encoded
             except Unplaceable:
-                if len(self._emitter.pieced) == pieced:  # Otherwise earlier calls are now written differently.
+                if len(self._emitter.pieced) == pieced:
                     raise
 
     def _encode(self, calls: Sequence[Call], addresses: Mapping[Buffer, int] | None) -> EncodedProgram:
@@ -168,7 +170,8 @@ class ProgramEncoder:
         for number, port in enumerate(ports):
             if offsets[:, number].max() > port.reach or (offsets[:, number] % port.step).any():
                 raise Unplaceable(f"{form.pattern.name} cannot reach so far into {port.array}")
-        if not self._emitter.pieced.isdisjoint(self._mode(form.pattern).parameters):
+        pieced = set(map(updates.name_of, self._emitter.pieced))
+        if any(digit.name in pieced for port in ports for digit in port.address):
             return self._each(run, offsets, addresses is None), moved
         for number, port in enumerate(ports):
             if any(port.moves_with(other) for other in ports[:number]):
