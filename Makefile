@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/isamine demo
 
 test: .venv/.installed
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -12,10 +12,16 @@ import pytest
 from filelock import FileLock
 
 TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SLOWEST = ("test_docs.py", "test_plants.py", "test_resume.py", "test_asking.py", "test_processors.py", "test_blame.py")
 
 
 def pytest_addoption(parser):
     parser.addoption("--expected-skips", type=Path, action="append", help="fail on a skip that no line here matches")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no process is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
 
 
 def pytest_sessionfinish(session):

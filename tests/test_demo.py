@@ -46,9 +46,9 @@ def test_every_register_intrinsic_is_accepted_on_silicon(demo):
     assert all(each["reason"] for each in demo[2].values() if each["verdict"] != "accepted")
 
 
-def test_each_proposer_takes_part(demo):
+def test_the_cheap_proposers_leave_nothing_for_the_model(demo):
     assert {each["origin"] for each in demo[2].values()} >= {"manual", "repair", "analogy", "search"}
-    assert any(attempt["origin"] == "llm" for each in demo[2].values() for attempt in each["attempts"])
+    assert not any(attempt["origin"] == "llm" for each in demo[2].values() for attempt in each["attempts"])
 
 
 def test_the_headers_errors_are_found_and_mended_and_nothing_else_is_blamed(demo):

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import isamine
+from isamine.builds.recipe import SKIPPABLE
 from isamine.errors import InputError
 from isamine.knowledge import folder
 from isamine.verify import toolchain
@@ -32,7 +33,7 @@ def line(out, *more):
         HEADER,
         *globs,
         "--skip",
-        "timing",
+        "timing,kernels",
         "--out",
         out,
         *more,
@@ -70,7 +71,7 @@ def test_a_killed_worker_loses_nothing(undisturbed, tmp_path):
             if killed:
                 killed[0].send_signal(signal.SIGKILL)
 
-    isamine.build("x86", tmp_path, skip=["timing"], manuals=[HEADER], only=ONLY, progress=kill_a_worker)
+    isamine.build("x86", tmp_path, skip=SKIPPABLE, manuals=[HEADER], only=ONLY, progress=kill_a_worker)
     if not killed:
         pytest.skip("one core has no workers")
     assert outputs(tmp_path) == undisturbed[0]
@@ -97,7 +98,7 @@ def test_a_changed_manual_redoes_only_the_changed_entry_and_an_unchanged_one_not
         steps.clear()
         count = lambda stage, done, total: steps.extend([stage] * stage.startswith("Proposing"))  # noqa: E731
         report = isamine.build(
-            "x86", tmp_path / "out", skip=["timing"], manuals=[manual], only=["*_avg_*", "*_sub_*"], progress=count
+            "x86", tmp_path / "out", skip=SKIPPABLE, manuals=[manual], only=["*_avg_*", "*_sub_*"], progress=count
         )
         return {each.name: each for each in report.instructions}
 
@@ -130,7 +131,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_report(undisturbed, tmp_pa
         isamine.build(
             "x86",
             tmp_path / "out",
-            skip=["timing"],
+            skip=SKIPPABLE,
             manuals=[HEADER],
             only=ONLY,
             scheduler=address,

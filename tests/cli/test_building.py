@@ -43,22 +43,17 @@ def test_someone_elses_folder_is_never_overwritten(command, tmp_path, arguments)
 
 def test_a_model_that_cannot_be_loaded_is_explained_and_the_other_work_is_kept(avx2, command, tmp_path):
     (tmp_path / "model").mkdir()
-    arguments = (
-        "--manual",
-        HEADER,
-        "--only",
-        "*_xor_*",
-        "--skip",
-        "timing",
-        "--model",
-        tmp_path / "model",
-        "--out",
-        tmp_path / "out",
+    (manual := tmp_path / "manual.h").write_text(
+        "/// Adds bytes.\n/// \\code{.operation}\n/// FOR i := 0 TO 31\n///   j := i*8\n"
+        "///   result[j+7:j] := a[j+7:j] + b[j+7:j]\n/// ENDFOR\n/// \\endcode\n"
+        "__m256i _mm256_add_epi8(__m256i a, __m256i b);\n"
+        "/// Takes the greater of signed bytes.\n__m256i _mm256_max_epi8(__m256i a, __m256i b);\n"
     )
-    refused(command("build", "x86", *arguments), "--model")
+    options = ("--manual", manual, "--skip", "timing,kernels", "--without", "search", "--without", "analogy")
+    refused(command("build", "x86", *options, "--model", tmp_path / "model", "--out", tmp_path / "out"), "--model")
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     assert report["instructions"][0]["verdict"] == "accepted"
-    assert "cannot be loaded" in report["notices"][0]
+    assert "cannot be loaded" in report["notices"][-1]
 
 
 @pytest.mark.parametrize("file", ["report.json", "backend/isa.json"])

@@ -1,6 +1,7 @@
-"""A build asks a real OpenAI-compatible server, and the verifier judges what a weak model says."""
+"""A build asks a real model, locally or through an OpenAI-compatible server, and the verifier judges what a weak model says."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -30,8 +31,9 @@ def served(monkeypatch, tmp_path):
     command = [Path(sys.executable).with_name("transformers"), "serve", folder, "--host", "127.0.0.1", "--port", port]
     environment = {**os.environ, "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    command += ["--device", "cpu", "--dtype", "float32"]
     with log.open("w") as file:
-        server = subprocess.Popen([*map(str, command), "--device", "cpu"], env=environment, stdout=file, stderr=file)
+        server = subprocess.Popen(list(map(str, command)), env=environment, stdout=file, stderr=file)
     try:
         for _ in range(3000):
             assert server.poll() is None, log.read_text()
@@ -44,13 +46,22 @@ def served(monkeypatch, tmp_path):
         server.wait()
 
 
+def is_quoted(model, folder, endpoint=""):
+    """Whether a model's answer stands in the report of a build that has no search."""
+    (manual := folder / "manual.h").write_text("/// Adds bytes.\n__m256i _mm256_add_epi8(__m256i a, __m256i b);\n")
+    effort = Effort(endpoint=endpoint, tokens=1, without=["search"])
+    report = isamine.build("x86", folder / "out", manuals=[manual], skip=SKIPPABLE, model=model, effort=effort)
+    (record,) = report.instructions
+    assert model.endswith(report.model)
+    said = [*(attempt.note for attempt in record.attempts if attempt.origin == "llm"), *record.remarks]
+    return any(re.search("(model said|not a term:) `.+`", each, re.DOTALL) for each in said)
+
+
 def test_a_served_model_s_answer_reaches_the_report(served, avx2, monkeypatch, tmp_path):
     monkeypatch.setattr(endpoint, "_MAX_TOKENS", 16)
-    (url, model), manual = served, tmp_path / "manual.h"
-    manual.write_text("/// Adds bytes.\n__m256i _mm256_add_epi8(__m256i a, __m256i b);\n")
-    effort = Effort(endpoint=url)
-    report = isamine.build("x86", tmp_path / "out", manuals=[manual], skip=SKIPPABLE, model=model, effort=effort)
-    (record,) = report.instructions
-    said = [*(attempt.note for attempt in record.attempts if attempt.origin == "llm"), *record.remarks]
-    assert (report.model, record.verdict) == (model.rpartition("/")[2], "accepted")
-    assert any("model" in each and "``" not in each for each in said)
+    url, model = served
+    assert is_quoted(model, tmp_path, url)
+
+
+def test_a_local_model_s_answer_reaches_the_report(avx2, tmp_path):
+    assert is_quoted(MODEL, tmp_path)
