@@ -26,7 +26,7 @@ from isamine.knowledge.store import ManualStore
 from isamine.progress import silent
 
 ALU = re.compile(r"SOP[12KC]|VOP[123CD]|Comparison")
-STAND_IN = Path(__file__).parents[1] / "tests" / "verify" / "gpu" / "stand_in_cuda"
+STAND_IN = Path(__file__).parents[1] / "tests" / "platforms" / "gpu" / "stand_in_cuda"
 
 
 def runnable(out: Path) -> set[str]:

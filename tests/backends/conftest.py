@@ -185,7 +185,7 @@ def emulator(monkeypatch):
     """The launcher's process then takes the stand-in for hip-python."""
     if not Path(os.environ.get("TINYGRAD", "unset"), "test", "mockgpu", "amd", "emu.py").exists():
         pytest.skip("needs TINYGRAD to name a checkout of tinygrad, whose emulator is not in its wheel")
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "verify" / "gpu" / "stand_in"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "platforms" / "gpu" / "stand_in"))
 
 
 @pytest.fixture(scope="session")

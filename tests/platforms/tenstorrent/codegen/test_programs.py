@@ -30,7 +30,7 @@ def floats(rng, count):
 
 
 def test_random_programs_give_what_mlirs_own_lowering_gives(written, simulate, monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+    monkeypatch.syspath_prepend(Path(__file__).parents[4] / "benchmarks")
     programs = importlib.import_module("programs")
     if lacking := programs.absent():
         pytest.skip(f"needs {', '.join(lacking)}")

@@ -64,7 +64,7 @@ def emulated(maker_for):
     if not Path(os.environ.get("TINYGRAD", "unset"), "test", "mockgpu", "amd", "emu.py").exists():
         pytest.skip("needs TINYGRAD to name a checkout of tinygrad, whose emulator is not in its wheel")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).parents[3] / "verify" / "gpu" / "stand_in"))
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[3] / "platforms" / "gpu" / "stand_in"))
         patch.setenv("AMDGCN_USE_BUFFER_OPS", "0")  # The emulator has no buffer instructions.
         compiled.cache_clear()
         maker = maker_for("r9700")

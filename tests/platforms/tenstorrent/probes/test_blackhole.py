@@ -21,7 +21,7 @@ from isamine.synthesis.strategy import Effort
 from isamine.verify import devices, toolchain
 from isamine.verify.assembly.words import Word
 
-RECORD = Path(__file__).parents[3] / "evidence" / "blackhole.answers"
+RECORD = Path(__file__).parents[4] / "evidence" / "blackhole.answers"
 UNIT = Path("BlackholeA0", "TensixTile", "TensixCoprocessor")
 
 

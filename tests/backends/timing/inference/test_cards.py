@@ -276,7 +276,7 @@ def test_a_wave_is_found_to_issue_in_order(tmp_path, monkeypatch):
 def test_timing_kernels_run_on_amds_emulator(monkeypatch):
     if not Path(os.environ.get("TINYGRAD", "unset"), "test", "mockgpu", "amd", "emu.py").exists():
         pytest.skip("needs TINYGRAD to name a checkout of tinygrad")
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2] / "verify" / "gpu" / "stand_in"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3] / "platforms" / "gpu" / "stand_in"))
     device = replace(devices.connect(load("r9700")), timeout=601)
     bench = WaveBench(*requested("r9700", device))
     (timer,) = bench.timers([remote.timers(BLANK, bench, 0)[0][0][:1]])
