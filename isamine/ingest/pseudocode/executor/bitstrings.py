@@ -327,7 +327,7 @@ def float_format(bits: Bits) -> Float | None:
     """The format of bits that are one whole float, or were until their high bits were replaced."""
     if isinstance(bits, Cut) and not bits.low:
         whole: Type | None = bits.number.format
-    elif isinstance(bits, Joined) and isinstance(first := bits.parts[0], Cut) and not first.low:
+    elif isinstance(bits, Joined) and bits.parts and isinstance(first := bits.parts[0], Cut) and not first.low:
         whole = first.number.format
     else:
         whole = bits.operand.element if isinstance(bits, Field) else None

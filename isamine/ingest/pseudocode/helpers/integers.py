@@ -64,7 +64,9 @@ def _saturate_to_unit(evaluator: Evaluator, name: re.Match[str], value: Value) -
 
 @helper(r"(?:(?P<unsigned>u|unsigned)|s|signed)?sat(?:urate)?")
 def _saturate_to_width(evaluator: Evaluator, name: re.Match[str], value: Value, bits: Value) -> Value:
-    return static(build.saturate(Int(count(evaluator, bits), not name["unsigned"]), evaluator.number(value)))
+    if not (width := count(evaluator, bits)):
+        raise NotUnderstood("it saturates to no bits")
+    return static(build.saturate(Int(width, not name["unsigned"]), evaluator.number(value)))
 
 
 @helper(r"clamp|clip")
