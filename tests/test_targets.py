@@ -10,6 +10,10 @@ import pytest
 import isamine
 from isamine.backends.isel import patterns
 from isamine.corpora import catalog, target
+from isamine.knowledge.documents import Source
+from isamine.knowledge.entries import BitField, Encoding, Entry
+from isamine.platforms.cpu import opcodes
+from isamine.verify.instructions import Instruction
 
 RECORD = Path(__file__).parents[1] / "evidence" / "blackhole.answers"
 SLICES = {
@@ -108,3 +112,20 @@ def test_a_route_that_compiles_its_probes_asks_for_a_toolchain(tmp_path):
     assert target.load(path).triple == ""
     with pytest.raises(isamine.InputError, match=r"needs a compiler. Add \[toolchain\]"):
         isamine.build(path, tmp_path / "out", manuals=[Path(__file__).parent / "reports" / "quill.h"], model="none")
+
+
+def test_a_shift_by_an_immediate_compiles(tmp_path):
+    if not catalog.find("riscv-v"):
+        pytest.skip("needs the manual riscv-v in ISAMINE_MANUALS")
+    report = isamine.build("riscv-v", tmp_path, only=["vsll.vi"], skip=["timing", "kernels"])
+    assert not [notice for notice in report.notices if "dropped" in notice]
+    assert any(found.operation == "shli(i32, k) -> i32" and found.ran for found in patterns.read(tmp_path).patterns)
+
+
+def test_a_diagram_is_compared_only_with_the_mnemonic_that_it_is_drawn_for():
+    """A probe of `subs` also has the compiler's own `sub`, which makes room on the stack."""
+    source, fields = Source("manual.md"), (BitField(name="", high=15, low=11, value=7),)
+    drawn = Encoding(source=source, width=16, fields=fields, syntax="SUBS <Rdn>,#<imm8>")
+    instruction = Instruction("SUB", Entry(names=("SUB",), source=source, encodings=(drawn,)))
+    ((_, checked),) = opcodes._compared(instruction, [("sub", b"\xd8\xb0"), ("subs", b"\x01\x3a")])
+    assert checked.marked.check == "confirmed"

@@ -1,4 +1,4 @@
-"""A build asks a real model, locally or through an OpenAI-compatible server, and the verifier judges what a weak model says."""
+"""A build asks a real model, locally or through an OpenAI-compatible server, and judges what it says."""
 
 import os
 import re

@@ -142,7 +142,8 @@ def _compared(instruction: Instruction, code: Sequence[MachineCode]) -> Iterator
     for encoding in filter(_is_comparable, instruction.encodings):
         # A row of a table may be for another mnemonic of the entry, and then names it after the bytes.
         after = "" if encoding.width else _BYTE.split(_before_operands(encoding.text))[-1]
-        own = _WORD.findall(after)[:1] or names
+        # So may a diagram. Under the entry's name it would be compared with the probe's other code.
+        own = _WORD.findall(after)[:1] or _MNEMONIC.findall(encoding.syntax)[:1] or names
         faults = [
             (_fault(encoding, own, *emitted), emitted[1]) for emitted in code if occurrences(own, {emitted[0]: 1})
         ]

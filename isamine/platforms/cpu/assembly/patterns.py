@@ -91,7 +91,7 @@ class _AssemblyCaller(candidates.VectorCaller):
         if not letter:
             return None
         state = escaped(filled(settings.resting, operands.parameters(self.definition, settings) or {}))
-        text = "\\n".join([*moves, self.statement.line(texts)])
+        text = "\\n".join([*moves, self.statement.line(texts)]).replace(_PLACEHOLDER, "$")
         return AssemblyLine(state=state, text=text, constraint=letter, tied=tied, clobbers=("cc", *clobbers))
 
 
