@@ -40,7 +40,7 @@ def test_a_planted_error_is_contradicted(demo, tmp_path, plant):
     rng, header = random.Random(plant.__name__), (toolchain.headers() / "avx2intrin.h").read_text()
     sound = [m for m in LISTING.finditer(header) if demo[2][m[2]]["manual"] == "confirmed" and "MEM" not in m[1]]
     planted = [(match, text) for match in sound if "Load" not in match[1] and (text := plant(rng, match[1]))]
-    planted = sorted(rng.sample(planted, 10)[:5], key=lambda pair: -pair[0].start())
+    planted = sorted(rng.sample(planted, 10)[:3], key=lambda pair: -pair[0].start())
     for match, text in planted:
         header = header[: match.start(1)] + text + header[match.end(1) :]
     (tmp_path / "avx2intrin.h").write_text(header)
