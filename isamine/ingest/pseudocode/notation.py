@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 
 from isamine.ingest.pseudocode import conventions, definitions
@@ -83,8 +83,11 @@ class Notation:
                     )
 
     def _habits(self) -> Iterator[Learnt]:
+        entries = self.findings.entries
+        samples = tuple(map(_sample, entries))
+
         def uses(pattern: str) -> list[tuple[Entry, re.Match[str]]]:
-            return [(entry, found) for entry in self.findings.entries for found in re.finditer(pattern, _sample(entry))]
+            return [(entries[number], found) for number, found in _matches(pattern, samples)]
 
         slices = uses(r"[\[{](\d+) ?(?::|\.\.) ?(\d+)[\]}]")
         ascending = [use for use in slices if int(use[1][1]) < int(use[1][2])]
@@ -98,8 +101,8 @@ class Notation:
                 len(uses(r"(?i)\bif ?\(.*[=<>].*\|\|")),
             ),
             (ADDRESS, "bits", wide, len(uses(r"(?i)\bmem\w*\[[^\]:]*\+ ?[13] ?:"))),
-            (INDEX, "an element", uses(r"\w+\[[i:]\] ?[-+*] ?\w+\[[i:]\]"), len(uses(r"\[i ?\+ ?\d+ ?: ?i\]"))),
-            (TRIPLE, "a rotation", uses(r"\S+ ?<<<.*") * _MAJORITY, 0),
+            (INDEX, "an element", uses(r"\b\w+\[[i:]\] ?[-+*] ?\w+\[[i:]\]"), len(uses(r"\[i ?\+ ?\d+ ?: ?i\]"))),
+            (TRIPLE, "a rotation", uses(r"(?<!\S)\S+ ?<<<.*") * _MAJORITY, 0),
             (CARET, "a power after a number", uses(r"\b2 ?\^ ?\(?\w+"), 0),
         ]
         for convention, answer, found, contrary in habits:
@@ -151,6 +154,12 @@ class Notation:
             homes = ((text, definitions.listing(text)) for text in self.listings if name in text)
             self._homes[name] = next((text for text, found in homes if name in found.functions | found.constants), None)
         return self._homes[name]
+
+
+@lru_cache(32)
+def _matches(pattern: str, texts: tuple[str, ...]) -> list[tuple[int, re.Match[str]]]:
+    """With the number of each one's text. Several stages of a build ask for the same."""
+    return [(number, found) for number, text in enumerate(texts) for found in re.finditer(pattern, text)]
 
 
 def _sample(entry: Entry) -> str:
