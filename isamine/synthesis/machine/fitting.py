@@ -124,9 +124,11 @@ class Fitter:
         for name in suite.modes:
             tests = [own for own in self.round.passed if own.test.subject == name and own.test.again]
             for reading in repairs.readings(self.fit.draft, self.fit.hypothesis, name):
-                rival = self._drafted(reading)
-                if rival and rival.opcodes[name].operation != self.model.opcodes[name].operation:
-                    yield from islice(suite.telling(name, rival), FEW if all(own.agrees(rival) for own in tests) else 0)
+                variant = self._drafted(reading)
+                if variant and variant.opcodes[name].operation != self.model.opcodes[name].operation:
+                    yield from islice(
+                        suite.telling(name, variant), FEW if all(own.agrees(variant) for own in tests) else 0
+                    )
 
     def _resolve(self) -> None:
         """Adopts one repair, or else takes some instructions out."""
@@ -218,8 +220,8 @@ class Fitter:
             branch.given, branch.may_branch = set(self.given), False
             fit = branch.run(is_thorough=False)
             costs.append((len(fit.hypothesis.dropped), len(fit.findings)))
-        best, *rivals = (repair for repair, cost in zip(tied, costs, strict=True) if cost == min(costs))
-        others = " or ".join(repair.names[0] for repair in rivals)
+        best, *variants = (repair for repair, cost in zip(tied, costs, strict=True) if cost == min(costs))
+        others = " or ".join(repair.names[0] for repair in variants)
         return (
             replace(best, note=f"The fault may lie in {others} instead: no program tells them apart.")
             if others

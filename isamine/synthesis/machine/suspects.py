@@ -46,8 +46,8 @@ class Round:
 
     def cleared(self, group: Group) -> set[str]:
         """Those that carry data in the tests of an instruction that fails none, or too few to explain the group."""
-        rivals = self.groups if self.is_blatant(group) else [[own] for own in self.failed]
-        failing = {own[0].test.subject for own in rivals}
+        variants = self.groups if self.is_blatant(group) else [[own] for own in self.failed]
+        failing = {own[0].test.subject for own in variants}
         clean = (own.test for own in self.passed if own.test.subject not in failing and own.test.has_data)
         cleared = {name for test in clean for name in test.live}
         return cleared if self.is_blatant(group) else cleared - failing

@@ -43,16 +43,16 @@ class Suite:
         for number in range(max(least, rounds * len(modes))):
             yield partial(self._single, modes[number % len(modes)], first + number // len(modes))
 
-    def telling(self, name: str, rival: MachineModel) -> Iterator[Recipe]:
+    def telling(self, name: str, variant: MachineModel) -> Iterator[Recipe]:
         """Tests of an instruction on which another description predicts something else."""
-        alike = {mode.update for mode in rival.opcodes[name].modes}
+        alike = {mode.update for mode in variant.opcodes[name].modes}
         modes = [mode for mode in self.modes[name] if mode.update not in alike]
         for serial in range(_SEARCHED if modes else 0):
             if test := written(partial(self._single, self.rng.choice(modes), serial)):
                 ours, theirs = test.image.copy(), test.image.copy()
                 with suppress(Undefined):
                     self.model.run(test.commands, ours)
-                    rival.run(test.commands, theirs)
+                    variant.run(test.commands, theirs)
                 if not np.array_equal(ours, theirs):
                     yield partial(_as_it_is, test)
 
