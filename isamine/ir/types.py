@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -112,6 +112,7 @@ E4M3 = Float("e4m3", 8, 3, "float8_e4m3fn", ieee=False)
 FLOATS = {format.name: format for format in (F64, F32, F16, BF16, E5M2, E4M3)}
 
 
+@lru_cache(256)
 def named(name: str) -> Type | None:
     """The type spelled `name`, such as `u8`, `i32` or `bf16`."""
     if match := re.fullmatch(r"([iu])([1-9][0-9]{0,3})", name):

@@ -13,7 +13,7 @@ _DIGITS_LISTED = 64
 def lane_types(result: Result) -> dict[str, str]:
     """For each operand, the type in which a term reads or writes it, else the manual's hint, else the result's."""
     text = "\n".join([result.term or "", *(attempt.term for attempt in result.attempts[:1])])
-    used = dict(reversed(re.findall(r"\b(\w+)\.(\w+)\[", text)))
+    used = dict(reversed(re.findall(r"\b(\w++)\.(\w++)\[", text)))
     written = {operand.bits: used.get(operand.name) for operand in result.writes}
     found = {}
     for operand in (*result.reads, *result.writes):

@@ -4,6 +4,7 @@ Random rows meet a given corner only by luck. These meet each for certain. They 
 can hold them.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import combinations, islice, product
@@ -15,9 +16,9 @@ from isamine.ir.evaluate import evaluate
 from isamine.ir.evaluate import values as term_values
 from isamine.ir.operands import READ, Operand, Signature, View, reads
 from isamine.ir.semantics import Semantics
-from isamine.ir.types import Int, Rows, Type
+from isamine.ir.types import Float, Int, Rows, Type
 from isamine.verify import inputs
-from isamine.verify.edge_values import EDGES, EXTREMES, SMALL, Words, edges, landmarks, signless
+from isamine.verify.edge_values import EDGES, EXTREMES, SMALL, Words, edges, landmarks, ordinary, signless
 from isamine.verify.inputs import WIDTHS, RowCell
 
 WIDEST_IMMEDIATE = 16
@@ -26,6 +27,8 @@ _ALL_PATTERNS = 8
 _READINGS = 6
 _WIDEST_NUMBER = 128
 _MOST_PATTERNS = 256
+_LONGEST_PERIOD = 4
+_MOST_READS = 16
 
 Labels = NDArray[np.int64]
 """A number for each lane of each row. Lanes with one number get one value."""
@@ -46,6 +49,9 @@ def tests(semantics: Semantics, immediates: Mapping[str, int] | None = None) -> 
     batches = [_tests(signature.inputs, types, setting, tuple((immediates or {}).items()))]
     if cells := _mixed_cells(semantics, data):
         batches += [_RowMaker(signature, dict(setting)).cell_pairs(some) for some in (cells, cells[::-1])]
+    for other in _other_settings(semantics, dict(setting)):
+        batches += _RowMaker(signature, other).edge_tuples({operand: some[0] for operand, some in types})
+    batches += _RowMaker(signature, dict(setting)).lone_pairs(_floats_of_one_result(semantics))
     # Most edge values point outside a table, so its entries meet the other lanes while the indices are all 0.
     positions = (term.args[0] for term in semantics.terms if term.op is READ)
     indices = {view.name: 0 for view in reads(*positions).values()}
@@ -67,6 +73,16 @@ def _mixed_cells(semantics: Semantics, data: Sequence[Operand]) -> list[RowCell]
                     cells[cell] = None
                     kinds.setdefault(view.name, set()).add((cell.type, index * view.stride % cell.type.bits))
     return list(cells) if any(len(kind) > 1 for kind in kinds.values()) else []
+
+
+def _floats_of_one_result(semantics: Semantics) -> dict[Operand, tuple[Type, int]]:
+    """For a float that comes from more than two floats: each operand's type, and how many of them it gives."""
+    operands, found = {operand.name: operand for operand in semantics.signature.data}, {}
+    for output in (output for output in semantics.outputs if isinstance(output.type, Float)):
+        views = [view for view in reads(output.body).values() if isinstance(view.type, Float) and view.name in operands]
+        if len(views) > 2:
+            found |= {operands[v.name]: (v.type, count) for v, count in Counter(views).items() if v.type.bits in WIDTHS}
+    return found
 
 
 def _lane_types(operand: Operand, read: Sequence[Type]) -> tuple[Type, ...]:
@@ -100,6 +116,30 @@ def _liveliest(semantics: Semantics, data: Sequence[Operand]) -> tuple[tuple[str
         reach = np.sqrt((results[:, 1:] != results[:, :1]).sum(axis=2))
         setting[operand.name] = values[int((reach @ weights).argmax())]
     return tuple(setting.items())
+
+
+def _other_settings(semantics: Semantics, setting: Mapping[str, int]) -> Iterator[dict[str, int]]:
+    """Where an immediate chooses the lanes, any two reads need a value of it that gives each a lane of its own."""
+    signature = semantics.signature
+    for immediate, output in product(signature.immediates, semantics.outputs):
+        values = [setting[immediate.name], *(immediate.values or ())[:256]]
+        rows = signature.reads.pack([[setting.get(name, 0) for name in signature.reads.columns]] * len(values))
+        operands = signature.reads.split(signature.reads.fill(rows, immediate.name, values))
+        lanes = {read: view for read, view in reads(output.body).items() if view.name not in setting}
+        if len(lanes) > _MOST_READS or not any(reads(*read.args) for read in lanes):
+            continue
+        shape = len(values), output.count
+        starts = [
+            (v, np.broadcast_to(term_values(r.args[0], None, operands), shape) * v.stride) for r, v in lanes.items()
+        ]
+        inside = [(view.name, start, (start >= 0) & (start < view.bits)) for view, start in starts]
+        apart = [p & q & ((x != y) | (m != n)) for (m, x, p), (n, y, q) in combinations(inside, 2)]
+        wanted = np.hstack([*apart, *(is_inside for _, _, is_inside in inside)]).astype(bool)
+        wanted &= ~wanted[0]
+        while wanted.any():
+            best = int(wanted.sum(axis=1).argmax())
+            yield {**setting, immediate.name: values[best]}
+            wanted &= ~wanted[best]
 
 
 @lru_cache(32)
@@ -178,6 +218,19 @@ class _RowMaker:
             yield self.orthogonal(reading, EDGES, 2, [place // EDGES for place in places])
         if sum(map(len, places)) > 2:
             yield self.orthogonal(reading, EXTREMES, 3, places)
+
+    def lone_pairs(self, read: Mapping[Operand, tuple[Type, int]]) -> Iterator[Rows]:
+        """Pairs beside ordinary floats. A third edge value may make the result a NaN, which hides its other bits."""
+        reading = {operand: type for operand, (type, _) in read.items()}
+        periods = {op: min(1 << (n - 1).bit_length(), _LONGEST_PERIOD, _count(op, t)) for op, (t, n) in read.items()}
+        groups = [(op, slice(first, None, period)) for op, period in periods.items() for first in range(period)]
+        offset, slope = np.divmod(np.arange(EDGES**2)[:, None], EDGES)
+        for pair in combinations(groups, 2):
+            lanes = {op: self.rng.choice(ordinary(t), (EDGES**2, _count(op, t))) for op, t in reading.items()}
+            for number, (operand, group) in enumerate(pair):
+                places = 2 * np.arange(lanes[operand][:, group].shape[1]) + number
+                lanes[operand][:, group] = edges(reading[operand])[(offset + slope * places) % EDGES]
+            yield self.rows(EDGES**2, reading, lanes)
 
     def equal_lanes(self, reading: Mapping[Operand, Type]) -> Iterator[Rows]:
         """Lanes that equal others of their operand, lanes of two values, and lanes that equal another operand's."""

@@ -46,6 +46,11 @@ def landmarks(type: Type) -> Words:
     return np.unique(_words(values, type.bits))
 
 
+def ordinary(type: Type) -> Words:
+    """Floats of either sign that are neither large nor small."""
+    return classes(type)[-1]
+
+
 def specials(format: Float) -> list[int]:
     """One float of each class, with either sign."""
     sizes = [0, 1, format.quiet * 7, format.infinity - 1, format.infinity, format.infinity + 1, format.nan + 1]

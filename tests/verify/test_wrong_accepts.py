@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import isamine
+from isamine.ir.evaluate import evaluate
 from isamine.ir.operands import Operand, Signature
 from isamine.ir.parser import parse
 from isamine.ir.types import F32, Int
@@ -27,6 +28,7 @@ FLOATS = Signature((Operand("a", 32, F32), Operand("b", 32, F32)), (Operand("r",
 MASKED = Signature((*VECTORS, Operand("k", 8), Operand("n", 8, values=tuple(range(256)))), (Operand("r", 128),))
 TABLE = Signature((*VECTORS, Operand("k", 128)), (Operand("r", 128),))
 COUNTED = Signature((Operand("a", 128), Operand("n", 32, Int(32, signed=True))), (Operand("r", 128),))
+ALIGNED = "b.u8[i + n] if n < 8 - i % 8 else a.u8[i - 8 + n] if n < 16 - i % 8 else 0"
 
 
 def judged(signature, device, proposal, seed=0, searched=True, **facts):
@@ -60,6 +62,11 @@ NEAR_MISSES = [
         LANEWISE,
         "r.u64[i] = (a.f64[0] < b.f64[0]) + a.u64[1] ^ (a.u64[1] == 63 and a.f64[0] == 2.5)",
         "r.u64[i] = (a.f64[0] < b.f64[0]) + a.u64[1]",
+    ),
+    (
+        MASKED,
+        f"r.u8[i] = ({ALIGNED}) ^ (i == 14 and a.u8[i - 8 + n] == 8 and b.u8[i + n] == 126)",
+        f"r.u8[i] = {ALIGNED}",
     ),
     (COUNTED, "r.u32[i] = a.u32[i] << n.u8[0] ^ (n == 218)", "r.u32[i] = a.u32[i] << n.u8[0]"),
     (LANEWISE, "r.u64[i] = a.u64[i] ^ (a == 214)", "r.u64[i] = a.u64[i]"),
@@ -112,6 +119,24 @@ def test_any_two_lanes_meet_every_pair_of_edge_values(width):
     lanes, edges = rows.view(f"<u{width // 8}"), edge_values.edges(Int(width)).tolist()
     for one, other in [(0, 1), (0, 128 // width), (1, 256 // width - 1), (0, 256 // width - 5 * (width == 8) - 1)]:
         assert set(zip(lanes[:, one].tolist(), lanes[:, other].tolist(), strict=True)) >= set(product(edges, edges))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "r.f32[i] = c.f32[i] - a.f32[i] * b.f32[0]",
+        "r.f32[i] = a.f32[i] + b.f32[i - 1] if i % 2 else a.f32[i] - b.f32[i + 1]",
+        "r.f32[i] = c.f32[i] + a.f32[i & 2] * b.f32[i & 2] + a.f32[i | 1] * b.f32[i | 1]",
+    ],
+)
+def test_no_third_float_hides_a_pair_of_edge_values_behind_a_nan(term):
+    signature = Signature(tuple(Operand(name, 128, F32) for name in "abc"), (Operand("r", 128, F32),))
+    semantics = parse(term, signature)
+    rows, finite = directed.tests(semantics), edge_values.edges(F32)
+    finite = finite[np.abs(finite.astype("<u4").view("<f4")) < 2**32].tolist()
+    seen = rows[~np.isnan(evaluate(semantics, rows).view("<f4")[:, 0])].view("<u4")
+    b = 5 if "else" in term else 4
+    assert set(product(finite, repeat=2)) <= set(map(tuple, seen[:, [0, b]].tolist()))
 
 
 def test_eight_lanes_meet_every_pattern_of_equality():

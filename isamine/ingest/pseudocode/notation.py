@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain
 
 from isamine.ingest.pseudocode import conventions, definitions
@@ -35,6 +35,7 @@ _STATEMENTS: list[tuple[Convention, str, str]] = [
 _GLOSS = re.compile(
     r"[*•\s]*(?:(?P<name>\w+) ?\((?P<args>[\w, ]+)\)|(?:\w )?(?P<symbol>\S)(?: \w)?)(?: *[|:]| {2})(?P<gloss>.+)"
 )
+_UPPER_HALF = re.compile(r"(3(?<!\w3)2 ?(:|\.\.) ?63|6(?<!\w6)3 ?(:|\.\.) ?32)\b")
 _LONGEST_LINE = 300
 _MAJORITY = 3
 """So many uses, and as many times those to the contrary, make a habit."""
@@ -63,7 +64,7 @@ class Notation:
     def word(self) -> int:
         """64 if slices of the upper half of so many bits are common."""
         coded = [entry.code for entry in self.findings.entries if entry.code]
-        wide = sum(bool(re.search(r"\b(32 ?(:|\.\.) ?63|63 ?(:|\.\.) ?32)\b", code)) for code in coded)
+        wide = sum(bool(_UPPER_HALF.search(code)) for code in coded)
         return 64 if wide >= max(_MAJORITY, len(coded) / 20) else 32
 
     def _stated(self) -> Iterator[Learnt]:
@@ -83,27 +84,25 @@ class Notation:
                     )
 
     def _habits(self) -> Iterator[Learnt]:
-        entries = self.findings.entries
-        samples = tuple(map(_sample, entries))
+        samples = [(entry, _sample(entry)) for entry in self.findings.entries]
 
-        def uses(pattern: str) -> list[tuple[Entry, re.Match[str]]]:
-            return [(entries[number], found) for number, found in _matches(pattern, samples)]
+        def uses(sign: str, pattern: str) -> list[tuple[Entry, re.Match[str]]]:
+            """Every match holds the sign, which is far quicker to look for."""
+            has_sign = re.compile(sign).search
+            return [(e, found) for e, text in samples if has_sign(text) for found in re.finditer(pattern, text)]
 
-        slices = uses(r"[\[{](\d+) ?(?::|\.\.) ?(\d+)[\]}]")
+        slices = uses("", r"[\[{](\d+) ?(?::|\.\.) ?(\d+)[\]}]")
         ascending = [use for use in slices if int(use[1][1]) < int(use[1][2])]
-        wide = uses(r"(?i)\bmem\w*\[[^\]:]*\+ ?(31|63|127|255|511) ?:.*")
+        wide = uses("[Mm][Ee][Mm]", r"(?i)\bmem\w*\[[^\]:]*\+ ?(31|63|127|255|511) ?:.*")
+        joins = uses(r"\|\|", r"(?m)^(?!.*(\?|\bif\b|\bIF\b|[=!<>]=)).*(←|:=).*\S ?\|\|.*")
+        elements = uses(r"\[[i:]\]", r"\b\w++\[[i:]\] ?[-+*] ?\w+\[[i:]\]")
         habits = [
             (ORDER, "the high end", ascending, len(slices) - len(ascending)),
-            (
-                JOIN,
-                "`||`",
-                uses(r"(?m)^(?!.*(\?|\bif\b|\bIF\b|[=!<>]=)).*(←|:=).*\S ?\|\|.*"),
-                len(uses(r"(?i)\bif ?\(.*[=<>].*\|\|")),
-            ),
-            (ADDRESS, "bits", wide, len(uses(r"(?i)\bmem\w*\[[^\]:]*\+ ?[13] ?:"))),
-            (INDEX, "an element", uses(r"\b\w+\[[i:]\] ?[-+*] ?\w+\[[i:]\]"), len(uses(r"\[i ?\+ ?\d+ ?: ?i\]"))),
-            (TRIPLE, "a rotation", uses(r"(?<!\S)\S+ ?<<<.*") * _MAJORITY, 0),
-            (CARET, "a power after a number", uses(r"\b2 ?\^ ?\(?\w+"), 0),
+            (JOIN, "`||`", joins, len(uses(r"\|\|", r"(?i)\bif ?\(.*[=<>].*\|\|"))),
+            (ADDRESS, "bits", wide, len(uses("[Mm][Ee][Mm]", r"(?i)\bmem\w*\[[^\]:]*\+ ?[13] ?:"))),
+            (INDEX, "an element", elements, len(uses("", r"\[i ?\+ ?\d+ ?: ?i\]"))),
+            (TRIPLE, "a rotation", uses("<<<", r"(?<!\S)\S+ ?<<<.*") * _MAJORITY, 0),
+            (CARET, "a power after a number", uses(r"\^", r"\b2 ?\^ ?\(?\w+"), 0),
         ]
         for convention, answer, found, contrary in habits:
             if len(found) >= _MAJORITY * max(contrary, 1):
@@ -154,12 +153,6 @@ class Notation:
             homes = ((text, definitions.listing(text)) for text in self.listings if name in text)
             self._homes[name] = next((text for text, found in homes if name in found.functions | found.constants), None)
         return self._homes[name]
-
-
-@lru_cache(32)
-def _matches(pattern: str, texts: tuple[str, ...]) -> list[tuple[int, re.Match[str]]]:
-    """With the number of each one's text. Several stages of a build ask for the same."""
-    return [(number, found) for number, text in enumerate(texts) for found in re.finditer(pattern, text)]
 
 
 def _sample(entry: Entry) -> str:
