@@ -97,7 +97,7 @@ def _with_nan_rule(semantics: Semantics, trial: Trial) -> Semantics:
     if not semantics.rounds or semantics.signature != trial.signature:
         return semantics
     wrong, other_nans, _ = trial.compare(semantics, trial.inputs, trial.answers)
-    if wrong.any() or not other_nans:
+    if wrong.any() or not other_nans.any():
         return semantics
     commuted = semantics.mapped(lambda body: transform(body, _commuted))
     options = [semantics, *(replace(order, nan=rule) for order in (semantics, commuted) for rule in NAN_RULES)]

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isamine.ir import floats
 from isamine.ir.evaluate import evaluate
@@ -22,9 +23,9 @@ _APPROXIMATED = {floats.FDIV, floats.SQRT, *floats.FUNCTIONS.values()}
 class Differences(NamedTuple):
     wrong: Rows
     """The result bits that the semantics get wrong."""
-    other_nans: bool = False
-    """Whether arithmetic made NaNs that differ from the device's. A verdict must then say so."""
-    error: float = 0
+    other_nans: NDArray[np.bool_]
+    """The rows in which arithmetic made NaNs that differ from the device's. A verdict must then say so."""
+    error: float
     """The largest relative error of an approximation. A verdict must state it."""
 
 
@@ -41,13 +42,13 @@ def _computes(semantics: Semantics) -> bool:
 
 def differences(semantics: Semantics, inputs: Rows, answers: Rows, approximate: bool = False) -> Differences:
     predicted = evaluate(semantics, inputs)
-    wrong, other_nans, error = predicted ^ answers, False, 0.0
+    wrong, other_nans, error = predicted ^ answers, np.zeros(len(inputs), bool), 0.0
     for output in semantics.outputs if wrong.any() and _computes(semantics) else ():
         if isinstance(format := output.type, Float):
             layout, name = semantics.signature.writes, output.operand.name
             ours, theirs = (narrowed(layout.lanes(side, name, format.bits)) for side in (predicted, answers))
             excused = is_nan(ours, format) & is_nan(theirs, format)
-            other_nans |= bool((excused & (ours != theirs)).any())
+            other_nans |= (excused & (ours != theirs)).any(axis=1)
             if approximate and any(term.op in _APPROXIMATED for term in semantics.terms):
                 with np.errstate(all="ignore"):
                     relative = np.abs(reals(theirs, format) / reals(ours, format) - 1)

@@ -12,6 +12,7 @@ from isamine.ir.terms import CONST, literal
 from isamine.ir.types import Float, Rows
 from isamine.verify import branch_coverage, directed, exhaustive, inputs, surviving_mutants
 from isamine.verify.comparison import says_approximate
+from isamine.verify.edge_values import EDGES, edges
 from isamine.verify.instructions import Instruction
 from isamine.verify.rare_results import RareResults
 from isamine.verify.restricted import RestrictedInstruction
@@ -19,6 +20,7 @@ from isamine.verify.restricted import RestrictedInstruction
 DECIDING = 4096
 ROWS_PER_IMMEDIATE = 32
 _WIDEST_WALK = 512
+_FEW, _LANES, _CROSSINGS = 4, 32, 256
 
 
 class TestPlan:
@@ -41,6 +43,20 @@ class TestPlan:
             return self.none
         rows = directed.tests(self.semantics, self.instruction.immediates)
         return np.concatenate([rows, self.rare.around(rows)])
+
+    def beside(self, rows: Rows, drawn: Rows) -> Rows:
+        """A few of these rows, with each edge value in each float in turn, and with some operands of drawn rows."""
+        if self.rare is None or not len(rows):
+            return self.none
+        signature, few, rng = self.semantics.signature, rows[:: -(-len(rows) // _FEW)], inputs.generator("beside")
+        views = [view for view in self.semantics.views if isinstance(view.type, Float)]
+        cells = [inputs.RowCell.read_by(signature, v, k) for v in views for k in range(min(v.bits // v.stride, _LANES))]
+        varied = [c.put(few.repeat(EDGES, axis=0), np.tile(edges(c.type), len(few))) for c in cells if c]
+        crossed = few.repeat(_CROSSINGS, axis=0)
+        for columns in signature.reads.columns.values():
+            chosen = rng.random(len(crossed)) < 0.5
+            crossed[chosen, columns] = rng.choice(drawn[:, columns], chosen.sum())
+        return inputs.finish(signature, np.concatenate([*varied, crossed]))
 
     def solved(self, rows: Rows, alternatives: Sequence[Semantics] = ()) -> Rows:
         """What the solver adds to some rows. What it could not decide is then in `coverage`."""

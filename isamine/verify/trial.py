@@ -117,7 +117,7 @@ class Trial:
         fresh = partial(deciding_inputs, semantics, self.random("deciding", self.decisions))
         drawn = draw(self.device, self.instruction, "deciding", fresh)
         plan = TestPlan(self.instruction, semantics, searched)
-        limits = list(self._limits(semantics))
+        limits, odd_nans = list(self._limits(semantics)), list[Rows]()
 
         def batches() -> Iterator[Rows]:
             fixed = plan.directed()
@@ -127,6 +127,8 @@ class Trial:
             yield np.concatenate([drawn, asked, plan.swept])
             # The solver is spared a proposal that plain inputs refute.
             yield plan.solved(np.concatenate([drawn[:DECIDING], asked, plan.swept, drawn[DECIDING:]]), alternatives)
+            # A wrong bit that only makes another NaN here may show in a number nearby, as in a lane that is masked off.
+            yield answerable(self.device, self.instruction, plan.beside(np.concatenate([plan.none, *odd_nans]), drawn))
 
         count, worst = 0, 0.0
         for rows in filter(len, batches()):
@@ -135,7 +137,8 @@ class Trial:
             if (wrong := np.asarray(wrong_bits.any(axis=1))).any():
                 self.learn(rows[wrong][:4], answers[wrong][:4])
                 return self._rejection(semantics, rows[wrong], answers[wrong])
-            limits += [OTHER_NANS] * other_nans
+            limits += [OTHER_NANS] * bool(other_nans.any())
+            odd_nans.append(rows[other_nans])
             count, worst = count + len(rows), max(worst, error)
         if (coverage := plan.coverage).unreached:
             return Judgement("inconclusive", f"No input could be found to test `{repr(coverage.unreached[0])[:200]}`.")

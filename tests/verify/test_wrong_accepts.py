@@ -139,6 +139,18 @@ def test_no_third_float_hides_a_pair_of_edge_values_behind_a_nan(term):
     assert set(product(finite, repeat=2)) <= set(map(tuple, seen[:, [0, b]].tolist()))
 
 
+def test_a_bit_that_leaves_one_nan_a_nan_is_found_where_it_makes_another_infinite():
+    total, corner = "a.f64[i] + b.f64[i]", "b.u64[1] == 0xfff8000000000001 and a.f64[0] == 2.5"
+    device = f"r.f64[i] = as_f64(bits({total}) ^ 1 << 51) if {corner} and i == 1 else {total}"
+    assert judged(LANEWISE, device, f"r.f64[i] = {total}").verdict == "rejected"
+
+
+def test_a_corner_that_a_nan_hides_in_an_active_lane_is_found_in_an_idle_one():
+    lane, corner = "a.f64[i] * b.f64[i] if k.u1[i] else a.f64[i]", "b.u64[i] == 0x7ff0000000000001 and a.f64[i] == 2.5"
+    device = f"r.f64[i] = as_f64(bits({lane}) ^ 16) if {corner} and i == 1 else ({lane})"
+    assert judged(MASKED, device, f"r.f64[i] = {lane}").verdict == "rejected"
+
+
 def test_eight_lanes_meet_every_pattern_of_equality():
     lanes = directed.tests(parse("r.u8[i] = a.u8[i]", LANEWISE))[:, :16].copy().view("<u2")
     assert len(np.unique((lanes[:, None] == lanes[:, :, None]).reshape(len(lanes), -1), axis=0)) == 4140
