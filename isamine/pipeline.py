@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from isamine import cache
 from isamine.backends import export
 from isamine.backends.assembler.annotation import annotated
@@ -284,8 +286,9 @@ def apply_reviews(work: Workspace, build: Build) -> Build:
 
 def select_instructions(work: Workspace, build: Build, platform: Platform, llm: Llm | None = None) -> NewBackend | None:
     """Derives, proves and runs the patterns of what reviews leave in. Patterns name what they were derived from."""
-    mined, timed = _write_description(work, build)
-    derive, found = partial(derivation.derive, platform, mined, timed), None
+    mined, timed = exclusions.applied(build.report, build.mined, build.timed)
+    written = _write_description(work, build, mined, timed)
+    derive, found = partial(derivation.derive, platform, mined, timed, written=written), None
     with work.stages.contained("patterns"):
         if work.stages.error("facts") and type(platform).facts is not Platform.facts:
             raise IsamineError("Code would be scheduled without the hazards, since the stage 'facts' failed.")
@@ -298,18 +301,17 @@ def select_instructions(work: Workspace, build: Build, platform: Platform, llm: 
     return NewBackend(platform, found, mined, timed, work.stored.tunings) if found else None
 
 
-def _write_description(work: Workspace, build: Build) -> tuple[isa.Isa, model.TimingModel | None]:
+def _write_description(work: Workspace, build: Build, mined: isa.Isa, timed: model.TimingModel | None) -> bytes:
     """The instruction set and the timing model, less what reviews exclude. The whole ones are then kept aside."""
-    mined, timed = exclusions.applied(build.report, build.mined, build.timed)
-    excludes_any, files = bool(exclusions.excluded(build.report)), work.files
-    files[isa.PATH], files[MINED] = mined.text, build.mined.model_dump_json() if excludes_any else None
+    excludes_any, files, written = bool(exclusions.excluded(build.report)), work.files, mined.contents
+    files[isa.PATH], files[MINED] = written, to_json(build.mined) if excludes_any else None
     files.remove(model.PATH, printing.MDL_PATH, TIMED)
     if timed and build.timed:
         files[model.PATH] = timed.model_dump_json()
         files[TIMED] = build.timed.model_dump_json() if excludes_any else None
         with work.stages.contained("MDL export"):
             files[printing.MDL_PATH] = printing.mdl(timed, mined)
-    return mined, timed
+    return written
 
 
 def export_backend(work: Workspace, backend: NewBackend | None) -> None:
@@ -365,7 +367,7 @@ def publish(work: Workspace, build: Build, manuals: Sequence[Path] = ()) -> Repo
     with stages.contained("page"):
         files[page.PATH] = page.render(replace(build, report=stages.noted(shared)), drawn, beside=True)
     final = stages.noted(shared)
-    files[report.PATH] = final.model_dump_json(indent=1)
+    files[report.PATH] = to_json(final, indent=1)
     files.commit()
     stages.check(final)
     return final

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from isamine.errors import InputError
 from isamine.ir import operands
@@ -90,9 +91,9 @@ class Isa(Record):
     """Those that only the manual's side of a dispute defines. They join `instructions` once that side is taken."""
 
     @property
-    def text(self) -> str:
+    def contents(self) -> bytes:
         """As its file has it."""
-        return self.model_dump_json(indent=1)
+        return to_json(self, indent=1)
 
     @property
     def every(self) -> tuple[Definition, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from isamine.ir import types
 from isamine.knowledge.results import OperandRecord, Result
@@ -13,7 +14,8 @@ _DIGITS_LISTED = 64
 def lane_types(result: Result) -> dict[str, str]:
     """For each operand, the type in which a term reads or writes it, else the manual's hint, else the result's."""
     text = "\n".join([result.term or "", *(attempt.term for attempt in result.attempts[:1])])
-    used = dict(reversed(re.findall(r"\b(\w++)\.(\w++)\[", text)))
+    names = (operand.name for operand in (*result.reads, *result.writes))
+    used = {name: view[1] for name in names if (view := _views_of(name).search(text))}
     written = {operand.bits: used.get(operand.name) for operand in result.writes}
     found = {}
     for operand in (*result.reads, *result.writes):
@@ -22,6 +24,12 @@ def lane_types(result: Result) -> dict[str, str]:
         fitting = (name for name in options if _tiles(types.named(name or ""), operand.bits))
         found[operand.name] = next(fitting, None) or plain
     return found
+
+
+@lru_cache(1024)
+def _views_of(operand: str) -> re.Pattern[str]:
+    name = re.escape(operand)
+    return re.compile(rf"{name}(?<!\w{name})\.(\w+)\[")
 
 
 def _tiles(type: types.Type | None, bits: int) -> bool:

@@ -24,7 +24,7 @@ def html(template: str, scripts: tuple[str, ...], data: object, **values: object
         style=Markup((assets / "page.css").read_text(encoding="utf-8")),
         script=Markup(script),
         digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=Markup(to_json(data).decode().replace("<", "\\u003c")),
+        data=Markup(to_json(data, ensure_ascii=True).replace(b"<", b"\\u003c").decode()),
         **values,
     )
 

@@ -1,9 +1,11 @@
 """Asks the compiler what a manual's C types are, so that no target file has to list them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
+from typing import Literal
 
 from isamine.errors import InputError
 from isamine.ir import types
@@ -53,6 +55,11 @@ def guessed(spellings: Iterable[str]) -> dict[str, CType]:
 def measure(spellings: Iterable[str], prelude: str, compiler: Compiler) -> dict[str, CType]:
     """The types that the compiler knows. Only plain words reach it, since they come from a manual."""
     names = sorted({name for name in spellings if WORDS.fullmatch(name)})
+    found = compiler.remembered_each(partial(_measured, prelude, compiler), names, "types", prelude)
+    return {name: type for name, type in zip(names, found, strict=True) if type}
+
+
+def _measured(prelude: str, compiler: Compiler, names: Sequence[str]) -> Iterator[CType | Literal[False]]:
     parts = {
         name: f"{name} t{n}; const int s{n} = sizeof({name});\n"
         f"const int u{n} = _Generic(t{n}, unsigned char: 1, unsigned short: 1, unsigned: 1, unsigned long: 1,"
@@ -63,15 +70,14 @@ def measure(spellings: Iterable[str], prelude: str, compiler: Compiler) -> dict[
     if outcome.failure:
         raise InputError(f"The target's flags or headers do not compile: {outcome.failure}")
     found = dict(re.findall(r"^@(\w+) = .*?(?:global|constant) (.*?),", outcome.output, re.MULTILINE))
-    measured = {}
     for n, name in enumerate(names):
         if f"s{n}" not in found:
+            yield False
             continue
         # The name says more than the compiler does of a vector's signedness, and of a struct of vectors.
         said = (lanes := _LANES.fullmatch(name)) and element_named(lanes[1])
         element = said or _element(found.get(f"t{n}", ""), found[f"u{n}"].endswith("1"))
-        measured[name] = CType(int(found[f"s{n}"].split()[1]), element)
-    return measured
+        yield CType(int(found[f"s{n}"].split()[1]), element)
 
 
 def _element(declaration: str, unsigned: bool) -> Type | None:

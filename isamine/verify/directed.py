@@ -77,7 +77,8 @@ def _mixed_cells(semantics: Semantics, data: Sequence[Operand]) -> list[RowCell]
 
 def _floats_of_one_result(semantics: Semantics) -> dict[Operand, tuple[Type, int]]:
     """For a float that comes from more than two floats: each operand's type, and how many of them it gives."""
-    operands, found = {operand.name: operand for operand in semantics.signature.data}, {}
+    operands = {operand.name: operand for operand in semantics.signature.data}
+    found: dict[Operand, tuple[Type, int]] = {}
     for output in (output for output in semantics.outputs if isinstance(output.type, Float)):
         views = [view for view in reads(output.body).values() if isinstance(view.type, Float) and view.name in operands]
         if len(views) > 2:

@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
@@ -13,6 +13,7 @@ from typing import TypeVar
 from isamine import cache
 from isamine.errors import IsamineError
 
+K = TypeVar("K")
 T = TypeVar("T")
 TIME_LIMIT = 900
 _INCLUDE = re.compile(r"(?:-I|-isystem|-iquote|-idirafter)(.*)")
@@ -78,6 +79,10 @@ class Compiler:
             errors.setdefault(part, re.sub(r" \[-W.*", "", message))
         return Outcome(done.stdout, errors, first_error(done))
 
+    def listing(self, source: str, *arguments: str) -> Outcome:
+        """The same for a run that writes only to standard output, and so can be remembered."""
+        return self.remembered(lambda: self.run(source, *arguments), "listing", source, *arguments)
+
     def run_parts(self, prelude: str, parts: Mapping[str, str], *arguments: str) -> Outcome:
         """Compiles the parts that have no error, and leaves out the rest."""
         outcome = self.run(f"{prelude}\n{marked(parts)}", *arguments)
@@ -111,6 +116,18 @@ class Compiler:
     def remembered(self, make: Callable[[], T], *contents: str) -> T:
         """What `make` finds out about these contents with this compiler. It runs only if the cache does not know."""
         return cache.Store[T]("probes", cache.code_version()).remembered(self.key(*contents), make)
+
+    def remembered_each(self, make: Callable[[list[K]], Iterable[T]], items: Sequence[K], *contents: str) -> list[T]:
+        """The same for items that share a run of the compiler. `make` gets only those that no earlier run has had.
+
+        An answer of None is not kept.
+        """
+        store, key = cache.Store[dict[str, T]]("probes", cache.code_version()), self.key("each", *contents)
+        digests, known = [cache.digest(item) for item in items], (store.get(key) if items else None) or {}
+        if new := {digest: item for digest, item in zip(digests, items, strict=True) if digest not in known}:
+            known |= zip(new, make(list(new.values())), strict=True)
+            store.put(key, {digest: answer for digest, answer in known.items() if answer is not None})
+        return [known[digest] for digest in digests]
 
     def cached(self, *contents: str) -> Path:
         """Where the cache keeps the file that this compiler makes of these contents. Ask `cache.has`, not `exists`."""

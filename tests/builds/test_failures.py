@@ -158,7 +158,7 @@ def test_a_review_does_not_delete_a_timing_model_that_it_cannot_read(chip):
 def test_what_a_model_proposed_outlives_a_damaged_instruction_set(chip, monkeypatch):
     earlier, derive, given = patterns.read(chip.out), derivation.derive, []
     (chip.out / isa.PATH).write_text("{")
-    monkeypatch.setattr(derivation, "derive", lambda *args: given.append(args[3]) or derive(*args))
+    monkeypatch.setattr(derivation, "derive", lambda *args, **more: given.append(args[3]) or derive(*args, **more))
     chip.build()
     assert given == [earlier]
 

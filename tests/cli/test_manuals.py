@@ -65,7 +65,7 @@ def test_show_says_whether_a_build_has_checked_an_encoding(tmp_path):
     assert isamine("ingest", tmp_path / "q.md", "--out", out).returncode == 0
     marks = {"QCLR": {"check": "confirmed"}, "QSET": {"check": "contradicted", "mismatch": "it has 32 bits, not 16"}}
     words = {name: (show(out, name).entries[0].encodings[0].model_copy(update=marks[name]),) for name in marks}
-    files.write(out / isa.PATH, isa.Isa(target="q", instructions=(), encodings=words).text)
+    files.write(out / isa.PATH, isa.Isa(target="q", instructions=(), encodings=words).contents)
     assert "Confirmed by the assembler." in isamine("show", out, "QCLR").stdout
     assert "Contradicted by the assembler: it has 32 bits, not 16." in isamine("show", out, "QSET").stdout
     assert "Not checked against an assembler." in isamine("show", out, "QNOT").stdout

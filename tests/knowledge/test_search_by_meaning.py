@@ -48,7 +48,9 @@ def definition(name, term):
 
 
 def write_build(out, terms):
-    files.write(out / isa.PATH, isa.Isa(target="q", instructions=tuple(map(definition, terms, terms.values()))).text)
+    files.write(
+        out / isa.PATH, isa.Isa(target="q", instructions=tuple(map(definition, terms, terms.values()))).contents
+    )
 
 
 def stored(out, entries):

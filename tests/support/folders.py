@@ -21,7 +21,7 @@ def derive(out, target, more=()):
     with suppress(InputError):
         earlier = files.read(out / patterns.PATH, patterns.Patterns)
     derived = derivation.derive(platform_of(target), mined, Stored(out).timed, earlier, more=more)
-    files.write(out / isa.PATH, mined.text)
+    files.write(out / isa.PATH, mined.contents)
     files.write(out / patterns.PATH, derived.model_dump_json())
     return derived
 

@@ -18,11 +18,12 @@ GROUPS = {
 }
 """The files that stand or fall together."""
 PATHS = tuple(path for paths in GROUPS.values() for path in paths)
+_ACTIVE = re.compile(r"[^ \w.,:;()@/+='%$-]", re.ASCII)
 
 
 def _inert(text: object) -> str:
     """Text on one line that can neither end a comment or a string, nor be markup."""
-    return re.sub(r"[^ \w.,:;()@/+='%$-]", "?", str(text), flags=re.ASCII)
+    return _ACTIVE.sub("?", str(text))
 
 
 def _written(definition: Definition) -> Definition:

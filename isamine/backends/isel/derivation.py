@@ -28,13 +28,17 @@ def derive(
     earlier: Patterns | None = None,
     progress: Progress = silent,
     more: Sequence[LegalizationRule] = (),
+    written: bytes | None = None,
 ) -> Patterns:
-    """The earlier patterns if nothing has changed. Expansions that a model proposed, then or now, are judged again."""
+    """The earlier patterns if nothing has changed. Expansions that a model proposed, then or now, are judged again.
+
+    `written` is the instruction set as its file has it, if the caller has that at hand.
+    """
     target, device, costs = platform.target, platform.device, model.costs(timing)
     context = digest(
         code_version(), target.text, target.sources, device.name, device.absence, timing and timing.model_dump_json()
     )
-    receipt, isa = receipts.write(target.path, target.text), patterns.digest(mined.text.encode())
+    receipt, isa = receipts.write(target.path, target.text), patterns.digest(written or mined.contents)
     known = earlier if earlier and (earlier.context, earlier.receipt) == (context, receipt) else None
     # What failed is tried again, since the fault may have been the toolchain's or the device's.
     if known and known.isa == isa and not (more or known.failed):

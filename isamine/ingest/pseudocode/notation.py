@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 
 from isamine.ingest.pseudocode import conventions, definitions
@@ -37,15 +37,16 @@ _GLOSS = re.compile(
 )
 _UPPER_HALF = re.compile(r"(3(?<!\w3)2 ?(:|\.\.) ?63|6(?<!\w6)3 ?(:|\.\.) ?32)\b")
 _LONGEST_LINE = 300
+"""No one writes a longer one by hand."""
 _MAJORITY = 3
 """So many uses, and as many times those to the contrary, make a habit."""
 
 
 class Notation:
     def __init__(self, findings: Findings) -> None:
-        self.findings = findings
+        self.findings, self._codes = findings, tuple(entry.code for entry in findings.entries)
         self.listings = [passage.text for chapter in findings.chapters for passage in chapter.listings]
-        self.listings += [entry.code for entry in findings.entries if re.match(r"\s*(def|function) ", entry.code)]
+        self.listings += filter(re.compile(r"\s*(def|function) ").match, self._codes)
         self._homes: dict[str, str | None] = {}
 
     @cached_property
@@ -63,12 +64,12 @@ class Notation:
     @cached_property
     def word(self) -> int:
         """64 if slices of the upper half of so many bits are common."""
-        coded = [entry.code for entry in self.findings.entries if entry.code]
+        coded = list(filter(None, self._codes))
         wide = sum(bool(_UPPER_HALF.search(code)) for code in coded)
         return 64 if wide >= max(_MAJORITY, len(coded) / 20) else 32
 
     def _stated(self) -> Iterator[Learnt]:
-        for chapter in self.findings.chapters if any(entry.code for entry in self.findings.entries) else ():
+        for chapter in self.findings.chapters if any(self._codes) else ():
             for line in re.split(r"\n|(?<=[a-z])\. ", chapter.text):
                 said = line.lower().strip("*• ")
                 found = [
@@ -84,33 +85,9 @@ class Notation:
                     )
 
     def _habits(self) -> Iterator[Learnt]:
-        samples = [(entry, _sample(entry)) for entry in self.findings.entries]
-
-        def uses(sign: str, pattern: str) -> list[tuple[Entry, re.Match[str]]]:
-            """Every match holds the sign, which is far quicker to look for."""
-            has_sign = re.compile(sign).search
-            return [(e, found) for e, text in samples if has_sign(text) for found in re.finditer(pattern, text)]
-
-        slices = uses("", r"[\[{](\d+) ?(?::|\.\.) ?(\d+)[\]}]")
-        ascending = [use for use in slices if int(use[1][1]) < int(use[1][2])]
-        wide = uses("[Mm][Ee][Mm]", r"(?i)\bmem\w*\[[^\]:]*\+ ?(31|63|127|255|511) ?:.*")
-        joins = uses(r"\|\|", r"(?m)^(?!.*(\?|\bif\b|\bIF\b|[=!<>]=)).*(←|:=).*\S ?\|\|.*")
-        elements = uses(r"\[[i:]\]", r"\b\w++\[[i:]\] ?[-+*] ?\w+\[[i:]\]")
-        habits = [
-            (ORDER, "the high end", ascending, len(slices) - len(ascending)),
-            (JOIN, "`||`", joins, len(uses(r"\|\|", r"(?i)\bif ?\(.*[=<>].*\|\|"))),
-            (ADDRESS, "bits", wide, len(uses("[Mm][Ee][Mm]", r"(?i)\bmem\w*\[[^\]:]*\+ ?[13] ?:"))),
-            (INDEX, "an element", elements, len(uses("", r"\[i ?\+ ?\d+ ?: ?i\]"))),
-            (TRIPLE, "a rotation", uses("<<<", r"(?<!\S)\S+ ?<<<.*") * _MAJORITY, 0),
-            (CARET, "a power after a number", uses(r"\^", r"\b2 ?\^ ?\(?\w+"), 0),
-        ]
-        for convention, answer, found, contrary in habits:
-            if len(found) >= _MAJORITY * max(contrary, 1):
-                entry, match = found[0]
-                quote = match[0].strip()
-                yield Learnt(
-                    question=convention.question, answer=answer, basis="habit", quote=quote, source=entry.source
-                )
+        for convention, answer, number, quote in _habits(self._codes):
+            source = self.findings.entries[number].source
+            yield Learnt(question=convention.question, answer=answer, basis="habit", quote=quote, source=source)
 
     def context(self, entry: Entry) -> Context:
         """What the rest of the manual adds to an entry's pseudocode."""
@@ -155,9 +132,34 @@ class Notation:
         return self._homes[name]
 
 
-def _sample(entry: Entry) -> str:
-    """Its code, but for lines that no one would write by hand."""
-    return "\n".join(line for line in entry.code.split("\n") if len(line) < _LONGEST_LINE)
+@lru_cache(1)
+def _habits(codes: tuple[str, ...]) -> list[tuple[Convention, str, int, str]]:
+    """Each with its answer, and the number and the words of a text that shows it. Several stages ask for the same."""
+    samples = ["\n".join(line for line in code.split("\n") if len(line) < _LONGEST_LINE) for code in codes]
+
+    def uses(sign: str, pattern: str) -> list[tuple[int, re.Match[str]]]:
+        """Every match holds the sign, which is far quicker to look for."""
+        has_sign, matches = re.compile(sign).search, re.compile(pattern).finditer
+        return [(number, found) for number, text in enumerate(samples) if has_sign(text) for found in matches(text)]
+
+    slices = uses("", r"[\[{](\d+) ?(?::|\.\.) ?(\d+)[\]}]")
+    ascending = [use for use in slices if int(use[1][1]) < int(use[1][2])]
+    wide = uses("[Mm][Ee][Mm]", r"(?i)\bmem\w*\[[^\]:]*\+ ?(31|63|127|255|511) ?:.*")
+    joins = uses(r"\|\|", r"(?m)^(?!.*(\?|\bif\b|\bIF\b|[=!<>]=)).*(←|:=).*\S ?\|\|.*")
+    elements = uses(r"\[[i:]\]", r"\b\w++\[[i:]\] ?[-+*] ?\w+\[[i:]\]")
+    habits = [
+        (ORDER, "the high end", ascending, len(slices) - len(ascending)),
+        (JOIN, "`||`", joins, len(uses(r"\|\|", r"(?i)\bif ?\(.*[=<>].*\|\|"))),
+        (ADDRESS, "bits", wide, len(uses("[Mm][Ee][Mm]", r"(?i)\bmem\w*\[[^\]:]*\+ ?[13] ?:"))),
+        (INDEX, "an element", elements, len(uses("", r"\[i ?\+ ?\d+ ?: ?i\]"))),
+        (TRIPLE, "a rotation", uses("<<<", r"(?<!\S)\S+ ?<<<.*") * _MAJORITY, 0),
+        (CARET, "a power after a number", uses(r"\^", r"\b2 ?\^ ?\(?\w+"), 0),
+    ]
+    return [
+        (convention, answer, found[0][0], found[0][1][0].strip())
+        for convention, answer, found, contrary in habits
+        if len(found) >= _MAJORITY * max(contrary, 1)
+    ]
 
 
 def _tabulated(entry: Entry) -> Iterator[tuple[str, int]]:

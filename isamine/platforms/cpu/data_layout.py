@@ -31,7 +31,7 @@ def described(
 ) -> Patterns:
     """`empty` with those facts. No value of fewer bytes than `least` is kept in a vector register."""
     compiler = plain_compiler(empty)
-    macros = dict(re.findall(r"#define (\w+) (.*)", compiler.run("", "-E", "-dM").output))
+    macros = dict(re.findall(r"#define (\w+) (.*)", compiler.listing("", "-E", "-dM").output))
     facts = {
         "big_endian": macros.get("__BYTE_ORDER__") == "__ORDER_BIG_ENDIAN__",
         "address_bits": 8 * int(macros.get("__SIZEOF_POINTER__", 8)),
@@ -42,7 +42,7 @@ def described(
 
     def holds(letter: str, some: Sequence[int]) -> bool:
         lines = [f'void f{n}({vector(n)} *p) {{ __asm__("" : "+{letter}"(*p)); }}' for n in some]
-        return not compiler.run("\n".join(lines), "-O1", "-S", "-o", "-").failure
+        return not compiler.listing("\n".join(lines), "-O1", "-S", "-o", "-").failure
 
     usual = 16 if 16 in sizes else max(sizes, default=16)
     if letter := next((letter for letter in letters if holds(letter, [usual])), None):

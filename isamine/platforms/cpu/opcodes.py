@@ -7,7 +7,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 from isamine.knowledge.entries import Encoding, Entry
@@ -63,11 +62,13 @@ def mnemonics(snippets: Sequence[Snippet], prelude: str, compiler: Compiler) -> 
     def attempt(batch: Sequence[Snippet]) -> list[Counter[str]] | str:
         head = "void isamine_{}(const unsigned char *in, unsigned char *out)"
         functions = [f"{snippet.attributes} {head.format(n)} {{\n{snippet.body}\n}}" for n, snippet in enumerate(batch)]
-        source = "\n".join([prelude, *functions])
-        return compiler.remembered(partial(_counted, source, len(batch), compiler), "lowering", source) or "failed"
+        return _counted("\n".join([prelude, *functions]), len(batch), compiler) or "failed"
 
-    found = batches.compiled(attempt, executable.batched(snippets, _LINES))
-    return [{} if isinstance(code, str) else code for code in found]
+    def counted(new: Sequence[Snippet]) -> list[Counter[str] | None]:
+        found = batches.compiled(attempt, executable.batched(new, _LINES))
+        return [None if isinstance(code, str) else code for code in found]
+
+    return [code or {} for code in compiler.remembered_each(counted, snippets, "lowering", prelude)]
 
 
 def _counted(source: str, count: int, compiler: Compiler) -> list[Counter[str]] | None:

@@ -17,7 +17,7 @@ def allocated(compiler: Compiler, constraint: str, size: int) -> tuple[str, ...]
     type = "long" if constraint == "r" else f"unsigned char __attribute__((vector_size({size})))"
     made = "".join(f'{type} x{n}; __asm__ volatile("/* isamine %0 */" : "={constraint}"(x{n}));' for n in range(_LIVE))
     used = "".join(f'__asm__ volatile("" : : "{constraint}"(x{n}));' for n in range(_LIVE))
-    listing = compiler.run(f"void f(void) {{ {made} {used} }}", "-O1", "-S", "-o", "-").output
+    listing = compiler.listing(f"void f(void) {{ {made} {used} }}", "-O1", "-S", "-o", "-").output
     names = set(re.findall(r"isamine %?(\w+)", listing))
     return tuple(sorted(names, key=lambda name: (re.sub(r"\d", "", name), len(name), name)))
 

@@ -38,7 +38,7 @@ end: QWIDE 7 0x1234
 def test_a_field_whose_value_was_not_found_has_to_be_given(tmp_path):
     fields = (*fields_in("1010", 15, 12), *fields_in("minor", 11, 8), *fields_in("rd", 7, 0))
     word = Encoding(source=Source("q.md", line=1), width=16, fields=fields, unknown=("minor",))
-    files.write(tmp_path / isa.PATH, isa.Isa(target="q", instructions=(), encodings={"QMIN": (word,)}).text)
+    files.write(tmp_path / isa.PATH, isa.Isa(target="q", instructions=(), encodings={"QMIN": (word,)}).contents)
     assembler = Assembler(tmp_path)
     with pytest.raises(InputError, match="No value of minor was found for QMIN"):
         assembler.assemble("QMIN rd=1")

@@ -121,7 +121,7 @@ def test_a_models_sequence_is_used_once_it_is_proved_and_stays(avx2, backend, de
     }
     before = patterns.read(folder)
     derive(folder, load("x86"), list(proposals.asked(Llm(Scripted(answers)), before.missing, before.patterns)))
-    files.write(folder / isa.PATH, isa.read(folder).model_copy(update={"side": "manual"}).text)
+    files.write(folder / isa.PATH, isa.read(folder).model_copy(update={"side": "manual"}).contents)
     known = derive(folder, load("x86"))
     assert [each.text.splitlines()[-1][:4] for each in known.proposed] == ["subi"]
     assert (found(folder)["subi(i32, i32) -> i32"].proof, found(folder)["subi(i32, i32) -> i32"].ran) == (

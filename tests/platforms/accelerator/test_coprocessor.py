@@ -61,7 +61,7 @@ def test_the_core_fills_in_the_addresses_of_its_arrays_and_packs_the_rest(tmp_pa
     found = derivation.derive(unit, isa, None)
     assert [pattern.ran for pattern in found.patterns] == [True] * 4
     (tmp_path / "backend").mkdir()
-    (tmp_path / patterns.ISA).write_text(isa.text)
+    (tmp_path / patterns.ISA).write_bytes(isa.contents)
     (tmp_path / patterns.PATH).write_text(found.model_dump_json())
     remarks = isamine.compile_file(tmp_path, tmp_path / "product.mlir", tmp_path / "product.o")
     assert remarks[0] == "@f: host: packing 1 operand into tiles."

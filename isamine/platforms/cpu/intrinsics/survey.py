@@ -37,6 +37,9 @@ class CallSurvey:
 
     def refusals(self, asked: Sequence[tuple[IntrinsicCall, Sequence[Case]]]) -> list[list[str | None]]:
         """For each case of each call, why the compiler refuses it."""
+        return self.compiler.remembered_each(self._refusals, asked, "refusals", self.prelude)
+
+    def _refusals(self, asked: Sequence[tuple[IntrinsicCall, Sequence[Case]]]) -> list[list[str | None]]:
         head = "void survey{}(const unsigned char *in)"
         parts = {str(n): f"{head.format(n)} {{\n{call.body(cases, n)}\n}}" for n, (call, cases) in enumerate(asked)}
         errors = self.errors(parts)
