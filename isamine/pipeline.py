@@ -66,7 +66,7 @@ def run(order: BuildOrder, work: Workspace) -> Report:
         build = summarize(job, manuals, mining, facts, mined, timed, said)
 
         build = apply_reviews(work, build)
-        backend = select_instructions(work, build, job.platform, job.model_for_patterns)
+        backend = derive_patterns(work, build, job.platform, job.model_for_patterns)
         export_backend(work, backend)
         build = make_kernels(work, build, backend, defaults=job.wants_default_kernels(mining.kept))
         published = publish(work, build, manuals.paths)
@@ -85,7 +85,7 @@ def republish(work: Workspace, build: Build, changes: Mapping[str, decisions.Dec
     reviewed = apply_reviews(work, build)
     excludes_any = bool(exclusions.excluded(reviewed.report))
     if exclusions.differ(build.report, reviewed.report) or excludes_any != work.stored.has(MINED):
-        backend = select_instructions(work, reviewed, platform_of(recipe.target(work.stored.out)))
+        backend = derive_patterns(work, reviewed, platform_of(recipe.target(work.stored.out)))
         export_backend(work, backend)
         reviewed = make_kernels(work, reviewed, backend)
     return publish(work, reviewed)
@@ -284,7 +284,7 @@ def apply_reviews(work: Workspace, build: Build) -> Build:
     return build.reporting(reviews=decisions.reviews(work.stored.decisions, build.report))
 
 
-def select_instructions(work: Workspace, build: Build, platform: Platform, llm: Llm | None = None) -> NewBackend | None:
+def derive_patterns(work: Workspace, build: Build, platform: Platform, llm: Llm | None = None) -> NewBackend | None:
     """Derives, proves and runs the patterns of what reviews leave in. Patterns name what they were derived from."""
     mined, timed = exclusions.applied(build.report, build.mined, build.timed)
     written = _write_description(work, build, mined, timed)

@@ -1,5 +1,6 @@
 """The commands for one who reads a build: `review`, `diff`, `export`, `schema` and `audit`."""
 
+import gc
 import json
 import sys
 import textwrap
@@ -50,6 +51,7 @@ def review(
     if not names and (chosen or note is not None):
         raise InputError("Name the instructions to decide on.")
 
+    gc.disable()  # The process ends before its garbage matters.
     if names:
         found = isamine.review(directory, names, chosen[0], side=cast("Side | None", side), note=note, by=by)
     else:

@@ -43,9 +43,6 @@ def in_bulk() -> Iterator[None]:
         yield
     finally:
         if collecting:
-            if not gc.get_freeze_count():  # They go straight to the oldest generation, without a walk through them.
-                gc.freeze()
-                gc.unfreeze()
             gc.enable()
 
 

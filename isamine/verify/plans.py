@@ -49,7 +49,8 @@ class TestPlan:
         if self.rare is None or not len(rows):
             return self.none
         signature, few, rng = self.semantics.signature, rows[:: -(-len(rows) // _FEW)], inputs.generator("beside")
-        views = [view for view in self.semantics.views if isinstance(view.type, Float)]
+        data = {operand.name for operand in signature.data}
+        views = [view for view in self.semantics.views if isinstance(view.type, Float) and view.name in data]
         cells = [inputs.RowCell.read_by(signature, v, k) for v in views for k in range(min(v.bits // v.stride, _LANES))]
         varied = [c.put(few.repeat(EDGES, axis=0), np.tile(edges(c.type), len(few))) for c in cells if c]
         crossed = few.repeat(_CROSSINGS, axis=0)

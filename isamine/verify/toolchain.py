@@ -80,8 +80,13 @@ class Compiler:
         return Outcome(done.stdout, errors, first_error(done))
 
     def listing(self, source: str, *arguments: str) -> Outcome:
-        """The same for a run that writes only to standard output, and so can be remembered."""
-        return self.remembered(lambda: self.run(source, *arguments), "listing", source, *arguments)
+        """The same for a run that writes only to standard output. It is remembered unless it fails."""
+        store, key = cache.Store[Outcome]("probes", cache.code_version()), self.key("listing", source, *arguments)
+        if known := store.get(key):
+            return known
+        if not (outcome := self.run(source, *arguments)).failure:
+            store.put(key, outcome)
+        return outcome
 
     def run_parts(self, prelude: str, parts: Mapping[str, str], *arguments: str) -> Outcome:
         """Compiles the parts that have no error, and leaves out the rest."""
@@ -111,7 +116,7 @@ class Compiler:
 
     def key(self, *contents: str) -> str:
         """Stands for these contents in the cache. It also changes with the user's own headers."""
-        return self.digest(*contents, *included(self.flags))
+        return self.digest(*contents, *included(self.flags, *contents))
 
     def remembered(self, make: Callable[[], T], *contents: str) -> T:
         """What `make` finds out about these contents with this compiler. It runs only if the cache does not know."""
@@ -139,12 +144,14 @@ def marked(parts: Mapping[str, str]) -> str:
     return "\n".join(f'#line 1 "part {name}"\n{text}' for name, text in parts.items())
 
 
-def included(flags: Sequence[str]) -> list[str]:
-    """A line for each header in the folders that the flags add, which changes when the user edits it."""
+def included(flags: Sequence[str], *sources: str) -> list[str]:
+    """A line for each header in the folders that the flags add, or that a source names. It changes with an edit."""
     pairs = zip(flags, (*flags[1:], ""), strict=False)
     folders = [found[1] or following for flag, following in pairs if (found := _INCLUDE.fullmatch(flag))]
-    paths = (path for folder in folders for glob in _HEADERS for path in Path(folder).glob(glob) if path.is_file())
-    return sorted(f"{path} {status.st_size} {status.st_mtime_ns}" for path in paths for status in [path.stat()])
+    paths = [path for folder in folders for glob in _HEADERS for path in Path(folder).glob(glob)]
+    paths += (Path(name) for source in sources for name in re.findall(r'include ?["<]([^"<>\n\0]{1,255})[">]', source))
+    statuses = ((path, path.stat()) for path in paths if path.is_file())
+    return sorted(f"{path} {status.st_size} {status.st_mtime_ns}" for path, status in statuses)
 
 
 def first_error(done: subprocess.CompletedProcess[str]) -> str | None:

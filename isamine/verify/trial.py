@@ -27,6 +27,7 @@ EXAMPLES = 512
 OTHER_NANS = "Where the result is a NaN, its sign and payload may differ from the device's."
 APPROXIMATES = "It approximates the term."
 _UNDIRECTED = "The recorded answers lack some of the directed tests."
+_NO_NEIGHBOURS = "The recorded answers lack the neighbours of the inputs that give another NaN."
 _MOST_UNDECIDED = 3
 _GLANCE = 24
 _UNDEFINED = re.compile(r"\b(undefined|unspecified|indeterminate|unpredictable)\b", re.IGNORECASE)
@@ -128,7 +129,9 @@ class Trial:
             # The solver is spared a proposal that plain inputs refute.
             yield plan.solved(np.concatenate([drawn[:DECIDING], asked, plan.swept, drawn[DECIDING:]]), alternatives)
             # A wrong bit that only makes another NaN here may show in a number nearby, as in a lane that is masked off.
-            yield answerable(self.device, self.instruction, plan.beside(np.concatenate([plan.none, *odd_nans]), drawn))
+            near = plan.beside(np.concatenate([plan.none, *odd_nans]), drawn)
+            yield (asked := answerable(self.device, self.instruction, near))
+            limits.extend([_NO_NEIGHBOURS] * (len(asked) < len(near)))
 
         count, worst = 0, 0.0
         for rows in filter(len, batches()):

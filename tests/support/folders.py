@@ -52,7 +52,7 @@ def publish(out, report, mined=None, manuals=()):
         build = pipeline.apply_reviews(work, replace(work.stored.whole(), report=report))
         if mined:
             build = replace(build, mined=mined)
-            backend = pipeline.select_instructions(work, build, platform_of(recipe.target(out)))
+            backend = pipeline.derive_patterns(work, build, platform_of(recipe.target(out)))
             pipeline.export_backend(work, backend)
             build = pipeline.make_kernels(work, build, backend)
         return pipeline.publish(work, build, manuals)

@@ -285,3 +285,12 @@ def test_state_that_no_probe_reads_is_a_limit(said, word):
 )
 def test_state_that_is_only_read_or_that_the_probe_reads_is_no_limit(said):
     assert not unread(**said)
+
+
+def test_the_neighbours_of_a_nan_keep_their_immediates_valid():
+    signature = Signature((VECTORS[0], Operand("n", 16, values=tuple(range(256)))), LANEWISE.outputs)
+    semantics = parse("r.f32[i] = a.f32[i] * f32(n.bf16[0])", signature)
+    plan = plans.TestPlan(Instruction("toy", Entry(names=("toy",), source=Source("")), signature), semantics, True)
+    rows = inputs.uniform(signature, 8, inputs.generator("toy"))
+    near = plan.beside(rows, rows)
+    assert len(near) > len(rows) and inputs.has_valid_immediates(signature, near).all()
