@@ -1,6 +1,7 @@
 """The test plan of a deciding run: which inputs a term must agree with the device on."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 from numpy.random import Generator
@@ -14,13 +15,14 @@ from isamine.verify import branch_coverage, directed, exhaustive, inputs, surviv
 from isamine.verify.comparison import says_approximate
 from isamine.verify.edge_values import EDGES, edges
 from isamine.verify.instructions import Instruction
-from isamine.verify.rare_results import RareResults
+from isamine.verify.rare_results import RareResults, neighbours
 from isamine.verify.restricted import RestrictedInstruction
 
 DECIDING = 4096
 ROWS_PER_IMMEDIATE = 32
 _WIDEST_WALK = 512
 _FEW, _LANES, _CROSSINGS = 4, 32, 256
+_EFFECTS = 8
 
 
 class TestPlan:
@@ -43,6 +45,13 @@ class TestPlan:
             return self.none
         rows = directed.tests(self.semantics, self.instruction.immediates)
         return np.concatenate([rows, self.rare.around(rows)])
+
+    def around_effects(self, rows: Rows) -> Rows:
+        """The neighbours of inputs on which a part of a searched term has a rare effect."""
+        seeds = surviving_mutants.rare_effects(self.semantics, rows) if self.searched and self.rare else iter(())
+        rng = inputs.generator("effects")
+        distinct = {seed.tobytes(): seed for seed in islice(() if self.is_exhaustive else seeds, _EFFECTS)}
+        return np.concatenate([self.none, *(neighbours(self.semantics.signature, s, rng) for s in distinct.values())])
 
     def beside(self, rows: Rows, drawn: Rows) -> Rows:
         """A few of these rows, with each edge value in each float in turn, and with some operands of drawn rows."""

@@ -25,6 +25,7 @@ from isamine.verify.branch_coverage import BranchCoverage
 MOST = 64
 """The mutants of one output. Of a larger term's, so many are drawn."""
 _COMBINATIONS = 1 << 16
+_RANDOM = 64
 _BATCHES = (32, 512, 4096)
 """Most mutants fall to the first rows, so the others are evaluated only for those that do not."""
 
@@ -48,6 +49,21 @@ def separate(semantics: Semantics, rows: Rows, coverage: BranchCoverage) -> None
             coverage.inputs += found.solved
         elif found.verdict == "undecided":
             coverage.undecided.append((term, replacement))
+
+
+def rare_effects(semantics: Semantics, rows: Rows) -> Iterator[Rows]:
+    """For each part of a term that random inputs do not need, the first of the rows that does.
+
+    Such a part may have been fitted to that one input, and be wrong on the others that it acts on.
+    """
+    batches = [inputs.uniform(semantics.signature, _RANDOM, inputs.generator("effects")), *np.split(rows, _BATCHES[1:])]
+    results = cache(lambda number: evaluate(semantics, batches[number]))
+    for output, changed, term, replacement in _mutants(semantics):
+        mutant = mutants.with_output(semantics, output, changed)
+        for number, batch in enumerate(batches if replacement in term.args else ()):
+            if len(batch) and (parted := (evaluate(mutant, batch) != results(number)).any(axis=1)).any():
+                yield from batch[parted][: bool(number)]
+                break
 
 
 def _parting_input(semantics: Semantics, output: Lanes, changed: Lanes, rows: Rows, is_hopeless: bool) -> smt.Answer:

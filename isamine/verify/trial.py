@@ -27,7 +27,7 @@ EXAMPLES = 512
 OTHER_NANS = "Where the result is a NaN, its sign and payload may differ from the device's."
 APPROXIMATES = "It approximates the term."
 _UNDIRECTED = "The recorded answers lack some of the directed tests."
-_NO_NEIGHBOURS = "The recorded answers lack the neighbours of the inputs that give another NaN."
+_NO_NEIGHBOURS = "The recorded answers lack the neighbours of some unusual inputs."
 _MOST_UNDECIDED = 3
 _GLANCE = 24
 _UNDEFINED = re.compile(r"\b(undefined|unspecified|indeterminate|unpredictable)\b", re.IGNORECASE)
@@ -127,9 +127,11 @@ class Trial:
             limits.extend([_UNDIRECTED] * (len(asked) < len(fixed)))
             yield np.concatenate([drawn, asked, plan.swept])
             # The solver is spared a proposal that plain inputs refute.
-            yield plan.solved(np.concatenate([drawn[:DECIDING], asked, plan.swept, drawn[DECIDING:]]), alternatives)
+            tested = np.concatenate([drawn[:DECIDING], asked, plan.swept, drawn[DECIDING:]])
+            yield (solved := plan.solved(tested, alternatives))
             # A wrong bit that only makes another NaN here may show in a number nearby, as in a lane that is masked off.
             near = plan.beside(np.concatenate([plan.none, *odd_nans]), drawn)
+            near = np.concatenate([near, plan.around_effects(np.concatenate([tested, solved]))])
             yield (asked := answerable(self.device, self.instruction, near))
             limits.extend([_NO_NEIGHBOURS] * (len(asked) < len(near)))
 

@@ -151,6 +151,15 @@ def test_a_corner_that_a_nan_hides_in_an_active_lane_is_found_in_an_idle_one():
     assert judged(MASKED, device, f"r.f64[i] = {lane}").verdict == "rejected"
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_part_that_was_fitted_to_one_input_is_tested_on_the_others_that_it_acts_on(seed):
+    device = "r.u16[i] = a.u16[i] + b.u16[i] ^ (a.u16[i] == 0x8000 and b.u16[i] == 0) << 7"
+    fitted = "max(-0x7f80, a.i16[i]) if a.i16[i] & 15 == 0 else a.i16[i]"
+    proposal = f"r.i16[i] = a.i16[i] + b.i16[i] if min(1, b.u16[i]) else {fitted}"
+    assert judged(LANEWISE, device, proposal, seed).verdict == "rejected"
+    assert judged(LANEWISE, device, device, seed).verdict == "accepted"
+
+
 def test_eight_lanes_meet_every_pattern_of_equality():
     lanes = directed.tests(parse("r.u8[i] = a.u8[i]", LANEWISE))[:, :16].copy().view("<u2")
     assert len(np.unique((lanes[:, None] == lanes[:, :, None]).reshape(len(lanes), -1), axis=0)) == 4140
