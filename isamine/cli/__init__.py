@@ -3,7 +3,6 @@
 A module here lists its commands in `COMMANDS`. A command imports its libraries only when it runs.
 """
 
-import atexit
 import gc
 import os
 import pkgutil
@@ -57,5 +56,3 @@ def main() -> None:
             message = f"{error.filename}: {error.strerror}."
         say(f"isamine: {' '.join(message.split())}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    finally:
-        atexit.register(gc.freeze)  # Nor need they be walked at the end.
