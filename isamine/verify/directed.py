@@ -5,16 +5,17 @@ can hold them.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache, partial
 from itertools import combinations, islice, product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from isamine.ir.evaluate import evaluate
+from isamine.ir.evaluate import evaluate, lane_values
 from isamine.ir.evaluate import values as term_values
-from isamine.ir.operands import READ, Operand, Signature, View, reads
+from isamine.ir.operands import READ, Operand, Signature, View, narrowed, reads
+from isamine.ir.rounding import is_nan
 from isamine.ir.semantics import Semantics
 from isamine.ir.types import Float, Int, Rows, Type
 from isamine.verify import inputs
@@ -29,6 +30,7 @@ _WIDEST_NUMBER = 128
 _MOST_PATTERNS = 256
 _LONGEST_PERIOD = 8
 _MOST_READS = 16
+_DRAWS = 24
 
 Labels = NDArray[np.int64]
 """A number for each lane of each row. Lanes with one number get one value."""
@@ -46,7 +48,8 @@ def tests(semantics: Semantics, immediates: Mapping[str, int] | None = None) -> 
         return signature.reads.pack([])
     types = tuple((operand, _lane_types(operand, read[operand.name])) for operand in data)
     setting = _liveliest(semantics, data)
-    batches = [_tests(signature.inputs, types, setting, tuple((immediates or {}).items()))]
+    draw = partial(_tests, signature.inputs, types, setting, tuple((immediates or {}).items()))
+    batches = [draw(0), *_redrawn(semantics, draw)]
     if cells := _mixed_cells(semantics, data):
         batches += [_RowMaker(signature, dict(setting)).cell_pairs(some) for some in (cells, cells[::-1])]
     for other in _other_settings(semantics, dict(setting)):
@@ -59,6 +62,28 @@ def tests(semantics: Semantics, immediates: Mapping[str, int] | None = None) -> 
     if 0 < len(looked_up) < len(data):
         batches += _RowMaker(signature, indices | dict(setting)).edge_tuples(looked_up)
     return batches[0] if len(batches) == 1 else inputs.finish(signature, np.concatenate(batches))
+
+
+def _redrawn(semantics: Semantics, draw: Callable[[int], Rows]) -> Iterator[Rows]:
+    """Where a row's random values make a lane a NaN, which hides its bits, the same row with values that do not."""
+    formats = [(output, output.type) for output in semantics.outputs if isinstance(output.type, Float)]
+
+    def nans(rows: Rows) -> NDArray[np.bool_]:
+        layout = semantics.signature.reads
+        return np.hstack([is_nan(narrowed(lane_values(output, layout, rows)), format) for output, format in formats])
+
+    if not formats or not any(term.op.rounds for term in semantics.terms):
+        return
+    hidden, credit = nans(draw(0)), 0
+    for number in range(1, _DRAWS):
+        places = np.flatnonzero(hidden.any(axis=1))
+        rows = draw(number)[places]
+        shown = hidden[places] & ~nans(rows)
+        # Most of what stays hidden is a NaN by design. So draws go on while most of them show something.
+        if (credit := credit + (1 if shown.any() else -1)) < 0:
+            return
+        hidden[places] &= ~shown
+        yield rows[shown.any(axis=1)]
 
 
 def _mixed_cells(semantics: Semantics, data: Sequence[Operand]) -> list[RowCell]:
@@ -149,9 +174,10 @@ def _tests(
     types: tuple[tuple[Operand, tuple[Type, ...]], ...],
     setting: tuple[tuple[str, int], ...],
     immediates: tuple[tuple[str, int], ...],
+    draw: int,
 ) -> Rows:
     signature, own = Signature(operands, ()), dict(types)
-    maker = _RowMaker(signature, dict(setting))
+    maker = _RowMaker(signature, dict(setting), draw)
     alike = [tuple(some[min(k, len(some) - 1)] for some in own.values()) for k in range(_READINGS)]
     choices = list(dict.fromkeys([*alike, *islice(product(*own.values()), _READINGS)]))[:_READINGS]
     readings = [dict(zip(own, choice, strict=True)) for choice in choices]
@@ -174,8 +200,8 @@ def _tests(
 class _RowMaker:
     """Makes rows with the masks and immediates at one setting. A reading gives each other operand its lanes' type."""
 
-    def __init__(self, signature: Signature, setting: Mapping[str, int]) -> None:
-        self.signature, self.setting, self.rng = signature, setting, inputs.generator("directed")
+    def __init__(self, signature: Signature, setting: Mapping[str, int], draw: int = 0) -> None:
+        self.signature, self.setting, self.rng = signature, setting, inputs.generator("directed", *[draw] * bool(draw))
 
     def rows(self, count: int, reading: Mapping[Operand, Type], lanes: Mapping[Operand, Words]) -> Rows:
         """An operand that `lanes` leaves out is random."""

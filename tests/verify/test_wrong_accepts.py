@@ -160,6 +160,13 @@ def test_a_part_that_was_fitted_to_one_input_is_tested_on_the_others_that_it_act
     assert judged(LANEWISE, device, device, seed).verdict == "accepted"
 
 
+def test_no_pattern_of_equal_lanes_is_hidden_by_the_root_of_a_negative_number():
+    semantics = parse("r.f64[i] = sqrt(b.f64[0]) if i == 0 else a.f64[1]", LANEWISE)
+    rows = directed.tests(semantics)
+    lanes = rows[~np.isnan(evaluate(semantics, rows).view("<f8")[:, 0])].view("<u2")[:, 8:].tolist()
+    assert len({tuple(map(row.index, row)) for row in lanes}) == 4140
+
+
 def test_eight_lanes_meet_every_pattern_of_equality():
     lanes = directed.tests(parse("r.u8[i] = a.u8[i]", LANEWISE))[:, :16].copy().view("<u2")
     assert len(np.unique((lanes[:, None] == lanes[:, :, None]).reshape(len(lanes), -1), axis=0)) == 4140
