@@ -325,14 +325,16 @@ def export_backend(work: Workspace, backend: NewBackend | None) -> None:
 
 
 def make_kernels(work: Workspace, build: Build, backend: NewBackend | None, *, defaults: bool = False) -> Build:
-    """Fills and checks the kernel templates. Kernels of the same patterns stay."""
+    """Fills and checks the kernel templates. A kernel whose operations have the same patterns stays."""
     earlier, found, made = work.stored.kernels, backend.patterns if backend else None, None
     are_stale = earlier and (found is None or found != work.stored.patterns or work.stored.owes_kernels)
     if earlier and (are_stale or defaults):
         made = library.withdrawn(earlier, library.FAILED if backend else "The stage 'patterns' failed.")
     if backend and (are_stale or defaults):
         with work.stages.contained("kernels"):
-            made = library.make(backend, earlier, defaults, build.report.seed, work.progress)
+            before = None if defaults or work.stored.owes_kernels else work.stored.patterns
+            changed = before and backend.patterns.changes_from(before)
+            made = library.make(backend, earlier, defaults, build.report.seed, work.progress, changed)
             if made.error:
                 raise made.error
     return list_kernels(work, replace(build, patterns=found, kernels=earlier), made)

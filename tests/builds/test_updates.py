@@ -7,7 +7,7 @@ import pytest
 
 import isamine
 from isamine.backends.isel import patterns
-from isamine.backends.kernels import records
+from isamine.backends.kernels import library, records
 from isamine.backends.timing import model
 from isamine.builds import recipe, report
 from isamine.builds.stored import cited_entries
@@ -146,3 +146,19 @@ def test_timing_runs_again_for_all_only_when_an_instruction_gains_semantics(chip
         chip.build(only=["q_xor"], skip=["kernels"])
     assert seen == [(["q_add", "q_sub", "q_xor"],) * 2] and model.read(chip.out) == draft
     assert any("earlier build's" in notice for notice in raised.value.report.notices)
+
+
+def test_an_exclusion_remakes_only_the_kernels_that_depend_on_the_instruction(chip, monkeypatch):
+    for name, formula in {"sum": "a + b", "flipped": "a ^ b"}.items():
+        isamine.kernel(chip.out, "elementwise", "64xi32", "64xi32", formula=formula, name=name, keep=True)
+    before, made, make = chip.contents(), [], library.TemplateKernel
+    monkeypatch.setattr(library, "TemplateKernel", lambda tuner: made.append(tuner.name) or make(tuner))
+
+    isamine.review(chip.out, ["q_xor"], "exclude")
+    assert made == ["flipped"]
+    assert chip.contents()["backend/kernels/sum.so"] == before["backend/kernels/sum.so"]
+    assert "backend/kernels/flipped.so" not in chip.contents()
+
+    isamine.review(chip.out, ["q_xor"], None)
+    assert made == ["flipped", "flipped"]
+    assert chip.contents()["backend/kernels/flipped.so"] == before["backend/kernels/flipped.so"]

@@ -35,19 +35,19 @@ def derive(
     `written` is the instruction set as its file has it, if the caller has that at hand.
     """
     target, device, costs = platform.target, platform.device, model.costs(timing)
-    context = digest(
-        code_version(), target.text, target.sources, device.name, device.absence, timing and timing.model_dump_json()
-    )
+    context = digest(code_version(), target.text, target.sources, device.name, device.absence)
+    timed = digest(timing and timing.model_dump_json())
     receipt, isa = receipts.write(target.path, target.text), patterns.digest(written or mined.contents)
     known = earlier if earlier and (earlier.context, earlier.receipt) == (context, receipt) else None
     # What failed is tried again, since the fault may have been the toolchain's or the device's.
-    if known and known.isa == isa and not (more or known.failed):
+    if known and (known.isa, known.timing) == (isa, timed) and not (more or known.failed):
         return known
     # The contested get no pattern, but the summary names those that they would give.
     mined = mined.model_copy(update={"instructions": mined.every, "contested": ()})
     empty = Patterns(
         isa=isa,
         context=context,
+        timing=timed,
         target_path=target.path.name,
         target_text=scrubbed(target.text),
         receipt=receipt,
@@ -59,8 +59,13 @@ def derive(
     costs = defaultdict(partial(float, median(costs.values()) if costs else 1), costs)
     if mined.machine:  # Block patterns have no expansions, and their platform runs them itself.
         return platform.patterns(mined, empty, costs, progress) or empty
-    passed = {pattern.model_copy(update={"ran": False}) for pattern in (known or empty).patterns if pattern.ran}
+    passed = {_as_run(pattern) for pattern in (known or empty).patterns if pattern.ran}
     return _completed(platform, _offered(platform, mined, empty, costs, progress), passed)
+
+
+def _as_run(pattern: Pattern) -> Pattern:
+    """Without what makes no difference to the device."""
+    return pattern.model_copy(update={"ran": False, "cost": 0})
 
 
 def _offered(
@@ -86,10 +91,10 @@ def _completed(platform: Platform, empty: Patterns, passed: set[Pattern]) -> Pat
         every = [*single, *expansions.expansions(single, barred, proposed)] if single else []
         # The device cannot run untested semantics, and would refute the manual's side of a dispute.
         runnable = [pattern for pattern in every if not (unchecked or pattern.untested or pattern.side == "manual")]
-        todo = [number for number, pattern in enumerate(runnable) if pattern not in passed]
+        todo = [number for number, pattern in enumerate(runnable) if _as_run(pattern) not in passed]
         draft = empty.model_copy(update={"patterns": tuple(runnable)})
         failures = {runnable[number]: why for number, why in device_checks.failures(draft, todo, platform).items()}
-        passed.update(pattern for pattern in runnable if pattern not in failures)
+        passed.update(_as_run(pattern) for pattern in runnable if pattern not in failures)
         # An expansion may fail only because one of its instructions does.
         culprits = [pattern for pattern in failures if not pattern.identity] or list(failures)
         if not culprits:
@@ -102,7 +107,7 @@ def _completed(platform: Platform, empty: Patterns, passed: set[Pattern]) -> Pat
     counts, missing = coverage.coverage(every)
     return empty.model_copy(
         update={
-            "patterns": tuple(pattern.model_copy(update={"ran": pattern in passed}) for pattern in every),
+            "patterns": tuple(pattern.model_copy(update={"ran": _as_run(pattern) in passed}) for pattern in every),
             "spellings": tuple(expansions.combine_patterns(every) if every else ()),
             "coverage": tuple(counts),
             "missing": tuple(missing),

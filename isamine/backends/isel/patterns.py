@@ -23,6 +23,8 @@ Proof = Literal["proved", "tested"]
 """`tested` stands where the solver ran out of effort."""
 Role = Literal["lanes", "count", "immediate"]
 """A count is one number for all lanes."""
+SHUFFLE = "shuffle"
+"""It stands for the operations of all shuffles, since any of them may serve for an order of lanes."""
 DEVICE_FLAG = r"^-m(arch|cpu)=[\w.+-]+$"
 _FORMAT_1_VECTOR = re.compile(r"(?<=^\$result = __builtin_bit_cast\()v(\d+)\b|\bv(\d+)(?= m\d+\[|\)\{0\})")
 
@@ -134,7 +136,9 @@ class Patterns(Record):
     isa: str
     """The digest of the `isa.json` that they come from."""
     context: str
-    """A digest of all else that they depend on."""
+    """A digest of the package, the target and the device."""
+    timing: str = ""
+    """A digest of the timing model that gave their costs."""
     target_path: str
     """The target file's name. Format 1 has its whole path."""
     target_text: str
@@ -182,6 +186,15 @@ class Patterns(Record):
     def target(self) -> Target:
         """A folder may come from anyone, and a target names commands and flags, so it must be one that the user has."""
         return _target(self.receipt, self.target_path, self.target_text)
+
+    def changes_from(self, earlier: "Patterns") -> set[str] | None:
+        """The operations that had other patterns. None if something else differs that any code may depend on."""
+        by_operation = {"isa", "timing", "patterns", "proposed", "coverage", "missing", "failed", "withheld", "unused"}
+        shared = "register", *(type(self).model_fields.keys() - by_operation)
+        if any(getattr(self, name) != getattr(earlier, name) for name in shared):
+            return None
+        changed = set(self.patterns).symmetric_difference(earlier.patterns)
+        return {SHUFFLE if pattern.orders else pattern.operation for pattern in changed}
 
 
 _target = cache(receipts.target)

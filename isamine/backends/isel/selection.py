@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from isamine.backends.isel import masks
 from isamine.backends.isel.legalization import LegalizationRule
-from isamine.backends.isel.patterns import Pattern, Patterns
+from isamine.backends.isel.patterns import SHUFFLE, Pattern, Patterns
 from isamine.backends.isel.shuffle_selection import Shuffles
 from isamine.grouping import grouped
 from isamine.ir import graph
@@ -62,6 +62,8 @@ class Selector:
         rules = [rule for rule in patterns.spellings if rule.sides[0].key in self.numbers]
         rules.sort(key=lambda rule: -len(rule.text))
         self._combines = grouped(((rule.written[1].op, rule.written[1].type), rule) for rule in rules)
+        self.consulted: set[str] = set()
+        """The operations whose patterns, or lack of any, it has looked at."""
         self._chosen: dict[tuple[str, int], int] = {}
         self._fused: dict[Node, Node] = {}
         self._with_masks: dict[Node, Node] = {}
@@ -77,6 +79,11 @@ class Selector:
     def lower(self, root: Node) -> Node:
         """Selects for a graph as it stands: nothing is fused, and masks keep their form."""
         return rewrite(root, self._lower, self._lowered)
+
+    def offers(self, key: str) -> list[int]:
+        """The numbers of an operation's patterns."""
+        self.consulted.add(key)
+        return self.numbers.get(key, [])
 
     def pattern(self, call: Node) -> Pattern:
         assert isinstance(call.attr, int)
@@ -112,7 +119,7 @@ class Selector:
         return f"the backend has no pattern for {key}"
 
     def _candidates(self, node: Node) -> list[int]:
-        return self.numbers.get(node.key) or self.numbers.get(general(node.key), [])
+        return self.offers(node.key) or self.offers(general(node.key))
 
     def _cost(self, root: Node) -> tuple[int, float]:
         choices = [self._candidates(node) for node in postorder([root]) if node.computes]
@@ -136,6 +143,7 @@ class Selector:
     def _lower(self, node: Node, args: Sequence[Node]) -> Node:
         node = remade(node, args)
         if node.op == "shuffle":
+            self.consulted.add(SHUFFLE)
             return self._shuffles.lower(node)
         if not node.computes or node.op == "call":
             return node

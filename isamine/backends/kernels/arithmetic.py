@@ -21,7 +21,7 @@ def type_name(type: Type) -> str:
 
 def instruction(selector: Selector, key: str) -> Pattern | None:
     """The widest single instruction that does a generic operation."""
-    single = [found for number in selector.numbers.get(key, ()) if not (found := selector.patterns[number]).identity]
+    single = [found for number in selector.offers(key) if not (found := selector.patterns[number]).identity]
     return max(single, key=lambda pattern: (pattern.lanes, -pattern.cost), default=None)
 
 

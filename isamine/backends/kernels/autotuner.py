@@ -67,13 +67,15 @@ class Autotuner:
         self.problem = requests.problem(request)
         self.space = maker.space(self.problem, threads)
         self.stored = maker.backend.tunings.find(maker.device.name, self.space, threads)
+        self.consulted: set[str] | None = None
+        """For the last schedule that was written."""
         self.rng, self.scratch = np.random.default_rng(seed), mkdtemp(prefix="isamine-")
         weakref.finalize(self, shutil.rmtree, self.scratch, ignore_errors=True)
 
     def write(self, schedule: Schedule, suffix: str) -> Path:
         # The loader knows a library by its path, so each has its own.
         path = Path(mkdtemp(dir=self.scratch), self.name + suffix)
-        self.maker.write(self.problem, schedule, self.threads, self.name, path)
+        self.consulted = self.maker.write(self.problem, schedule, self.threads, self.name, path)
         return path
 
     def draft(self, schedule: Schedule) -> BuiltSchedule:

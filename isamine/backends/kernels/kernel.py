@@ -37,7 +37,9 @@ class TemplateKernel:
         self.autotuner, self.maker, self.problem = autotuner, autotuner.maker, autotuner.problem
         self.name, tuned, output = autotuner.name, tuned or autotuner.stored, self.problem.output
         self.draft = autotuner.draft(tuned.schedule if tuned else autotuner.space.estimated())
-        self.listed = autotuner.judge(self.draft).model_copy(update={"tuning": tuned.measured if tuned else ()})
+        depends_on = None if autotuner.consulted is None else tuple(sorted(autotuner.consulted))
+        known = {"tuning": tuned.measured if tuned else (), "depends_on": depends_on}
+        self.listed = autotuner.judge(self.draft).model_copy(update=known)
         """Its verdict, tolerance and schedule."""
         arguments = tuple(
             Argument(type=str(t.type), shape=t.buffer.shape, size=t.bytes, role="written" if t is output else "read")

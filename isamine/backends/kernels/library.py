@@ -25,13 +25,22 @@ class KernelLibrary:
 
 
 def make(
-    backend: Backend, earlier: KernelList | None, defaults: bool, seed: int | None = None, progress: Progress = silent
+    backend: Backend,
+    earlier: KernelList | None,
+    defaults: bool,
+    seed: int | None = None,
+    progress: Progress = silent,
+    changed: set[str] | None = None,
 ) -> KernelLibrary:
-    """The kernels that were listed earlier, and perhaps the platform's default ones, from this backend."""
+    """The kernels that were listed earlier, and perhaps the platform's default ones, from this backend.
+
+    If only the `changed` operations have other patterns, a kernel that depends on none of them stays.
+    """
     maker = backend.platform.kernels(backend)
     usual = maker.defaults if maker and defaults else {}
     wanted = {name: KernelRecord(name=name, request=request, verdict="unproposed") for name, request in usual.items()}
     wanted |= {listed.name: listed for listed in earlier.kernels} if earlier else {}
+    wanted = {name: listed for name, listed in wanted.items() if not listed.outlasts(changed)}
     made, contents, errors = [], dict[str, bytes](), []
     for done, (name, listed) in enumerate(wanted.items()):
         progress("Making kernels", done, len(wanted))

@@ -46,9 +46,10 @@ class Maker(ABC):
         return Space(repr(problem))
 
     @abstractmethod
-    def write(self, problem: Problem, schedule: Schedule, threads: int, name: str, out: Path) -> None:
+    def write(self, problem: Problem, schedule: Schedule, threads: int, name: str, out: Path) -> set[str] | None:
         """Writes a kernel as the suffix says. `name` is a C identifier, and the folder of `out` is for scratch.
 
+        It may return `Selector.consulted`, so that the kernel stays when only other operations' patterns change.
         Raises InputError where the backend lacks an instruction, or the device a template.
         """
 

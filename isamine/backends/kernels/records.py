@@ -65,6 +65,8 @@ class KernelRecord(Record):
     tolerance: str = ""
     schedule: dict[str, int] = Field(default_factory=dict)
     files: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] | None = None
+    """The generic operations whose patterns decide its code, where its platform can tell."""
     operations: int = 0
     bytes: int = 0
     seconds: float | None = None
@@ -78,6 +80,15 @@ class KernelRecord(Record):
     def unmade(self, verdict: Verdict, reason: str) -> "KernelRecord":
         """Only what was asked for, so that the next build makes it again."""
         return KernelRecord(name=self.name, request=self.request, threads=self.threads, verdict=verdict, reason=reason)
+
+    def outlasts(self, changed: set[str] | None) -> bool:
+        """Whether its files still hold when these operations have other patterns. None stands for any change."""
+        return (
+            bool(self.files)
+            and changed is not None
+            and self.depends_on is not None
+            and changed.isdisjoint(self.depends_on)
+        )
 
     @property
     def share(self) -> float | None:

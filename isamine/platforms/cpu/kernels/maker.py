@@ -14,6 +14,7 @@ from isamine.backends.codegen import driver
 from isamine.backends.codegen.generator import Runner, Shortcut, generator_of
 from isamine.backends.codegen.manifest import EntryPoint, Manifest
 from isamine.backends.codegen.program import Function
+from isamine.backends.isel.patterns import Patterns
 from isamine.backends.isel.selection import NoPattern, Options, Selector
 from isamine.backends.kernels import clock
 from isamine.backends.kernels.clock import Clock
@@ -53,13 +54,20 @@ class CpuMaker(Maker):
         self.defaults = defaults(256 if self.is_host else 32)
 
     @cached_property
-    def machine(self) -> CpuModel:
+    def _allowed(self) -> Patterns:
         # A kernel's tolerance allows a product of narrow floats to take a subnormal for zero.
         allowed = tuple(
             pattern.model_copy(update={"departure": ""}) if pattern.operation.startswith("dot2_bf16") else pattern
             for pattern in self.patterns.patterns
         )
-        return CpuModel(self.backend, Selector(self.patterns.model_copy(update={"patterns": allowed}), Options()))
+        return self.patterns.model_copy(update={"patterns": allowed})
+
+    def _new_machine(self) -> CpuModel:
+        return CpuModel(self.backend, Selector(self._allowed, Options()))
+
+    @cached_property
+    def machine(self) -> CpuModel:
+        return self._new_machine()
 
     @property
     def description(self) -> str:
@@ -72,17 +80,19 @@ class CpuMaker(Maker):
             raise InputError(f"A kernel has 1 to {MAX_THREADS} threads on the host's processor, and 1 on any other.")
         return dispatch.template(self.machine, problem, threads).space
 
-    def write(self, problem: Problem, schedule: Schedule, threads: int, name: str, out: Path) -> None:
-        code = KernelBuilder.start(self.machine, name, [tensor.buffer for tensor in problem.tensors], threads)
+    def write(self, problem: Problem, schedule: Schedule, threads: int, name: str, out: Path) -> set[str]:
+        machine = self._new_machine()  # A selector consults nothing for a choice that it remembers.
+        code = KernelBuilder.start(machine, name, [tensor.buffer for tensor in problem.tensors], threads)
         try:
-            dispatch.template(self.machine, problem, threads).emit(code, schedule)
-            self._write(code.function(), out)
+            dispatch.template(machine, problem, threads).emit(code, schedule)
+            self._write(code.function(), machine.selector, out)
         except NoPattern as lacking:
             wanted = "that is accepted and keeps to IEEE arithmetic"
             raise InputError(f"The backend has no pattern for {lacking} {wanted}.") from None
+        return machine.selector.consulted
 
-    def _write(self, function: Function, out: Path) -> None:
-        driver.write(self.generator, [driver.selected(function, self.machine.selector)], function.name, out)
+    def _write(self, function: Function, selector: Selector, out: Path) -> None:
+        driver.write(self.generator, [driver.selected(function, selector)], function.name, out)
 
     def load(self, problem: Problem, path: Path) -> Call:
         entries = Manifest.find(path).entries
@@ -105,7 +115,7 @@ class CpuMaker(Maker):
     def _loops(self) -> RooflineLoops:
         def load(function: Function) -> Runner:
             with TemporaryDirectory(prefix="isamine-") as scratch:  # The loader knows a library by its path.
-                self._write(function, path := Path(scratch, "roofline.so"))
+                self._write(function, self.machine.selector, path := Path(scratch, "roofline.so"))
                 return self.generator.load(path, Manifest.find(path).entries, self.device)
 
         return RooflineLoops(self.machine, load)

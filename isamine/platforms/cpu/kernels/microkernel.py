@@ -124,6 +124,6 @@ def _methods(machine: CpuModel, kind: Type, left: Type, right: Type) -> Iterator
 
 def method(machine: CpuModel, kind: Type, left: Type, right: Type, flips: bool = True) -> Method:
     """The quickest way that the mined instructions offer."""
-    offered = [method for method in _methods(machine, kind, left, right) if machine.selector.numbers.get(method.key)]
+    offered = [method for method in _methods(machine, kind, left, right) if machine.selector.offers(method.key)]
     usable = [*(method for method in offered if flips or not method.flipped), Method(machine, kind, kind, kind)]
     return min(usable, key=lambda method: method.cost[1] / method.group + method.flipped / 100)
