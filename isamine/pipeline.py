@@ -332,8 +332,9 @@ def make_kernels(work: Workspace, build: Build, backend: NewBackend | None, *, d
         made = library.withdrawn(earlier, library.FAILED if backend else "The stage 'patterns' failed.")
     if backend and (are_stale or defaults):
         with work.stages.contained("kernels"):
-            before = None if defaults or work.stored.owes_kernels else work.stored.patterns
-            changed = before and backend.patterns.changes_from(before)
+            remakes_all = defaults or work.stored.owes_kernels or build.timed != work.stored.timed
+            before = None if remakes_all else work.stored.patterns
+            changed = backend.patterns.changes_from(before) if before else None
             made = library.make(backend, earlier, defaults, build.report.seed, work.progress, changed)
             if made.error:
                 raise made.error

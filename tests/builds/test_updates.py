@@ -149,7 +149,7 @@ def test_timing_runs_again_for_all_only_when_an_instruction_gains_semantics(chip
 
 
 def test_an_exclusion_remakes_only_the_kernels_that_depend_on_the_instruction(chip, monkeypatch):
-    for name, formula in {"sum": "a + b", "flipped": "a ^ b"}.items():
+    for name, formula in {"sum": "i32(a + b)", "flipped": "a ^ b"}.items():
         isamine.kernel(chip.out, "elementwise", "64xi32", "64xi32", formula=formula, name=name, keep=True)
     before, made, make = chip.contents(), [], library.TemplateKernel
     monkeypatch.setattr(library, "TemplateKernel", lambda tuner: made.append(tuner.name) or make(tuner))

@@ -188,7 +188,7 @@ class Patterns(Record):
         return _target(self.receipt, self.target_path, self.target_text)
 
     def changes_from(self, earlier: "Patterns") -> set[str] | None:
-        """The operations that had other patterns. None if something else differs that any code may depend on."""
+        """The operations that had other patterns. None if what all patterns share has changed too."""
         by_operation = {"isa", "timing", "patterns", "proposed", "coverage", "missing", "failed", "withheld", "unused"}
         shared = "register", *(type(self).model_fields.keys() - by_operation)
         if any(getattr(self, name) != getattr(earlier, name) for name in shared):

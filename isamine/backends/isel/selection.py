@@ -59,8 +59,7 @@ class Selector:
         admitted = [(number, pattern) for number, pattern in enumerate(self.patterns) if options.admit(pattern)]
         self.numbers = grouped((pattern.operation, number) for number, pattern in admitted if not pattern.orders)
         self._shuffles = Shuffles({number: pattern for number, pattern in admitted if pattern.orders})
-        rules = [rule for rule in patterns.spellings if rule.sides[0].key in self.numbers]
-        rules.sort(key=lambda rule: -len(rule.text))
+        rules = sorted(patterns.spellings, key=lambda rule: -len(rule.text))
         self._combines = grouped(((rule.written[1].op, rule.written[1].type), rule) for rule in rules)
         self.consulted: set[str] = set()
         """The operations whose patterns, or lack of any, it has looked at."""
@@ -130,7 +129,8 @@ class Selector:
             operation, source = rule.written
             if rule.kind == "contracted" and not self._contracts(node):
                 continue
-            for found in _matches(source, node, {}):
+            found = next(_matches(source, node, {}), None)
+            if found is not None and self.offers(rule.sides[0].key):
                 return graph.make(operation.op, operation.type, *(self._fused[found[arg]] for arg in operation.args))
         return remade(node, args)
 

@@ -12,13 +12,15 @@ from isamine.platforms.cpu.codegen.c_vectors import Byte, Held, Piece, VectorWri
 
 _LINE = 16
 """The bytes of one store that passes the caches by. An allocator's arrays are aligned to this, and no better."""
+BYTE_SELECT = "select(i1, i8, i8) -> i8"
+"""A processor with an instruction for it also loads and stores bytes under a mask."""
 
 
 class CpuUnit(TranslationUnit):
     def __init__(self, patterns: Patterns) -> None:
         super().__init__(patterns)
         self.register = patterns.register
-        masking = any(p.operation == "select(i1, i8, i8) -> i8" and p.ran and p.lanes for p in patterns.patterns)
+        masking = any(p.operation == BYTE_SELECT and p.ran and p.lanes for p in patterns.patterns)
         self.masks = masking and self.register <= 64 and patterns.target.probe.get("route") == "intrinsic"
         self.widens = patterns.target.toolchain.triple.startswith("hexagon")
         """Whether LLVM reads a whole register for a part of one, and so past the end of an array."""

@@ -23,6 +23,7 @@ from isamine.backends.kernels.problems import Array, Problem
 from isamine.backends.kernels.records import Roofline
 from isamine.backends.kernels.schedules import Schedule, Space
 from isamine.errors import InputError
+from isamine.platforms.cpu.codegen.emission import BYTE_SELECT
 from isamine.platforms.cpu.kernels import dispatch, guard_pages
 from isamine.platforms.cpu.kernels.builder import KernelBuilder
 from isamine.platforms.cpu.kernels.machine import CpuModel
@@ -89,7 +90,7 @@ class CpuMaker(Maker):
         except NoPattern as lacking:
             wanted = "that is accepted and keeps to IEEE arithmetic"
             raise InputError(f"The backend has no pattern for {lacking} {wanted}.") from None
-        return machine.selector.consulted
+        return {BYTE_SELECT, *machine.selector.consulted}
 
     def _write(self, function: Function, selector: Selector, out: Path) -> None:
         driver.write(self.generator, [driver.selected(function, selector)], function.name, out)
