@@ -286,7 +286,9 @@ class Strategy:
             names = {case.instruction.name for case in affected}
             self.notices += [f"{cause} {len(names):,} instructions. Their remarks say so."] * bool(names)
         garbled = {case.instruction.name for case in cases if any(MALFORMED in remark for remark in case.remarks)}
-        self.notices += [f"{MALFORMED} for {len(garbled):,} open instructions. Their remarks quote it."] * bool(garbled)
+        self.notices += [f"{MALFORMED} for {len(garbled):,} of the open instructions. Their remarks quote it."] * bool(
+            garbled
+        )
         self.notices += [str(self.failure)] * bool(self.failure)
 
 

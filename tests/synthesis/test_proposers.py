@@ -235,7 +235,7 @@ def test_search_builds_on_the_parts_of_a_wrong_answer(tmp_path):
 def test_a_malformed_answer_is_counted_and_quoted(tmp_path):
     records, schedule = settle(tmp_path, [ODD], Scripted(*["I cannot say"] * 5, fluent=True), without=["search"])
     assert "`I cannot say`" in records["odd"].remarks[0]
-    assert "not a term for 1 open instructions" in schedule.notices[0]
+    assert "not a term for 1 of the open instructions" in schedule.notices[0]
 
 
 def test_a_local_model_stops_when_its_own_time_is_spent(tmp_path, monkeypatch):
