@@ -49,7 +49,7 @@ KERNELS = [
     ("rmsnorm", "rmsnorm", "{A}x{B} {B}", {}, ROWS),
     ("transpose", "transpose", "{A}x{B}", {}, ROWS),
     ("gemm_f32", "gemm", "{A}x{B} {B}x{C}", {}, GEMM),
-    ("gemm_bf16", "gemm", "{A}x{B} {B}x{C}", {"type": "bf16"}, GEMM),
+    ("gemm_bf16", "gemm", "{A}x{B} {B}x{C}", {"type": "bf16", "departures": True}, GEMM),
     ("linear_relu", "gemm", "{A}x{B} {B}x{C} {C}", {"epilogue": "relu(y + c)"}, GEMM),
     (
         "conv",

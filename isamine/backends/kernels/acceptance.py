@@ -1,6 +1,7 @@
 """Decides whether a kernel is right, on inputs made to catch it out. Any device's kernel is judged here."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import permutations
 from math import prod
 from typing import Literal, get_args
 
@@ -23,6 +24,8 @@ The calls should share one process and one set of buffers, so that a stale resul
 Kind = Literal["ordinary", "whole", "extreme", "special"]
 """`whole` has small integers, whose sums are exact. `special` has a few infinities, NaNs and subnormals."""
 KINDS: tuple[Kind, ...] = get_args(Kind)
+_SUBNORMALS = 64
+"""In one factor. Some processors take a hundred times as long over each."""
 
 
 class KernelTrial:
@@ -34,6 +37,8 @@ class KernelTrial:
             made: list[tuple[str, list[Array]]] = [(kind, sample(problem, kind, rng)) for kind in kinds]
         if isinstance(problem, Reduction) and "extreme" in kinds:
             made += [("spiked", spike) for spike in spikes(problem, rng)]
+        if isinstance(problem, Contraction) and "special" in kinds:
+            made += [("subnormal", inputs) for inputs in subnormal_factors(problem, rng)]
         self.cases = [(kind, inputs, references.expected(problem, inputs)) for kind, inputs in made]
 
     def fault(self, run: Run) -> str | None:
@@ -113,6 +118,23 @@ def spikes(problem: Reduction, rng: np.random.Generator) -> Iterator[list[Array]
         sizes = zip(np.unravel_index(place, folded), folded, walked.shape, strict=True)
         walked[tuple(at if min(some) > 1 else slice(None) for at, *some in sizes)] = 9 if problem.op == "max" else 1
         yield made
+
+
+def subnormal_factors(problem: Contraction, rng: np.random.Generator) -> Iterator[list[Array]]:
+    """One factor has only zeros and a few subnormals, and the other is huge. Ordinary values would hide a flush."""
+    names = [tensor.name for tensor in problem.inputs]
+    places = [names.index(factor.tensor.name) for factor in problem.factors]
+    if problem.departs or not problem.is_plain or not all(problem.extents):
+        return
+    for small, large in permutations(places):
+        narrow, wide = problem.inputs[small].type, problem.inputs[large].type
+        if isinstance(narrow, Float) and isinstance(wide, Float):
+            made = sample(problem, "whole", rng)
+            made[large] = np.ldexp(made[large].astype(np.float64), -wide.lowest_exponent - 8).astype(made[large].dtype)
+            made[small] = np.zeros_like(made[small])
+            subnormals = rounding.reals(rng.integers(1, 1 << narrow.fraction, _SUBNORMALS), narrow)
+            np.put(made[small], rng.integers(made[small].size, size=_SUBNORMALS), subnormals)
+            yield made
 
 
 def _integers(tensor: Tensor, type: Int, kind: Kind, rng: np.random.Generator) -> Array:

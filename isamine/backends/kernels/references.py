@@ -141,9 +141,8 @@ def _contracted(problem: Contraction, given: Mapping[str, Array]) -> Bounds:
     reals = [array.astype(np.float64) for array in arrays]
     sizes = [np.where(np.isfinite(array), np.abs(array), 0) for array in reals]
     error = _error(kind, problem.depth, magnitude := contract(sizes), whole := _is_whole(*reals))
-    # An instruction for narrow products may take a subnormal for zero.
-    flushed = problem.depth * 2.0**kind.lowest_exponent * prod(1 + float(array.max(initial=0)) for array in sizes)
-    rounded = np.multiply(magnitude, _rounding(problem)) + flushed
+    underflow = problem.depth * 2.0**kind.lowest_exponent
+    rounded = np.multiply(magnitude, _rounding(problem)) + underflow
     return around(contract(reals), error if whole else np.add(error, rounded))
 
 

@@ -3,6 +3,7 @@
 import ctypes
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -34,6 +35,18 @@ def product(a, b, out):
 
 def test_a_right_kernel_passes():
     assert fault(product) is None
+
+
+@pytest.mark.parametrize("type", ["f16", "bf16", "f32", "f64"])
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_product_that_takes_a_subnormal_for_zero_fails_unless_departures_are_allowed(type, side):
+    def flushing(a, b, out):
+        factors = [a.astype(out.dtype), b.astype(out.dtype)]
+        factors[side][np.abs(factors[side]) < ml_dtypes.finfo(a.dtype).smallest_normal] = 0
+        product(*factors, out)
+
+    assert "On subnormal inputs" in fault(flushing, trial("gemm", "9x300", "300x19", type=type))
+    assert fault(flushing, trial("gemm", "9x300", "300x19", type=type, departures=True)) is None
 
 
 def test_a_kernel_that_writes_zeros_fails():

@@ -169,7 +169,7 @@ def test_a_template_is_right_under_any_schedule(host, line):
 
 @pytest.mark.parametrize("line", PRODUCTS)
 def test_it_is_right_with_dot_products_and_masked_tails(dotted, line):
-    accepts(dotted, line)
+    accepts(dotted, line + " departures=1" * ("bf16" in line))
 
 
 @pytest.mark.parametrize("line", EDGES)
@@ -193,12 +193,19 @@ def test_another_target_has_guard_pages_too(arm):
 
 
 def test_the_mined_instructions_decide_how_a_product_is_made(host, dotted, tmp_path):
-    def source(folder, type):
-        isamine.kernel(folder, "gemm", (16, 32), (32, 32), type=type, out=tmp_path / "kernel.c")
+    def source(folder, type, **options):
+        isamine.kernel(folder, "gemm", (16, 32), (32, 32), type=type, **options, out=tmp_path / "kernel.c")
         return (tmp_path / "kernel.c").read_text()
 
     assert "_mm256_madd_epi16" in source(host, "i8") and "_mm256_fmadd_ps" in source(host, "bf16")
-    assert "_mm256_dpbusd_epi32" in source(dotted, "i8") and "_mm256_dpbf16_ps" in source(dotted, "bf16")
+    assert "_mm256_dpbusd_epi32" in source(dotted, "i8") and "_mm256_dpbf16_ps" not in source(dotted, "bf16")
+    assert "_mm256_dpbf16_ps" in source(dotted, "bf16", departures=True)
+
+
+def test_a_kernel_keeps_subnormal_factors_unless_departures_are_allowed(dotted):
+    a, b = (np.full((16, 16), 2.0**power, BF16.dtype) for power in (-130, 126))
+    for departures, expected in ((False, 1), (True, 0)):
+        assert (isamine.kernel(dotted, "gemm", a, b, departures=departures)(a, b) == expected).all()
 
 
 def test_compile_keeps_subnormal_factors_unless_departures_are_allowed(dotted):

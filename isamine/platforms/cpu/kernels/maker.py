@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +14,6 @@ from isamine.backends.codegen import driver
 from isamine.backends.codegen.generator import Runner, Shortcut, generator_of
 from isamine.backends.codegen.manifest import EntryPoint, Manifest
 from isamine.backends.codegen.program import Function
-from isamine.backends.isel.patterns import Patterns
 from isamine.backends.isel.selection import NoPattern, Options, Selector
 from isamine.backends.kernels import clock
 from isamine.backends.kernels.clock import Clock
@@ -53,42 +52,30 @@ class CpuMaker(Maker):
         self.is_host = self.patterns.target.device.get("driver") == "host"
         self.suffixes, self.kept = self.generator.suffixes, self.generator.suffixes[:1]
         self.defaults = defaults(256 if self.is_host else 32)
+        self._machines, self._loops = cache(self._new_machine), cache(self._new_loops)
 
-    @cached_property
-    def _allowed(self) -> Patterns:
-        # A kernel's tolerance allows a product of narrow floats to take a subnormal for zero.
-        allowed = tuple(
-            pattern.model_copy(update={"departure": ""}) if pattern.operation.startswith("dot2_bf16") else pattern
-            for pattern in self.patterns.patterns
-        )
-        return self.patterns.model_copy(update={"patterns": allowed})
-
-    def _new_machine(self) -> CpuModel:
-        return CpuModel(self.backend, Selector(self._allowed, Options()))
-
-    @cached_property
-    def machine(self) -> CpuModel:
-        return self._new_machine()
+    def _new_machine(self, departs: bool) -> CpuModel:
+        return CpuModel(self.backend, Selector(self.patterns, Options(departures=departs)))
 
     @property
     def description(self) -> str:
-        machine = self.machine
+        machine = self._machines(False)
         sizes = f"{machine.registers} registers of {machine.register} bytes, and caches of {machine.caches} bytes"
         return f"{super().description} It has {sizes}."
 
     def space(self, problem: Problem, threads: int) -> Space:
         if not 1 <= threads <= (MAX_THREADS if self.is_host else 1):
             raise InputError(f"A kernel has 1 to {MAX_THREADS} threads on the host's processor, and 1 on any other.")
-        return dispatch.template(self.machine, problem, threads).space
+        return dispatch.template(self._machines(problem.departs), problem, threads).space
 
     def write(self, problem: Problem, schedule: Schedule, threads: int, name: str, out: Path) -> set[str]:
-        machine = self._new_machine()  # A selector consults nothing for a choice that it remembers.
+        machine = self._new_machine(problem.departs)  # A selector consults nothing for a choice that it remembers.
         code = KernelBuilder.start(machine, name, [tensor.buffer for tensor in problem.tensors], threads)
         try:
             dispatch.template(machine, problem, threads).emit(code, schedule)
             self._write(code.function(), machine.selector, out)
         except NoPattern as lacking:
-            wanted = "that is accepted and keeps to IEEE arithmetic"
+            wanted = "that is accepted" + " and keeps to IEEE arithmetic" * (not problem.departs)
             raise InputError(f"The backend has no pattern for {lacking} {wanted}.") from None
         return {BYTE_SELECT, *machine.selector.consulted}
 
@@ -112,16 +99,16 @@ class CpuMaker(Maker):
         bare = partial(shortcut, *map(id, placed))
         return clock.of(partial(call, placed) if bare() else bare, placed)
 
-    @cached_property
-    def _loops(self) -> RooflineLoops:
+    def _new_loops(self, machine: CpuModel) -> RooflineLoops:
         def load(function: Function) -> Runner:
             with TemporaryDirectory(prefix="isamine-") as scratch:  # The loader knows a library by its path.
-                self._write(function, self.machine.selector, path := Path(scratch, "roofline.so"))
+                self._write(function, machine.selector, path := Path(scratch, "roofline.so"))
                 return self.generator.load(path, Manifest.find(path).entries, self.device)
 
-        return RooflineLoops(self.machine, load)
+        return RooflineLoops(machine, load)
 
     def roofline(self, problem: Problem, threads: int) -> Roofline | None:
         with suppress(NoPattern):
-            return self._loops.measure(problem) if self.is_host and threads == 1 else None
+            if self.is_host and threads == 1:
+                return self._loops(self._machines(problem.departs)).measure(problem)
         return None
